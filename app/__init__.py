@@ -1,0 +1,63 @@
+"""An optimal bufferizer for MLIR.
+
+Each name below loads on first use, so that `insitu --help` waits for no dependency.
+"""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from insitu._bufferize import Bufferized, bufferize
+    from insitu.ir import InputError, Program, parse, read
+    from insitu.rules.options import Options
+
+__all__ = [
+    "Bufferized",
+    "InputError",
+    "Options",
+    "Program",
+    "bufferize",
+    "parse",
+    "read",
+]
+
+_HOMES = {
+    "Bufferized": "_bufferize",
+    "InputError": "ir",
+    "Options": "rules.options",
+    "Program": "ir",
+    "bufferize": "_bufferize",
+    "parse": "ir",
+    "read": "ir",
+}
+
+
+class _CallableRoom(ModuleType):
+    """`insitu.verify` names both a package and the function behind the command."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return import_module("insitu._verify").verify(*arguments, **keywords)
+
+
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name == "verify":
+            return import_module("insitu.verify")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'insitu' has no attribute '{name}'")
+        return getattr(import_module(f"insitu.{_HOMES[name]}"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "verify" and isinstance(value, ModuleType):
+            value.__class__ = _CallableRoom
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return __all__
+
+
+sys.modules[__name__].__class__ = _Package

@@ -1,0 +1,114 @@
+"""The flags that stand for the fields of Options."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from dataclasses import fields
+from decimal import Decimal
+from typing import Any
+
+from insitu.rules import options as known
+from insitu.rules.options import Options
+
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+class UsageError(Exception):
+    """The command line is at fault."""
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("search", argument_default=argparse.SUPPRESS)
+
+    def flag(name: str, text: str, **details: Any) -> None:
+        group.add_argument(name, help=text, **details)
+
+    def switch(name: str, text: str) -> None:
+        flag(name, text, action="store_true")
+
+    def listed(names: tuple[str, ...]) -> str:
+        return ", ".join(names)
+
+    flag("--strategy", f"{listed(known.STRATEGIES)} (default: optimal)", metavar="S")
+    flag("--moves", f"some of {listed(known.MOVES)} (default: all)", metavar="A,B", type=_names)
+    flag(
+        "--objective",
+        f"some of {listed(known.CRITERIA)}, the most important first "
+        "(default: traffic,allocated, or traffic,peak under --dealloc)",
+        metavar="A,B",
+        type=_names,
+    )
+    flag("--time-limit", "for the whole search (default: 60)", metavar="SECONDS", type=float)
+    switch("--donate-arguments", "let public functions write over any argument")
+    switch("--results-to-out-params", "build each result of constant size in a caller's buffer")
+    flag("--assume-size", "of a dynamic dimension (default: 64)", metavar="N", type=int)
+    flag("--assume-trips", "of a loop, where unknown (default: 16)", metavar="N", type=int)
+    flag("--assume-odds", "that a condition holds (default: 0.5)", metavar="P", type=float)
+
+    group = parser.add_argument_group("memory", argument_default=argparse.SUPPRESS)
+    switch("--dealloc", "free each buffer after its last use")
+    switch("--arena", "pack temporaries of constant size into one allocation")
+    flag("--memory-limit", "the highest peak allowed, such as 64MiB", metavar="BYTES", type=_bytes)
+
+    group = parser.add_argument_group("extensions", argument_default=argparse.SUPPRESS)
+    flag("--rules", "add conflicts from a rule file", metavar="FILE.lp", action="append")
+    flag(
+        "--without-exemptions",
+        f"switch off some of {listed(known.EXEMPTIONS)}",
+        metavar="A,B",
+        type=_names,
+    )
+    flag("--plugin", "describe more ops", metavar="FILE.py", action="append", dest="plugins")
+    flag("--copy-op", f"{listed(known.COPY_OPS)} (default: memref.copy)", metavar="OP")
+
+    group = parser.add_argument_group("One-Shot's options", argument_default=argparse.SUPPRESS)
+    flag("--analysis-heuristic", "--strategy by another name", metavar="S", type=_heuristic)
+    flag("--analysis-fuzzer-seed", "seeds the random strategy (default: 0)", metavar="N", type=int)
+    switch("--copy-before-write", "the same as --strategy copy-before-write")
+    switch("--allow-return-allocs-from-loops", "always on")
+    switch("--allow-unknown-ops", "leave ops that insitu does not know on tensors")
+    flag("--dialect-filter", "bufferize only these dialects", metavar="A,B", type=_names)
+    flag("--no-analysis-func-filter", "copy before writes in these", metavar="F,G", type=_names)
+    flag("--buffer-alignment", "of new buffers (default: 64)", metavar="BYTES", type=int)
+    either = argparse.BooleanOptionalAction
+    flag("--bufferize-function-boundaries", "turn signatures to memrefs (default)", action=either)
+    flag("--check-parallel-regions", "keep parallel iterations apart (default)", action=either)
+    flag("--function-boundary-type-conversion", listed(known.LAYOUT_CONVERSIONS), metavar="L")
+    flag("--unknown-type-conversion", listed(known.LAYOUT_CONVERSIONS[1:]), metavar="L")
+    switch("--must-infer-memory-space", "refuse a buffer whose memory space nothing gives")
+    switch("--use-encoding-for-memory-space", "take a tensor's encoding as its memory space")
+    switch("--test-analysis-only", "mark each operand as in place or not, and rewrite nothing")
+    switch("--print-conflicts", "also mark the conflict behind each copy")
+    switch("--dump-alias-sets", "also mark the values that share storage")
+
+
+def options_from(arguments: argparse.Namespace) -> Options:
+    given = dict(vars(arguments))
+    strategies = {given[name] for name in ("strategy", "analysis_heuristic") if name in given}
+    if "copy_before_write" in given:
+        strategies.add("copy-before-write")
+    if len(strategies) > 1:
+        raise UsageError(f"choose one strategy, not {' and '.join(sorted(strategies))}")
+    if strategies:
+        given["strategy"] = strategies.pop()
+    try:
+        return Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())
+
+
+def _heuristic(name: str) -> str:
+    return "random" if name == "fuzzer" else name
+
+
+def _bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", text.strip().lower())
+    if not found or found[2] not in _UNITS:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 4096, 64MiB or 1.5GB")
+    return int(Decimal(found[1]) * _UNITS[found[2]])

@@ -1,0 +1,115 @@
+"""Attributes, which stay in MLIR's hands until someone asks for their text or value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from iree.compiler import ir as mlir
+
+from insitu.ir.bindings import generic_ops, new_context
+from insitu.ir.decode import decode_attribute, decode_type
+from insitu.ir.types import I64, Type
+
+_UNDECODED = object()
+
+
+class Attribute:
+    """An immutable attribute, made from MLIR's spelling of it or by one of the constructors."""
+
+    def __init__(self, source: Any, value: Any = _UNDECODED) -> None:
+        if isinstance(source, str):
+            self.text = source
+        else:
+            self.raw = source
+        if value is not _UNDECODED:
+            self.value = value
+
+    @cached_property
+    @generic_ops()
+    def raw(self) -> Any:
+        return mlir.Attribute.parse(self.text, new_context())
+
+    @cached_property
+    def text(self) -> str:
+        return str(self.raw)
+
+    @cached_property
+    @generic_ops()
+    def value(self) -> Any:
+        """A number, string, tuple, dict, Type or AffineMap; for other kinds, the text."""
+        return decode_attribute(self.raw)
+
+    @property
+    def type(self) -> Type:
+        return decode_type(self.raw.type)
+
+    @property
+    @generic_ops()
+    def elements(self) -> tuple[Attribute, ...]:
+        """The members of an array attribute."""
+        return tuple(map(Attribute, mlir.ArrayAttr(self.raw)))
+
+    @property
+    @generic_ops()
+    def entries(self) -> dict[str, Attribute]:
+        """The members of a dictionary attribute."""
+        return {entry.name: Attribute(entry.attr) for entry in mlir.DictAttr(self.raw)}
+
+    @property
+    def splat(self) -> Attribute | None:
+        """The one number in a dense attribute whose elements are all equal."""
+        dense = self.raw.maybe_downcast()
+        numeric = isinstance(dense, (mlir.DenseFPElementsAttr, mlir.DenseIntElementsAttr))
+        return Attribute(dense.get_splat_value()) if numeric and dense.is_splat else None
+
+    def within(self, context: Any) -> Any:
+        """MLIR's object for this attribute, without printing it where that can be avoided."""
+        raw = vars(self).get("raw")
+        if raw is not None and raw.context is context:
+            return raw
+        return mlir.Attribute.parse(self.text, context)
+
+    def __repr__(self) -> str:
+        return f"Attribute({self.text!r})"
+
+    @staticmethod
+    def integer(number: int, type_: Type = I64) -> Attribute:
+        return Attribute(f"{number} : {type_}", number)
+
+    @staticmethod
+    def integers(numbers: Iterable[int], element: str = "i64") -> Attribute:
+        numbers = tuple(numbers)
+        listed = f": {', '.join(map(str, numbers))}" if numbers else ""
+        return Attribute(f"array<{element}{listed}>", numbers)
+
+    @staticmethod
+    def string(text: str) -> Attribute:
+        return Attribute(_quoted(text), text)
+
+    @staticmethod
+    def symbol(name: str) -> Attribute:
+        return Attribute(f"@{_quoted(name)}", name)
+
+    @staticmethod
+    def of_type(type_: Type) -> Attribute:
+        return Attribute(str(type_), type_)
+
+    @staticmethod
+    def array(members: Iterable[Attribute]) -> Attribute:
+        return Attribute(f"[{', '.join(member.text for member in members)}]")
+
+    @staticmethod
+    def dictionary(entries: Mapping[str, Attribute]) -> Attribute:
+        listed = (f"{_quoted(name)} = {entry.text}" for name, entry in entries.items())
+        return Attribute(f"{{{', '.join(listed)}}}")
+
+
+UNIT = Attribute("unit", True)
+
+
+def _quoted(text: str) -> str:
+    data = text.encode(errors="surrogateescape")
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data)
+    return f'"{"".join(plain)}"'

@@ -1,0 +1,166 @@
+"""What is known about integer values: formulas over loop counters and unknowns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from insitu.ir import affine
+from insitu.ir.program import Index, Op, Value
+from insitu.ir.types import INDEX, MemRefType, PlainType, TensorType
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    operator: str  # a key of OPERATORS
+    left: Term
+    right: Term
+
+
+Term = int | Value | Formula  # a Value here is a loop counter or an unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Counter:
+    """A loop counter, which takes the values of `range(start, stop, step)`."""
+
+    value: Value
+    start: Index
+    stop: Index
+    step: Index
+
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {**affine.OPERATORS, "min": min, "max": max}
+_EXACT = {"arith.addi": "+", "arith.muli": "*", "arith.minsi": "min", "arith.maxsi": "max"}
+_EXACT |= {"arith.floordivsi": "floordiv", "arith.ceildivsi": "ceildiv"}
+_LARGEST_FORMULA = 64  # a value with a longer history counts as an unknown
+
+
+class Indices:
+    """Formulas for the values of one program. `index` arithmetic is taken not to overflow."""
+
+    def __init__(self, definitions: Mapping[Value, Op]) -> None:
+        self.definitions = definitions
+        self._terms: dict[Value, Term] = {}
+
+    def term(self, index: Index, depth: int = 0) -> Term:
+        if isinstance(index, int) or depth > _LARGEST_FORMULA:
+            return index
+        if index not in self._terms:
+            self._terms[index] = index
+            term = self._expand(index, depth + 1)
+            self._terms[index] = term if _size(term) <= _LARGEST_FORMULA else index
+        return self._terms[index]
+
+    def constant(self, index: Index) -> int | None:
+        term = self.term(index)
+        return term if isinstance(term, int) else None
+
+    def counter(self, value: Value) -> Counter | None:
+        op = self.definitions.get(value)
+        return next((c for c in counters(op) if c.value is value), None) if op else None
+
+    def trips(self, op: Op) -> int | None:
+        """How often a counted loop runs its body, where that is constant."""
+        total, found = 1, counters(op)
+        for counter in found:
+            start, stop, step = map(self.constant, (counter.start, counter.stop, counter.step))
+            if start is None or stop is None or step is None or step <= 0:
+                return None
+            total *= max(0, -((start - stop) // step))
+        return total if found else None
+
+    def _expand(self, value: Value, depth: int) -> Term:
+        op = self.definitions.get(value)
+        if op is None or op.regions or not isinstance(value.type, PlainType):
+            return value
+        if op.name == "arith.constant":
+            number = op.get("value")
+            return int(number) if isinstance(number, int) else value
+        if value.type != INDEX:
+            return value
+        if op.name in ("tensor.dim", "memref.dim"):
+            shaped, dimension = op.operands[0].type, self.term(op.operands[1], depth)
+            shape = (shaped.shape or ()) if isinstance(shaped, TensorType | MemRefType) else ()
+            known = isinstance(dimension, int) and 0 <= dimension < len(shape)
+            size = shape[dimension] if known and isinstance(dimension, int) else None
+            return value if size is None else size
+        if op.dialect not in ("arith", "affine"):
+            return value
+        terms = [self.term(operand, depth) for operand in op.operands]
+        if op.name in _EXACT:
+            return combine(_EXACT[op.name], *terms)
+        if op.name == "arith.subi":
+            return combine("+", terms[0], combine("*", terms[1], -1))
+        if op.name == "arith.index_cast" and str(op.operands[0].type) != "i1":
+            return terms[0]
+        if op.name in ("affine.apply", "affine.min", "affine.max"):
+            map_, name = op.get("map"), op.name.removeprefix("affine.")
+            results = [_substitute(result, terms, map_.dims) for result in map_.results]
+            return reduce(lambda left, right: combine(name, left, right), results)
+        return value
+
+
+def counters(op: Op) -> list[Counter]:
+    """The counters of a counted loop, and none for any other op."""
+    if op.name == "scf.for" and "unsignedCmp" not in op.attributes:
+        return [Counter(op.body.arguments[0], *op.operands[:3])]
+    if op.name == "scf.forall":
+        names = ("staticLowerBound", "staticUpperBound", "staticStep")
+        bounds = [op.mixed(n, part) for n, part in zip(names, op.segments(), strict=False)]
+        return [Counter(*row) for row in zip(op.body.arguments, *bounds, strict=False)]
+    if op.name == "scf.parallel":
+        return [Counter(*row) for row in zip(op.body.arguments, *op.segments()[:3], strict=True)]
+    if op.name == "affine.for":
+        lower, upper = op.get("lowerBoundMap").results, op.get("upperBoundMap").results
+        if len(lower) == len(upper) == 1 and isinstance(lower[0], int) & isinstance(upper[0], int):
+            return [Counter(op.body.arguments[0], lower[0], upper[0], op.get("step"))]
+    return []
+
+
+def combine(operator: str, left: Term, right: Term) -> Term:
+    divides = operator in ("mod", "floordiv", "ceildiv")
+    if isinstance(left, int) and isinstance(right, int) and not (divides and right == 0):
+        return int(OPERATORS[operator](left, right))
+    neutral = {"+": 0, "*": 1}.get(operator)
+    if neutral in (left, right):
+        return right if left == neutral else left
+    return Formula(operator, left, right)
+
+
+def unknowns(term: Term) -> Iterator[Value]:
+    if isinstance(term, Formula):
+        yield from unknowns(term.left)
+        yield from unknowns(term.right)
+    elif isinstance(term, Value):
+        yield term
+
+
+def evaluate(
+    term: Term,
+    unknown: Callable[[Value], Any],
+    operators: Mapping[str, Callable[[Any, Any], Any]] = OPERATORS,
+) -> Any:
+    """A term's value in any arithmetic: ints, arrays or a solver's."""
+    if isinstance(term, Formula):
+        sides = (evaluate(side, unknown, operators) for side in (term.left, term.right))
+        return operators[term.operator](*sides)
+    return term if isinstance(term, int) else unknown(term)
+
+
+def _size(term: Term) -> int:
+    return 1 + _size(term.left) + _size(term.right) if isinstance(term, Formula) else 1
+
+
+def _substitute(expr: affine.AffineExpr, inputs: list[Term], dims: int) -> Term:
+    match expr:
+        case affine.Dim(position):
+            return inputs[position]
+        case affine.Symbol(position):
+            return inputs[dims + position]
+        case affine.Binary(operator, left, right):
+            sides = (_substitute(side, inputs, dims) for side in (left, right))
+            return combine(operator, *sides)
+    return expr

@@ -1,0 +1,111 @@
+"""Immutable programs. Values, ops and blocks compare by identity, so they serve as keys."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import Any
+
+from pyrsistent import PMap, pmap
+
+from insitu.ir.attributes import Attribute
+from insitu.ir.decode import DYNAMIC
+from insitu.ir.errors import NOWHERE, Location
+from insitu.ir.types import Type
+
+NO_ATTRIBUTES: PMap[str, Attribute] = pmap()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    type: Type
+    location: Location = field(default=NOWHERE, repr=False)
+
+
+Index = int | Value  # an offset, size or stride: a constant, or known only at run time
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    name: str
+    operands: tuple[Value, ...] = ()
+    results: tuple[Value, ...] = ()
+    attributes: PMap[str, Attribute] = NO_ATTRIBUTES
+    regions: tuple[Region, ...] = field(default=(), repr=False)
+    successors: tuple[int, ...] = ()  # positions of blocks in the enclosing region
+    location: Location = NOWHERE
+    # For a structured linalg op, an array with each operand's map. Named ops leave it implicit.
+    indexing_maps: Attribute | None = field(default=None, repr=False)
+    # For an unregistered op, MLIR's own object, which alone holds its properties, and its module.
+    origin: Any = field(default=None, repr=False)
+
+    @property
+    def dialect(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def body(self) -> Block:
+        """The entry block of the first region."""
+        return self.regions[0][0]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """An attribute's Python value."""
+        attribute = self.attributes.get(name)
+        return default if attribute is None else attribute.value
+
+    def segments(self) -> list[tuple[Value, ...]]:
+        """The operands, in the groups that `operandSegmentSizes` gives."""
+        ends = accumulate(self.get("operandSegmentSizes"), initial=0)
+        return [self.operands[start:end] for start, end in pairwise(ends)]
+
+    def mixed(self, name: str, dynamic: Sequence[Value]) -> tuple[Index, ...]:
+        """A list such as `static_sizes`, with the given operands in its dynamic places."""
+        operands = iter(dynamic)
+        return tuple(next(operands) if item == DYNAMIC else item for item in self.get(name))
+
+    def walk(self) -> Iterator[Op]:
+        """This op and all within it, in source order."""
+        pending = [self]
+        while pending:
+            op = pending.pop()
+            yield op
+            for region in reversed(op.regions):
+                for block in reversed(region):
+                    pending.extend(reversed(block.ops))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Block:
+    arguments: tuple[Value, ...]
+    ops: tuple[Op, ...]
+
+    @property
+    def terminator(self) -> Op:
+        return self.ops[-1]
+
+
+Region = tuple[Block, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Program:
+    """A module. `context` is MLIR's, which owns the constants and resources that it refers to."""
+
+    module: Op
+    name: str
+    context: Any = field(repr=False)
+
+
+def is_function(op: Op) -> bool:
+    """True for `func.func` and for other dialects' ops of its kind, with a body or without."""
+    return "function_type" in op.attributes and "sym_name" in op.attributes and bool(op.regions)
+
+
+def is_public(function: Op) -> bool:
+    return bool(function.get("sym_visibility", "public") == "public")

@@ -1,0 +1,121 @@
+"""MLIR types as plain values. `str` gives MLIR's spelling, and None stands for its `?`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+Shape = tuple[int | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PlainType:
+    """A type whose structure does not matter here: a scalar, or a dialect's own."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class VectorType:
+    shape: tuple[int, ...]
+    element: Type
+    scalable: frozenset[int] = frozenset()
+
+    def __str__(self) -> str:
+        sizes = (f"[{n}]x" if d in self.scalable else f"{n}x" for d, n in enumerate(self.shape))
+        return f"vector<{''.join(sizes)}{self.element}>"
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    shape: Shape | None  # None when unranked
+    element: Type
+    encoding: str | None = None
+
+    def __str__(self) -> str:
+        return _shaped("tensor", self.shape, self.element, self.encoding)
+
+
+@dataclass(frozen=True, slots=True)
+class Strided:
+    strides: tuple[int | None, ...]
+    offset: int | None = 0
+
+    def __str__(self) -> str:
+        return f"strided<[{', '.join(map(_extent, self.strides))}], offset: {_extent(self.offset)}>"
+
+
+@dataclass(frozen=True, slots=True)
+class MapLayout:
+    """A layout given as an affine map, with its strides where it has any."""
+
+    text: str
+    strided: Strided | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Layout = Strided | MapLayout | None  # None is the identity
+
+
+@dataclass(frozen=True, slots=True)
+class MemRefType:
+    shape: Shape | None  # None when unranked
+    element: Type
+    layout: Layout = None
+    space: str | None = None
+
+    def __str__(self) -> str:
+        return _shaped("memref", self.shape, self.element, self.layout, self.space)
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionType:
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.results))})"
+
+
+Type = PlainType | VectorType | TensorType | MemRefType | FunctionType
+
+INDEX = PlainType("index")
+I1 = PlainType("i1")
+I8 = PlainType("i8")
+I64 = PlainType("i64")
+
+
+@cache
+def element_bytes(element: Type) -> int:
+    """The distance between two elements in memory, as LLVM lays them out on a 64-bit target."""
+    if isinstance(element, VectorType):
+        *outer, lanes = element.shape or (1,)
+        total = _power_of_two(lanes * element_bytes(element.element))
+        for extent in outer:
+            total *= extent
+        return total
+    text = str(element)
+    if text.startswith("complex<"):
+        return 2 * element_bytes(PlainType(text[len("complex<") : -1]))
+    width = re.match(r"(?:[su]?i|[bt]?f)(\d+)", text)
+    return _power_of_two((int(width[1]) + 7) // 8) if width else 8
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def _extent(size: int | None) -> str:
+    return "?" if size is None else str(size)
+
+
+def _shaped(kind: str, shape: Shape | None, element: Type, *extras: object) -> str:
+    sizes = "*x" if shape is None else "".join(f"{_extent(size)}x" for size in shape)
+    rest = "".join(f", {extra}" for extra in extras if extra is not None)
+    return f"{kind}<{sizes}{element}{rest}>"

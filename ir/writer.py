@@ -1,0 +1,153 @@
+"""Write programs with MLIR's own verifier and printer, and run its passes on them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from iree.compiler import ir as mlir
+from iree.compiler.passmanager import PassManager
+
+from insitu.ir.attributes import Attribute
+from insitu.ir.bindings import generic_ops
+from insitu.ir.errors import InputError, Location
+from insitu.ir.program import Op, Program, Region, Value
+from insitu.ir.reader import convert, located_error
+from insitu.ir.types import Type
+
+
+def write(program: Program, *, debug_info: bool = False, generic: bool = False) -> str:
+    """The program's text. Raises InputError, at the op's location, if it is not valid MLIR."""
+    return str(
+        _build(program).get_asm(
+            enable_debug_info=debug_info, print_generic_op_form=generic, assume_verified=True
+        )
+    )
+
+
+def run_passes(program: Program, pipeline: str) -> Program:
+    """The program after MLIR's passes, such as `canonicalize,cse`. Raises InputError."""
+    module = _build(program)
+    try:
+        PassManager.parse(f"builtin.module({pipeline})", program.context).run(module)
+    except mlir.MLIRError as error:
+        raise located_error(error, program.name) from None
+    return replace(program, module=convert(module, program.name).module)
+
+
+def _build(program: Program) -> Any:
+    try:
+        with program.context, generic_ops():
+            module = _Writer(program).op(program.module, False, [])
+        module.verify()
+    except mlir.MLIRError as error:
+        raise located_error(error, program.name) from None
+    return module
+
+
+class _Writer:
+    def __init__(self, program: Program) -> None:
+        self._context = program.context
+        self._values: dict[Value, Any] = {}
+        self._awaited: dict[Value, Any] = {}  # stand-ins for values used before their definition
+        self._types: dict[Type, Any] = {}
+        self._attributes: dict[Attribute, Any] = {}
+        self._dialects: set[str] = set()
+
+    def op(self, op: Op, where: Any, blocks: list[Any]) -> Any:
+        operands = [self._values.get(value) or self._await(value) for value in op.operands]
+        successors = [blocks[position] for position in op.successors]
+        if op.origin is not None:
+            raw = self._clone(op, operands, successors, where)
+        else:
+            self._load(op.dialect)
+            raw = mlir.Operation.create(
+                op.name,
+                [self._type(result.type) for result in op.results],
+                operands,
+                {name: self._attribute(attribute) for name, attribute in op.attributes.iteritems()},
+                successors,
+                len(op.regions),
+                self._location(op.location),
+                where,
+            ).operation
+        for position, region in enumerate(op.regions):
+            self._region(region, raw.regions[position])
+        for position, result in enumerate(op.results):
+            self._define(result, raw.results[position])
+        return raw
+
+    def _clone(self, op: Op, operands: list[Any], successors: list[Any], where: Any) -> Any:
+        raw = op.origin[0].clone(where).operation
+        raw.location = self._location(op.location)
+        for position, operand in enumerate(operands):
+            raw.operands[position] = operand
+        for position, successor in enumerate(successors):
+            raw.successors[position] = successor
+        for position, result in enumerate(op.results):
+            raw.results[position].set_type(self._type(result.type))
+        for name, attribute in op.attributes.items():
+            raw.attributes[name] = self._attribute(attribute)
+        waste = mlir.Operation.create("insitu.waste", regions=1, loc=raw.location, ip=False)
+        for region in raw.regions:
+            for block in list(region.blocks):
+                block.append_to(waste.regions[0])
+        waste.erase()
+        return raw
+
+    def _region(self, region: Region, raw: Any) -> None:
+        blocks = []
+        for block in region:
+            types = [self._type(argument.type) for argument in block.arguments]
+            locations = [self._location(argument.location) for argument in block.arguments]
+            blocks.append(raw.blocks.append(*types, arg_locs=locations))
+            for position, argument in enumerate(block.arguments):
+                self._define(argument, blocks[-1].arguments[position])
+        for block, raw_block in zip(region, blocks, strict=True):
+            where = mlir.InsertionPoint(raw_block)
+            for op in block.ops:
+                self.op(op, where, blocks)
+
+    def _await(self, value: Value) -> Any:
+        if value not in self._awaited:
+            types, location = [self._type(value.type)], self._location(value.location)
+            self._awaited[value] = mlir.Operation.create(
+                "insitu.awaited", types, loc=location, ip=False
+            )
+        return self._awaited[value].result
+
+    def _define(self, value: Value, raw: Any) -> None:
+        self._values[value] = raw
+        if self._awaited and (stand_in := self._awaited.pop(value, None)) is not None:
+            stand_in.result.replace_all_uses_with(raw)
+            stand_in.erase()
+
+    def _load(self, dialect: str) -> None:
+        if dialect not in self._dialects:
+            self._dialects.add(dialect)
+            try:
+                self._context.get_dialect_descriptor(dialect)
+            except ValueError:  # unregistered, which a plugin's ops may be
+                return
+
+    def _type(self, type_: Type) -> Any:
+        raw = self._types.get(type_)
+        if raw is None:
+            try:
+                raw = self._types[type_] = mlir.Type.parse(str(type_), self._context)
+            except mlir.MLIRError as error:
+                cause = located_error(error, "").cause
+                raise InputError(Location(), f"{type_} is not a valid type: {cause}") from None
+        return raw
+
+    def _attribute(self, attribute: Attribute) -> Any:
+        raw = self._attributes.get(attribute)
+        if raw is None:
+            raw = self._attributes[attribute] = attribute.within(self._context)
+        return raw
+
+    def _location(self, location: Location) -> Any:
+        if location.raw is not None and location.raw.context is self._context:
+            return location.raw
+        file = location.file.encode(errors="replace").decode()
+        return mlir.Location.file(file, location.line, location.column, context=self._context)

@@ -1,0 +1,110 @@
+"""The options that every command but `run` shares. This file imports no dependency."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+GREEDY_ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "random")
+STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
+MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "rotate", "reuse")
+CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs")
+EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
+LAYOUT_CONVERSIONS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
+COPY_OPS = ("memref.copy", "linalg.copy")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to bufferize. Each field is the flag of the same name; a bad value is a ValueError."""
+
+    strategy: str = "optimal"
+    moves: tuple[str, ...] = MOVES
+    objective: tuple[str, ...] = ()  # empty for the default, which `criteria` spells out
+    time_limit: float = 60.0
+    donate_arguments: bool = False
+    results_to_out_params: bool = False
+
+    dealloc: bool = False
+    arena: bool = False
+    memory_limit: int | None = None
+
+    # What the cost model assumes where the program does not say.
+    assume_size: int = 64
+    assume_trips: int = 16
+    assume_odds: float = 0.5
+
+    rules: tuple[str | os.PathLike[str], ...] = ()
+    without_exemptions: tuple[str, ...] = ()
+    plugins: tuple[str | os.PathLike[str], ...] = ()
+    copy_op: str = "memref.copy"
+
+    # One-Shot's options.
+    allow_unknown_ops: bool = False
+    analysis_fuzzer_seed: int = 0
+    buffer_alignment: int = 64
+    bufferize_function_boundaries: bool = True
+    check_parallel_regions: bool = True
+    dialect_filter: tuple[str, ...] = ()
+    dump_alias_sets: bool = False
+    function_boundary_type_conversion: str | None = None  # None lets insitu choose
+    must_infer_memory_space: bool = False
+    no_analysis_func_filter: tuple[str, ...] = ()
+    print_conflicts: bool = False
+    test_analysis_only: bool = False
+    unknown_type_conversion: str = "fully-dynamic-layout-map"
+    use_encoding_for_memory_space: bool = False
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:
+            given = getattr(self, name)
+            if isinstance(given, str | os.PathLike):
+                given = [given] if name in ("rules", "plugins") else str(given).split(",")
+            object.__setattr__(self, name, tuple(given))
+        _check("move", self.moves, (*MOVES, "all"))
+        moves = (m for m in MOVES if m == "inplace" or m in self.moves or "all" in self.moves)
+        object.__setattr__(self, "moves", tuple(moves))
+        _check("strategy", [self.strategy], STRATEGIES)
+        _check("criterion", self.objective, CRITERIA)
+        _check("exemption", self.without_exemptions, EXEMPTIONS)
+        _check("copy op", [self.copy_op], COPY_OPS)
+        _check("unknown-type conversion", [self.unknown_type_conversion], LAYOUT_CONVERSIONS[1:])
+        if self.function_boundary_type_conversion is not None:
+            _check("conversion", [self.function_boundary_type_conversion], LAYOUT_CONVERSIONS)
+        for name in ("time_limit", "memory_limit", "assume_size", "assume_trips"):
+            if not (getattr(self, name) or 0) >= 0:
+                raise ValueError(f"{name.replace('_', '-')} must be zero or more")
+        if not 0 <= self.assume_odds <= 1:
+            raise ValueError("assume-odds must lie between 0 and 1")
+        if self.buffer_alignment < 0 or self.buffer_alignment.bit_count() > 1:
+            raise ValueError("buffer-alignment must be a power of two, or 0 for none")
+        if self.must_infer_memory_space and self.use_encoding_for_memory_space:
+            raise ValueError(
+                "must-infer-memory-space and use-encoding-for-memory-space exclude each other"
+            )
+        if (self.print_conflicts or self.dump_alias_sets) and not self.test_analysis_only:
+            raise ValueError("print-conflicts and dump-alias-sets need test-analysis-only")
+
+    @property
+    def criteria(self) -> tuple[str, ...]:
+        """The objective, most important criterion first."""
+        default = ("traffic", "peak" if self.dealloc else "allocated")
+        return tuple(dict.fromkeys(self.objective)) or default
+
+
+_LISTS = (
+    "moves",
+    "objective",
+    "rules",
+    "without_exemptions",
+    "plugins",
+    "dialect_filter",
+    "no_analysis_func_filter",
+)
+
+
+def _check(kind: str, given: Iterable[str], known: tuple[str, ...]) -> None:
+    for name in given:
+        if name not in known:
+            raise ValueError(f"unknown {kind} '{name}': choose from {', '.join(known)}")
