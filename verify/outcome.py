@@ -1,0 +1,27 @@
+"""What a check finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+# An input is discarded when the tensor program itself has no defined meaning on it.
+Verdict = Literal["right", "wrong", "undecided", "discarded"]
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """What one call did to memory. The first three are bytes."""
+
+    copied: int = 0
+    allocated: int = 0
+    peak: int = 0
+    copies: int = 0
+    allocs: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Verdict
+    message: str = ""  # located diagnostics, for every verdict but `right`
+    counts: Counts = Counts()  # noqa: RUF009
