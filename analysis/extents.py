@@ -1,0 +1,105 @@
+"""The sizes of tensors and buffers as formulas, traced to where they were given."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from insitu.ir.indices import Formula, Indices, Term, combine
+from insitu.ir.layouts import dropped_dimensions
+from insitu.ir.program import Op, Value
+from insitu.ir.types import INDEX, MemRefType, TensorType, element_bytes
+
+# The position of the first operand that gives a dynamic size.
+_SIZED_BY_OPERANDS = {"memref.alloc": 0, "memref.alloca": 0, "tensor.empty": 0, "memref.view": 2}
+_SIZED_BY_OPERANDS |= {"tensor.generate": 0, "tensor.splat": 1, "memref.realloc": 1}
+# The position of the operand that has the result's shape.
+_SHAPED_LIKE = {"memref.cast": 0, "tensor.cast": 0, "memref.memory_space_cast": 0}
+_SHAPED_LIKE |= {"bufferization.clone": 0, "bufferization.to_buffer": 0, "tensor.insert": 1}
+_SHAPED_LIKE |= {"bufferization.to_tensor": 0, "tensor.insert_slice": 1}
+_SHAPED_LIKE |= {"vector.transfer_write": 1, "memref.assume_alignment": 0}
+_SLICES = ("memref.subview", "tensor.extract_slice", "memref.reinterpret_cast")
+_DEEPEST = 40  # a size with a longer history counts as an unknown
+
+
+class Extents:
+    def __init__(self, indices: Indices) -> None:
+        self._indices = indices
+        self._shapes: dict[Value, tuple[Term, ...]] = {}
+
+    def shape(self, value: Value, depth: int = 0) -> tuple[Term, ...]:
+        """An unknown stands for each size that cannot be traced, and for an unranked whole."""
+        if value not in self._shapes:
+            declared = value.type.shape if isinstance(value.type, TensorType | MemRefType) else ()
+            sizes = (None,) if declared is None else declared
+            shape = tuple([Value(INDEX) if size is None else size for size in sizes])
+            self._shapes[value] = shape
+            op = self._indices.definitions.get(value)
+            traced = None in sizes and op and depth < _DEEPEST and self._trace(value, op, depth + 1)
+            if traced and declared is None:
+                self._shapes[value] = traced
+            elif traced and len(traced) == len(sizes):
+                pairs = zip(sizes, traced, strict=True)
+                self._shapes[value] = tuple([new if old is None else old for old, new in pairs])
+        return self._shapes[value]
+
+    def byte_factors(self, value: Value) -> tuple[Term, ...]:
+        assert isinstance(value.type, TensorType | MemRefType)
+        return (element_bytes(value.type.element), *self.shape(value))
+
+    def resolve(self, term: Term, depth: int = 0) -> Term:
+        """The term, with the results of `dim` ops replaced by what they measure."""
+        if isinstance(term, Formula):
+            sides = (self.resolve(side, depth + 1) for side in (term.left, term.right))
+            return combine(term.operator, *sides)
+        op = None if isinstance(term, int) else self._indices.definitions.get(term)
+        if op is None or op.name not in ("memref.dim", "tensor.dim"):
+            return term
+        shape, dimension = self.shape(op.operands[0], depth), self._indices.constant(op.operands[1])
+        return shape[dimension] if dimension in range(len(shape)) else term
+
+    def _trace(self, value: Value, op: Op, depth: int) -> tuple[Term, ...] | None:
+        assert isinstance(value.type, TensorType | MemRefType)
+        declared = value.type.shape or ()
+        if (model := _shaped_like(value, op)) is not None:
+            return self.shape(model, depth)
+        if value not in op.results:
+            return None
+        if op.name in _SIZED_BY_OPERANDS:
+            given = iter(op.operands[_SIZED_BY_OPERANDS[op.name] :])
+            sizes = tuple([next(given) if size is None else size for size in declared])
+        elif op.name in _SLICES:
+            sizes = op.mixed("static_sizes", op.segments()[2])
+            static = tuple([size if isinstance(size, int) else None for size in sizes])
+            dropped = dropped_dimensions(static, declared)
+            sizes = tuple([size for d, size in enumerate(sizes) if d not in dropped])
+        elif op.name in ("memref.expand_shape", "tensor.expand_shape"):
+            sizes = op.mixed("static_output_shape", op.operands[1:])
+        elif op.name in ("memref.collapse_shape", "tensor.collapse_shape"):
+            wide = self.shape(op.operands[0], depth)
+            return tuple([_product([wide[d] for d in group]) for group in op.get("reassociation")])
+        else:
+            return None
+        return tuple([self.resolve(self._indices.term(size), depth) for size in sizes])
+
+
+def _shaped_like(value: Value, op: Op) -> Value | None:
+    """A value that has the same shape, taking a loop to keep the shapes that it starts with."""
+    if op.name in _SHAPED_LIKE:
+        return op.operands[_SHAPED_LIKE[op.name]]
+    if op.name == "arith.select":
+        return op.operands[1]
+    if op.name == "scf.if":
+        return op.body.terminator.operands[op.results.index(value)]
+    if op.name in ("scf.for", "scf.forall", "affine.for") or op.indexing_maps is not None:
+        row = op.results if value in op.results else op.body.arguments
+        return op.operands[row.index(value) - len(row)]
+    if op.name == "scf.while":
+        if value in op.body.arguments:
+            return op.operands[op.body.arguments.index(value)]
+        row = op.results if value in op.results else op.regions[1][0].arguments
+        return op.body.terminator.operands[1 + row.index(value)]
+    return None
+
+
+def _product(terms: list[Term]) -> Term:
+    return reduce(lambda left, right: combine("*", left, right), terms)
