@@ -22,8 +22,12 @@ _DEEPEST = 40  # a size with a longer history counts as an unknown
 
 
 class Extents:
-    def __init__(self, indices: Indices) -> None:
+    """Unless `exact`, a value that merges several shapes is taken to have the first of them."""
+
+    def __init__(self, indices: Indices, *, exact: bool = False) -> None:
+        self.measured: dict[Value, tuple[Value, int]] = {}  # the dimension behind each unknown
         self._indices = indices
+        self._exact = exact
         self._shapes: dict[Value, tuple[Term, ...]] = {}
 
     def shape(self, value: Value, depth: int = 0) -> tuple[Term, ...]:
@@ -33,6 +37,7 @@ class Extents:
             sizes = (None,) if declared is None else declared
             shape = tuple([Value(INDEX) if size is None else size for size in sizes])
             self._shapes[value] = shape
+            self.measured.update({s: (value, d) for d, s in enumerate(shape) if type(s) is Value})
             op = self._indices.definitions.get(value)
             traced = None in sizes and op and depth < _DEEPEST and self._trace(value, op, depth + 1)
             if traced and declared is None:
@@ -55,15 +60,26 @@ class Extents:
         if op is None or op.name not in ("memref.dim", "tensor.dim"):
             return term
         shape, dimension = self.shape(op.operands[0], depth), self._indices.constant(op.operands[1])
-        return shape[dimension] if dimension in range(len(shape)) else term
+        return shape[dimension] if dimension is not None and 0 <= dimension < len(shape) else term
+
+    def on_entry(self, loop: Op, position: int, depth: int = 0) -> tuple[Term, ...] | None:
+        """The shape of a counted loop's carried value, if no trip can change it."""
+        back = position - len(loop.results)
+        rows = (loop.operands, loop.body.arguments, loop.body.terminator.operands)
+        first, carried, yielded = (self.shape(row[back], depth) for row in rows)
+        return first if yielded in (first, carried) else None
 
     def _trace(self, value: Value, op: Op, depth: int) -> tuple[Term, ...] | None:
         assert isinstance(value.type, TensorType | MemRefType)
         declared = value.type.shape or ()
-        if (model := _shaped_like(value, op)) is not None:
+        if op.name in _SHAPED_LIKE:
+            return self.shape(op.operands[_SHAPED_LIKE[op.name]], depth)
+        if not self._exact and (model := _first_merged(value, op)) is not None:
             return self.shape(model, depth)
         if value not in op.results:
             return None
+        if op.name in ("scf.for", "affine.for"):
+            return self.on_entry(op, op.results.index(value), depth)
         if op.name in _SIZED_BY_OPERANDS:
             given = iter(op.operands[_SIZED_BY_OPERANDS[op.name] :])
             sizes = tuple([next(given) if size is None else size for size in declared])
@@ -82,17 +98,14 @@ class Extents:
         return tuple([self.resolve(self._indices.term(size), depth) for size in sizes])
 
 
-def _shaped_like(value: Value, op: Op) -> Value | None:
-    """A value that has the same shape, taking a loop to keep the shapes that it starts with."""
-    if op.name in _SHAPED_LIKE:
-        return op.operands[_SHAPED_LIKE[op.name]]
+def _first_merged(value: Value, op: Op) -> Value | None:
     if op.name == "arith.select":
         return op.operands[1]
     if op.name == "scf.if":
         return op.body.terminator.operands[op.results.index(value)]
     if op.name in ("scf.for", "scf.forall", "affine.for") or op.indexing_maps is not None:
         row = op.results if value in op.results else op.body.arguments
-        return op.operands[row.index(value) - len(row)]
+        return op.operands[row.index(value) - len(row)] if value in row else None
     if op.name == "scf.while":
         if value in op.body.arguments:
             return op.operands[op.body.arguments.index(value)]

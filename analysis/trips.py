@@ -41,9 +41,8 @@ def while_trips(op: Op, indices: Indices) -> int | None:
     if update is None or update.name not in ("arith.addi", "arith.subi"):
         return None
     copies = [new for old, new in zip(forwarded, after.arguments, strict=True) if old is counter]
-    start, stop, step = map(
-        indices.constant, (op.operands[position], test.operands[1], update.operands[1])
-    )
+    start, stop = indices.constant(op.operands[position]), indices.constant(test.operands[1])
+    step = indices.constant(update.operands[1])
     if update.operands[0] not in copies or start is None or stop is None or not step:
         return None
     step = step if update.name == "arith.addi" else -step
@@ -75,11 +74,11 @@ def block_weights(region: Region, indices: Indices, options: Options) -> list[fl
         shares = _shares(region[source].terminator, indices, options) if targets else []
         edges = [(t, share, left(source, t)) for t, share in zip(targets, shares, strict=True)]
         staying = sum(share for _, share, head in edges if head is None)
-        for target, share, head in edges:
+        for target, share, cycle in edges:
             if flow.is_back_edge(source, target):
                 continue
-            if head is not None:  # whatever enters a cycle leaves it in the end
-                odds[target] += odds[head] / exits[head]
+            if cycle is not None:  # whatever enters a cycle leaves it in the end
+                odds[target] += odds[cycle] / exits[cycle]
             elif share:
                 odds[target] += odds[source] * share / staying
     trips = float(options.assume_trips)

@@ -1,0 +1,306 @@
+"""Where the buffers of one function may go, and until when they are used.
+
+A value's *root* is the value that it certainly shares its allocation with. Roots that merge several
+others, such as the result of a branch, are joined to those by edges. Ops are numbered in *steps*,
+in source order, with each block after those that dominate it.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from insitu.analysis.call_graph import CallGraph
+from insitu.analysis.memory import ops
+from insitu.analysis.memory.ops import is_buffer
+from insitu.ir.dominance import ControlFlow, successor_operands
+from insitu.ir.program import Block, Op, Region, Value
+from insitu.ir.types import INDEX
+
+FOREIGN = Value(INDEX)  # stands for any buffer that is not ours to free
+
+
+class Exposure(IntEnum):
+    NONE = 0
+    LENT = 1  # to a function without a body
+    ESCAPED = 2  # someone else may keep it or free it
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What a call does with its operands, which go by their positions."""
+
+    exposures: tuple[Exposure, ...]
+    sources: tuple[tuple[int, ...], ...]  # for each result, those that it may be a view of
+    certain: tuple[int | None, ...]  # and the one that it always is a view of
+
+    @staticmethod
+    def vague(operands: int, results: int, exposure: Exposure) -> Summary:
+        sources = (tuple(range(operands)),) * results
+        return Summary((exposure,) * operands, sources, (None,) * results)
+
+
+def trace_functions(graph: CallGraph) -> dict[Op, Flow]:
+    """The flow of each function with a body, callees first."""
+    flows: dict[Op, Flow] = {}
+    summaries: dict[Op, Summary] = {}
+
+    def summary_of(call: Op) -> Summary:
+        callee = graph.callee.get(call)
+        if callee is not None and callee in summaries:
+            return summaries[callee]
+        exposure = Exposure.LENT if callee and not callee.regions[0] else Exposure.ESCAPED
+        return Summary.vague(len(call.operands), len(call.results), exposure)
+
+    for group in graph.groups:
+        defined = [function for function in group if function.regions[0]]
+        recursive = graph.is_recursive(group)
+        for function in defined if recursive else ():
+            type_ = function.get("function_type")
+            summaries[function] = Summary.vague(
+                len(type_.inputs), len(type_.results), Exposure.NONE
+            )
+        changed = True
+        while changed:  # in recursion, only the exposures change, and they only grow
+            changed = False
+            for function in defined:
+                flows[function] = Flow(function, summary_of)
+                new = flows[function].summary() if graph.sites[function] else None
+                if new and recursive:
+                    old = summaries[function]
+                    changed |= new.exposures != old.exposures
+                    new = Summary(new.exposures, old.sources, old.certain)
+                if new:
+                    summaries[function] = new
+    return flows
+
+
+class Flow:
+    def __init__(self, function: Op, summary_of: Callable[[Op], Summary]) -> None:
+        self.function = function
+        self.steps: list[Op] = [function]
+        self.start: dict[Op, int] = {function: 0}
+        self.born: dict[Value, int] = {}
+        self.control: dict[Block, ControlFlow] = {}  # of each region of several blocks, by entry
+        self._summary_of = summary_of
+        self._ends: dict[Op, int] = {}
+        self._starts: dict[Block, list[int]] = {}
+        self._parents: dict[Value, Value] = {}
+        self._edges: list[tuple[Value, Value]] = []
+        self._last: dict[Value, int] = {}
+        self._exposed: list[tuple[Value, Exposure]] = []
+        self._shifted: list[Value] = []
+        self._regions(function, True, 0)
+
+        self.sources: dict[Value, list[Value]] = defaultdict(list)
+        self.targets: dict[Value, list[Value]] = defaultdict(list)
+        for source, target in self._edges:
+            if self.root(target) is target:
+                self.sources[target].append(self.root(source))
+                self.targets[self.root(source)].append(target)
+        self.last_use: dict[Value, int] = {}
+        for value, step in self._last.items():
+            root = self.root(value)
+            self.last_use[root] = max(step, self.last_use.get(root, 0))
+        # The last use of anything that each root may become.
+        self.reach = self._spread_back(self.last_use.items())
+        self._expose_shifted_views()
+        self.exposure = self._spread_back((self.root(v), level) for v, level in self._exposed)
+
+    def root(self, value: Value) -> Value:
+        root = value
+        while root in self._parents:
+            root = self._parents[root]
+        while value is not root:
+            self._parents[value], value = root, self._parents[value]
+        return root
+
+    def end(self, op: Op) -> int:
+        """The last step within the op."""
+        return self._ends.get(op) or self.start[op]
+
+    def enclosing(self, block: Block, step: int) -> Op:
+        """The op of the block that is at this step, or holds it."""
+        if block not in self._starts:
+            self._starts[block] = [self.start[op] for op in block.ops]
+        return block.ops[bisect_right(self._starts[block], step) - 1]
+
+    def blocks(self, region: Region) -> Sequence[Block]:
+        """The blocks that can run, in the order of their steps."""
+        return [region[b] for b in self.control[region[0]].order] if len(region) > 1 else region
+
+    def summary(self) -> Summary:
+        arguments = {value: n for n, value in enumerate(self.function.body.arguments)}
+        rows = [end.operands for end in ops.exits(self.function.regions[0])]
+        sources, certain = [], []
+        for position in range(len(self.function.get("function_type").results)):
+            roots = [self.root(row[position]) for row in rows]
+            found = closure(roots, self.sources)
+            sources.append(tuple(arguments[root] for root in found if root in arguments))
+            certain.append(arguments.get(roots[0]) if len(set(roots)) == 1 else None)
+        exposures = (Exposure(self.exposure.get(value, 0)) for value in arguments)
+        return Summary(tuple(exposures), tuple(sources), tuple(certain))
+
+    def _regions(self, op: Op, understood: bool, opaque: int) -> None:
+        """Buffers born before step `opaque` escape when used, into an op that may run later."""
+        for region in op.regions:
+            if len(region) > 1:
+                self.control[region[0]] = ControlFlow(region)
+            for block in self.blocks(region):
+                self.born.update({a: self.start[op] for a in block.arguments if is_buffer(a)})
+                for inner in block.ops:
+                    self._op(inner, opaque, understood, inner is block.ops[-1])
+            if len(region) > 1:
+                self._join_blocks(region)
+        self._ends[op] = len(self.steps) - 1
+
+    def _op(self, op: Op, opaque: int, understood: bool, is_last: bool) -> None:
+        step = self.start[op] = len(self.steps)
+        self.steps.append(op)
+        buffers = [value for value in op.operands if is_buffer(value)]
+        results = [value for value in op.results if is_buffer(value)]
+        if not (buffers or results or op.regions):
+            return
+        for value in buffers:
+            self._last[value] = step
+            if opaque and self.born.get(value, -1) < opaque:
+                self._exposed.append((value, Exposure.ESCAPED))
+        for value in results:
+            self.born[value] = self._last[value] = step
+        name = op.name
+        if is_last:
+            if not ((understood and name in ops.EXITS) or successor_operands(op) is not None):
+                self._escape([*buffers, *results])
+            self._regions(op, False, step)
+        elif name in ops.LOOPS or name in ops.BRANCHES:
+            self._regions(op, True, opaque)
+            self._join_regions(op)
+        elif name in ops.VIEWS and results:
+            self._parents[results[0]] = buffers[0]
+            if name == "memref.view":
+                self._shifted.append(buffers[0])
+        elif name == "arith.select":
+            self._merge(op.result, buffers, step)
+        elif name == "func.call":
+            self._call(op)
+        elif name in ops.ALLOCATIONS:
+            if "bufferization.manual_deallocation" in op.attributes:
+                self._escape(results)
+        elif ops.only_accesses(op):
+            if name.endswith(".store") and is_buffer(op.operands[0]):
+                self._escape(op.operands[:1])
+            self._regions(op, False, opaque)
+        else:
+            self._escape(buffers)
+            self._regions(op, False, step)
+
+    def _call(self, op: Op) -> None:
+        summary = self._summary_of(op)
+        pairs = zip(op.operands, summary.exposures, strict=True)
+        self._exposed += [(value, level) for value, level in pairs if level and is_buffer(value)]
+        for result, sources, certain in zip(
+            op.results, summary.sources, summary.certain, strict=True
+        ):
+            if is_buffer(result) and certain is not None:
+                self._parents[result] = op.operands[certain]
+            elif is_buffer(result):
+                operands = (op.operands[position] for position in sources)
+                self._edges += [(value, result) for value in operands if is_buffer(value)]
+
+    def _join_regions(self, op: Op) -> None:
+        found = ops.junctions(op)
+        if op.name in ops.LOOPS:
+            self._keep_in_place(op, found[0])
+        for junction in found:
+            rows = [row for _, row in junction.senders]
+            for _, values in junction.receivers:
+                for position, value in enumerate(values):
+                    if is_buffer(value) and value not in self._parents:
+                        self._merge(value, [row[position] for row in rows], self.start[op])
+
+    def _keep_in_place(self, loop: Op, entry: ops.Junction) -> None:
+        """A carried buffer that each trip hands back is the one that the loop started with."""
+        (_, inits), (_, yielded) = entry.senders
+        forwarded: dict[Value, Value] = {}
+        if loop.name == "scf.while":
+            tested = map(self.root, loop.body.terminator.operands[1:])
+            forwarded = dict(zip(loop.regions[1][0].arguments, tested, strict=True))
+        for init, carried, back in zip(inits, entry.receivers[0][1], yielded, strict=True):
+            root = self.root(back)
+            if is_buffer(carried) and forwarded.get(root, root) is carried:
+                self._parents[carried] = init
+
+    def _join_blocks(self, region: Region) -> None:
+        incoming: dict[Value, list[Value]] = defaultdict(list)
+        for block in self.blocks(region):
+            for target, row in successor_rows(block.terminator, region):
+                for argument, value in zip(target.arguments, row, strict=True):
+                    if is_buffer(argument):
+                        incoming[argument].append(value)
+        for _ in range(3):  # a loop's head can be settled only after the blocks of its body
+            for argument, values in incoming.items():
+                roots = set(map(self.root, values)) - {argument}
+                if len(roots) == 1 and FOREIGN not in roots and argument not in self._parents:
+                    self._parents[argument] = roots.pop()
+        self._edges += [(value, argument) for argument, row in incoming.items() for value in row]
+
+    def _merge(self, value: Value, incoming: Sequence[Value], step: int) -> None:
+        roots = set(map(self.root, incoming))
+        if len(roots) == 1 and self.born.get(only := roots.pop(), step) < step:
+            self._parents[value] = only
+        else:
+            self._edges += [(source, value) for source in incoming]
+
+    def _escape(self, values: Iterable[Value]) -> None:
+        self._exposed += [(value, Exposure.ESCAPED) for value in values]
+
+    def _expose_shifted_views(self) -> None:
+        """A `memref.view` has an address of its own, so no comparison can tell whose it is."""
+        if self._shifted:
+            ends = ops.exits(self.function.regions[0])
+            returned = {self.root(value) for end in ends for value in end.operands}
+            roots = map(self.root, self._shifted)
+            self._escape(root for root in roots if root in self.targets or root in returned)
+
+    def _spread_back(self, levels: Iterable[tuple[Value, int]]) -> dict[Value, int]:
+        """For each root, the highest level among the roots that it may become."""
+        highest: dict[Value, int] = {}
+        for root, level in sorted(levels, key=lambda pair: -pair[1]):
+            pending = [root]
+            while pending:
+                value = pending.pop()
+                if value not in highest:
+                    highest[value] = level
+                    pending += self.sources.get(value, ())
+        return highest
+
+
+def successor_rows(branch: Op, region: Region) -> Iterator[tuple[Block, Sequence[Value]]]:
+    """Each block that a terminator may go to, with what that block receives."""
+    ranges = successor_operands(branch)
+    for position, successor in enumerate(branch.successors):
+        target = region[successor]
+        if ranges is None:
+            yield target, [FOREIGN] * len(target.arguments)
+        else:
+            yield target, [branch.operands[operand] for operand in ranges[position]]
+
+
+def closure(
+    starts: Iterable[Value],
+    edges: Mapping[Value, Sequence[Value]],
+    expands: Callable[[Value], bool] = lambda _: True,
+) -> dict[Value, None]:
+    """All that the edges lead to from the starts, going on only from values that `expands`."""
+    found: dict[Value, None] = {}
+    pending = list(starts)
+    while pending:
+        value = pending.pop()
+        if value not in found:
+            found[value] = None
+            if expands(value):
+                pending += edges.get(value, ())
+    return found

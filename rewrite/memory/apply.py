@@ -1,0 +1,147 @@
+"""Rebuild a draft as its schedule says."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from insitu.ir.attributes import Attribute
+from insitu.ir.builder import Builder
+from insitu.ir.program import Block, Op, Program, Region, Value
+from insitu.ir.types import I1, FunctionType
+from insitu.rewrite.memory.emit import Emitter
+from insitu.rules.schedule import Edge, Point, Schedule
+
+
+def apply_schedule(draft: Program, schedule: Schedule) -> Program:
+    if not (schedule.storages or schedule.views or schedule.releases):
+        return draft
+    return replace(draft, module=_Rebuilder(schedule, draft.module).op(draft.module, ()))
+
+
+class _Rebuilder:
+    """Values keep their identity, so only the ops that change are made anew."""
+
+    def __init__(self, schedule: Schedule, module: Op) -> None:
+        self._schedule = schedule
+        # Plain containers answer several times faster, and each op asks.
+        self._dropped, self._storages = set(schedule.dropped), dict(schedule.storages.items())
+        self._views, self._releases = dict(schedule.views.items()), dict(schedule.releases.items())
+        self._passed, self._received = (
+            dict(schedule.passed.items()),
+            dict(schedule.received.items()),
+        )
+        self._returned, self._renamed = dict(schedule.returned.items()), dict(schedule.renamed)
+        self._renames: dict[Value, Value] = {}
+        self._allocations: set[Value] = set()
+        # Known from the start, since a block may be written before the one that dominates it.
+        for row in self._views.values():
+            for view in row:
+                if view.storage.type == view.buffer.type and not view.offset:
+                    self._renames[view.buffer] = view.storage
+        if self._releases:
+            self._allocations.update(op.result for op in module.walk() if op.name == "memref.alloc")
+            self._allocations.update(s.buffer for row in self._storages.values() for s in row)
+
+    def op(self, op: Op, extra: Sequence[Value]) -> Op:
+        renames = self._renames
+        if not (op.regions or extra or op in self._received):
+            if renames.keys().isdisjoint(op.operands):
+                return op
+        attributes = op.attributes
+        if extra and "operandSegmentSizes" in attributes:
+            *sizes, last = op.get("operandSegmentSizes")
+            segments = Attribute.integers([*sizes, last + len(extra)], "i32")
+            attributes = attributes.set("operandSegmentSizes", segments)
+        if op.name == "func.call" and op in self._renamed:
+            attributes = attributes.set("callee", Attribute.symbol(self._renamed[op]))
+        results = op.results + self._received.get(op, ())
+        rebuilt = Op(
+            op.name,
+            (*[renames.get(value, value) for value in op.operands], *extra),
+            results,
+            attributes,
+            tuple([self._region(region) for region in op.regions]),
+            op.successors,
+            op.location,
+            op.indexing_maps,
+            op.origin,
+        )
+        return _pad_result_attributes(rebuilt, len(results) - len(op.results))
+
+    def _region(self, region: Region) -> Region:
+        detours: list[Block] = []
+        blocks = [self._block(block, region, detours) for block in region]
+        return (*blocks, *detours)
+
+    def _block(self, block: Block, region: Region, detours: list[Block]) -> Block:
+        out = Emitter(self._renames, self._allocations)
+        for op in block.ops:
+            for release in self._releases.get(op, ()):
+                out.release(release)
+            for storage in self._storages.get(op, ()):
+                out.allocate(storage, self._schedule.dimensions)
+            for view in self._views.get(op, ()):
+                if view.buffer not in self._renames:
+                    out.view(view)
+            if op in self._dropped:
+                continue
+            if op.name == "cf.br":
+                new = self.op(op, self._along((op, 0), out))
+            else:
+                new = self.op(op, self._extra(op, out))
+                if op.successors:
+                    targets = [
+                        self._detour((op, n), region, detours) for n in range(len(op.successors))
+                    ]
+                    new = replace(new, successors=tuple(targets))
+            if op in self._returned:
+                out.ops += _with_flags(new, self._returned[op], self._renamed.get(op))
+            else:
+                out.ops.append(new)
+        return out.block(block.arguments + self._received.get(block, ()))
+
+    def _extra(self, point: Point, out: Emitter) -> Sequence[Value]:
+        return [out.use(value) for value in self._passed[point]] if point in self._passed else ()
+
+    def _along(self, edge: Edge, out: Emitter) -> Sequence[Value]:
+        for release in self._releases.get(edge, ()):
+            out.release(release)
+        return self._extra(edge, out)
+
+    def _detour(self, edge: Edge, region: Region, detours: list[Block]) -> int:
+        """The block to branch to: a new one, if anything happens on this edge alone."""
+        branch, position = edge
+        target = branch.successors[position]
+        if edge not in self._releases and edge not in self._passed:
+            return target
+        out = Emitter(self._renames, self._allocations)
+        out.location = branch.location
+        arguments = [Value(value.type, value.location) for value in region[target].arguments]
+        operands = (*arguments, *self._along(edge, out))
+        out.ops.append(Op("cf.br", operands, successors=(target,), location=branch.location))
+        detours.append(out.block(arguments))
+        return len(region) + len(detours) - 1
+
+
+def _with_flags(function: Op, flags: int, name: str | None) -> list[Op]:
+    """The function with flags among its results, after a wrapper of the old type if it is renamed."""
+    old = function.get("function_type")
+    new = FunctionType(old.inputs, (*old.results, *[I1] * flags))
+    attributes = function.attributes.set("function_type", Attribute.of_type(new))
+    if name is None:
+        return [_pad_result_attributes(replace(function, attributes=attributes), flags)]
+    private = {"sym_name": Attribute.string(name), "sym_visibility": Attribute.string("private")}
+    inner = _pad_result_attributes(replace(function, attributes=attributes.update(private)), flags)
+    out = Builder(function.location)
+    arguments = [Value(type_, function.location) for type_ in old.inputs]
+    call = out.op("func.call", arguments, new.results, {"callee": Attribute.symbol(name)})
+    out.op("func.return", call.results[: len(old.results)])
+    return [replace(function, regions=((out.block(arguments),),)), inner]
+
+
+def _pad_result_attributes(op: Op, added: int) -> Op:
+    if not added or "res_attrs" not in op.attributes:
+        return op
+    listed = [*op.attributes["res_attrs"].elements, *[Attribute.dictionary({})] * added]
+    return replace(op, attributes=op.attributes.set("res_attrs", Attribute.array(listed)))

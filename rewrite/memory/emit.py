@@ -1,0 +1,118 @@
+"""The ops behind a schedule's allocations, views and releases."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from insitu.ir.attributes import Attribute
+from insitu.ir.builder import Builder, segment_sizes
+from insitu.ir.indices import Formula, Term
+from insitu.ir.layouts import strides_of
+from insitu.ir.program import Op, Value
+from insitu.ir.types import I1, I8, INDEX, MemRefType, TensorType
+from insitu.rules.schedule import Condition, Release, Storage, View
+
+_ARITHMETIC = {"+": "addi", "*": "muli", "min": "minsi", "max": "maxsi"}
+_ARITHMETIC |= {"floordiv": "floordivsi", "ceildiv": "ceildivsi"}
+_NOT_EQUAL = Attribute.integer(1)
+_TRUTHS = {True: Attribute("true", True), False: Attribute("false", False)}
+
+
+class Emitter(Builder):
+    """Builds one block. `renames` holds the values that others stand for, and is added to."""
+
+    def __init__(self, renames: dict[Value, Value], allocations: set[Value]) -> None:
+        super().__init__()
+        self._renames, self._allocations = renames, allocations
+        self._truths: dict[bool, Value] = {}
+
+    def use(self, value: Condition) -> Value:
+        if isinstance(value, Value):
+            return self._renames.get(value, value)
+        if value not in self._truths:
+            self._truths[value] = self.value("arith.constant", [], I1, {"value": _TRUTHS[value]})
+        return self._truths[value]
+
+    def allocate(self, storage: Storage, dimensions: Mapping[Value, tuple[Value, int]]) -> None:
+        self.location = storage.buffer.location
+        sizes = [self._size(size, dimensions) for size in storage.sizes]
+        attributes = {**storage.attributes, **segment_sizes(len(sizes), 0)}
+        self._define(storage.buffer, self.op("memref.alloc", sizes, [], attributes))
+
+    def view(self, view: View) -> None:
+        storage, wanted = self.use(view.storage), view.buffer.type
+        assert isinstance(wanted, MemRefType) and isinstance(storage.type, MemRefType)
+        self.location = view.buffer.location
+        if storage.type.element == I8 and len(storage.type.shape or ()) == 1:
+            self._define(view.buffer, self.op("memref.view", [storage, self.index(view.offset)]))
+        else:
+            strides, stride = list[int](), 1
+            sizes = [size or 0 for size in wanted.shape or ()]
+            for size in reversed(sizes):
+                strides.insert(0, stride)
+                stride *= size
+            attributes = segment_sizes(1, 0, 0, 0) | {
+                "static_offsets": Attribute.integers([0]),
+                "static_sizes": Attribute.integers(sizes),
+                "static_strides": Attribute.integers(strides),
+            }
+            self._define(view.buffer, self.op("memref.reinterpret_cast", [storage], [], attributes))
+
+    def release(self, release: Release) -> None:
+        buffer = self.use(release.buffer)
+        self.location = buffer.location
+        owned = release.owned
+        address = self._address(buffer) if release.heirs else buffer
+        for heir in release.heirs:
+            addresses = [address, self._address(self.use(heir.buffer))]
+            differs = self.value("arith.cmpi", addresses, I1, {"predicate": _NOT_EQUAL})
+            kept = differs if owned is True else self._logic("andi", owned, differs)
+            if heir.after is not None:
+                taken = self._logic("xori", kept, owned)
+                after = taken if heir.before is False else self._logic("ori", heir.before, taken)
+                self._renames[heir.after] = after
+            owned = kept
+        if owned is True:
+            self._free(buffer)
+            return
+        then = Emitter(self._renames, self._allocations)
+        then.location = self.location
+        then._free(buffer)
+        then.op("scf.yield")
+        self.op("scf.if", [self.use(owned)], regions=[(then.block(),), ()])
+
+    def _free(self, buffer: Value) -> None:
+        type_ = buffer.type
+        assert isinstance(type_, MemRefType)
+        if buffer not in self._allocations and strides_of(type_) is not None:  # it may be a view
+            parts = [INDEX] * (1 + 2 * len(type_.shape or ()))
+            base = MemRefType((), type_.element, None, type_.space)
+            buffer = self.op("memref.extract_strided_metadata", [buffer], [base, *parts]).results[0]
+        self.op("memref.dealloc", [buffer])
+
+    def _address(self, buffer: Value) -> Value:
+        return self.value("memref.extract_aligned_pointer_as_index", [buffer], INDEX)
+
+    def _logic(self, name: str, left: Condition, right: Condition) -> Value:
+        return self.value(f"arith.{name}", [self.use(left), self.use(right)], I1)
+
+    def _size(self, size: Term, dimensions: Mapping[Value, tuple[Value, int]]) -> Value:
+        if isinstance(size, int):
+            return self.index(size)
+        if isinstance(size, Formula):
+            left, right = self._size(size.left, dimensions), self._size(size.right, dimensions)
+            if size.operator != "mod":
+                return self.value(f"arith.{_ARITHMETIC[size.operator]}", [left, right], INDEX)
+            quotient = self.value("arith.floordivsi", [left, right], INDEX)
+            multiple = self.value("arith.muli", [quotient, right], INDEX)
+            return self.value("arith.subi", [left, multiple], INDEX)
+        if size in dimensions:
+            shaped, dimension = dimensions[size]
+            name = "tensor.dim" if isinstance(shaped.type, TensorType) else "memref.dim"
+            return self.value(name, [self.use(shaped), self.index(dimension)], INDEX)
+        return size if size.type == INDEX else self.value("arith.index_cast", [size], INDEX)
+
+    def _define(self, buffer: Value, op: Op) -> None:
+        """Make the newest op give a value that the draft or the schedule already speaks of."""
+        self.ops[-1] = replace(op, results=(buffer,))

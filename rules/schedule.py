@@ -1,0 +1,94 @@
+"""The memory schedule: where each buffer of a draft is allocated, reused, freed or packed.
+
+A draft is a buffer program in which each new buffer is a plain `memref.alloc`. A schedule speaks of
+the draft's ops and values, and of the new values that it brings in itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pyrsistent import PMap, PSet, pmap, pset
+
+from insitu.ir.attributes import Attribute
+from insitu.ir.errors import Location
+from insitu.ir.indices import Term
+from insitu.ir.program import Block, Op, Value
+
+Condition = bool | Value  # settled now, or an `i1` flag at run time
+Edge = tuple[Op, int]  # a branch, and the position of one of its successors
+Point = Op | Edge  # just before an op, or on the way along an edge
+
+
+@dataclass(frozen=True, slots=True)
+class Storage:
+    """An allocation, with a formula for each of its dynamic sizes."""
+
+    buffer: Value
+    sizes: tuple[Term, ...]
+    attributes: PMap[str, Attribute]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A buffer that lives in another, `offset` bytes from its start."""
+
+    buffer: Value
+    storage: Value
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Heir:
+    """A buffer that stays in use. `after` is its flag once a release may have left it the owner."""
+
+    buffer: Value
+    before: Condition
+    after: Value | None
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """If `owned`, free the buffer, or leave it to the first heir that has the same address."""
+
+    buffer: Value
+    owned: Condition = True
+    heirs: tuple[Heir, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """What a report says of one buffer. Steps count the ops of its function in the draft."""
+
+    function: str
+    location: Location
+    size: int
+    first_step: int
+    last_step: int
+    last_use: Location
+    allocation: int  # buffers with the same number share one allocation
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """The empty schedule leaves the draft as it is."""
+
+    dropped: PSet[Op] = field(default_factory=pset)  # allocs whose results are defined anew
+    storages: PMap[Op, tuple[Storage, ...]] = field(default_factory=pmap)  # just before each op
+    views: PMap[Op, tuple[View, ...]] = field(default_factory=pmap)  # after those
+    releases: PMap[Point, tuple[Release, ...]] = field(default_factory=pmap)  # before both
+    # The dimension that an unknown in a storage's sizes stands for, if it is no value of the draft.
+    dimensions: PMap[Value, tuple[Value, int]] = field(default_factory=pmap)
+    # Spare buffers and flags travel as further operands, and further results or block arguments.
+    passed: PMap[Point, tuple[Condition, ...]] = field(default_factory=pmap)
+    received: PMap[Op | Block, tuple[Value, ...]] = field(default_factory=pmap)
+    # How many flags a function returns. One whose type must stay becomes a wrapper around its body,
+    # which takes a new name, and the calls listed with it follow the body.
+    returned: PMap[Op, int] = field(default_factory=pmap)
+    renamed: PMap[Op, str] = field(default_factory=pmap)
+
+    buffers: tuple[Buffer, ...] = ()
+    reused: int = 0  # buffers that take storage which another has used before
+    hoisted: int = 0  # allocations that left a loop
+    rotated: int = 0  # allocations in loops that became a ring of buffers
