@@ -24,4 +24,5 @@ class Counts:
 class Outcome:
     verdict: Verdict
     message: str = ""  # located diagnostics, for every verdict but `right`
-    counts: Counts = Counts()  # noqa: RUF009
+    counts: Counts = Counts()
+    steps: int = 0  # how much work the tensor program was to interpret

@@ -1,0 +1,33 @@
+"""What each op means. Importing a module enters its ops in the interpreter's tables."""
+
+from insitu.verify.dialects import (
+    affine,
+    arith,
+    bufferization,
+    builtin,
+    cf,
+    func,
+    linalg,
+    math,
+    memref,
+    ml_program,
+    scf,
+    tensor,
+    vector,
+)
+
+__all__ = [
+    "affine",
+    "arith",
+    "bufferization",
+    "builtin",
+    "cf",
+    "func",
+    "linalg",
+    "math",
+    "memref",
+    "ml_program",
+    "scf",
+    "tensor",
+    "vector",
+]

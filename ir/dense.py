@@ -1,0 +1,108 @@
+"""Constants as NumPy arrays."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from iree.compiler import ir as mlir
+from numpy.typing import NDArray
+
+from insitu.ir.attributes import Attribute
+from insitu.ir.bindings import generic_ops
+from insitu.ir.types import TensorType, Type, VectorType, element_bytes
+
+_NAMED = {"i1": "bool", "index": "int64", "f16": "float16", "f32": "float32", "f64": "float64"}
+_NAMED |= {"complex<f32>": "complex64", "complex<f64>": "complex128"}
+_NUMBER = re.compile(r"0x[0-9A-Fa-f]+|true|false|-?[\d.]+(?:[eE][-+]?\d+)?")
+_BLOB = re.compile(r'"0x([0-9A-Fa-f]*)"')
+_ALIGNMENT_BYTES = 4  # a resource's blob starts with its alignment
+
+
+@cache
+def dtype_of(element: Type) -> np.dtype[Any] | None:
+    """NumPy's type for an element, if it has one. A vector is a record with one field, `lanes`."""
+    if isinstance(element, VectorType):
+        lane = dtype_of(element.element)
+        if lane is None or element.scalable:
+            return None
+        size = element_bytes(element)
+        return np.dtype({"names": ["lanes"], "formats": [(lane, element.shape)], "itemsize": size})
+    text = str(element)
+    if text in _NAMED:
+        return np.dtype(_NAMED[text])
+    if re.fullmatch(r"[su]?i\d+", text) and element_bytes(element) <= 8:
+        return np.dtype(f"{'u' if text[0] == 'u' else 'i'}{element_bytes(element)}")
+    name = "bfloat16" if text == "bf16" else re.sub(r"^f(\d)E", r"float\1_e", text).lower()
+    return (
+        np.dtype(getattr(ml_dtypes, name)) if "float" in name and name in dir(ml_dtypes) else None
+    )
+
+
+@generic_ops()
+def to_array(attribute: Attribute) -> NDArray[Any] | None:
+    """The elements of a dense, sparse or resource attribute. None if they cannot be had."""
+    type_ = attribute.type
+    if not isinstance(type_, TensorType | VectorType) or (dtype := dtype_of(type_.element)) is None:
+        return None
+    shape = tuple(size or 0 for size in type_.shape or ())
+    if math.prod(shape) == 0:
+        return np.zeros(shape, dtype)
+    raw = attribute.raw.maybe_downcast()
+    if isinstance(raw, mlir.DenseFPElementsAttr | mlir.DenseIntElementsAttr):
+        try:
+            return np.array(raw).view(dtype).reshape(shape)
+        except TypeError:  # the bindings share only the commonest element types
+            pass
+    kind, _, body = attribute.text.rpartition("> : ")[0].partition("<")
+    if kind == "dense":
+        flat = _numbers(body, dtype)
+    elif kind == "sparse":
+        return _sparse(body, shape, dtype)
+    elif kind == "dense_resource" and (blob := _BLOB.search(_with_resources(raw))):
+        flat = np.frombuffer(bytes.fromhex(blob[1])[_ALIGNMENT_BYTES:], dtype)
+    else:
+        return None
+    if flat.size == 1:
+        return np.full(shape, flat[0], dtype)
+    return flat.reshape(shape) if flat.size == math.prod(shape) else None
+
+
+def _numbers(text: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The numbers that MLIR printed, in order and whatever their brackets."""
+    if blob := _BLOB.search(text):
+        data = np.frombuffer(bytes.fromhex(blob[1]), np.uint8)
+        return (np.unpackbits(data, bitorder="little") if dtype.kind == "b" else data).view(dtype)
+    part = np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+    return np.array([_number(word, part) for word in _NUMBER.findall(text)], part).view(dtype)
+
+
+def _number(word: str, dtype: np.dtype[Any]) -> Any:
+    if word.startswith("0x"):  # the bits of a float
+        return np.array(int(word, 16), f"u{dtype.itemsize}").view(dtype)[()]
+    if dtype.kind == "b":
+        return word == "true"
+    return int(word) if dtype.kind in "iu" else float(word)
+
+
+def _sparse(body: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    array = np.zeros(shape, dtype)
+    if body:
+        end = body.index("]]") + 2 if body.startswith("[") else body.index(",")
+        places = _numbers(body[:end], np.dtype(np.int64))
+        if places.size == 1:  # one number stands for every coordinate
+            places = places.repeat(len(shape))
+        places = places.reshape(-1, len(shape))
+        array[tuple(places.T)] = _numbers(body[end:], dtype)[: len(places)]
+    return array
+
+
+def _with_resources(raw: Any) -> str:
+    """MLIR gives a resource's bytes only by printing an op that refers to it."""
+    location = mlir.Location.unknown(raw.context)
+    holder = mlir.Operation.create("insitu.holder", attributes={"a": raw}, loc=location, ip=False)
+    return str(holder.get_asm())

@@ -1,0 +1,182 @@
+"""One call of a function, and all that its caller can see afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+import insitu.verify.dialects  # noqa: F401
+from insitu.ir import InputError, Location, MemRefType, Op, TensorType, Type, Value
+from insitu.ir.types import is_static
+from insitu.verify.buffers import Buffer, holding
+from insitu.verify.destinations import destinations_of
+from insitu.verify.dialects.memref import global_buffer
+from insitu.verify.faults import Fault, Stop, Undecided
+from insitu.verify.machine import Machine
+from insitu.verify.meanings import Meaning
+from insitu.verify.symbols import Symbols, argument_attribute
+from insitu.verify.values import Data, blank, element_of, require_shape
+
+_GAP = 1  # elements between those of an argument whose layout allows it
+
+
+@dataclass(frozen=True, slots=True)
+class Passed:
+    """An argument, with what the function may do to its storage."""
+
+    data: Data
+    read_only: str | None = None
+    may_free: bool = False
+
+    def stored(self, type_: Type, location: Location) -> Buffer:
+        buffer = holding(self.data, type_, gap=_GAP)
+        buffer.storage.owner = "heap" if self.may_free else "caller"
+        buffer.storage.origin, buffer.storage.read_only = location, self.read_only
+        return buffer
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A finished call."""
+
+    machine: Machine
+    function: Op
+    arguments: list[Data | Buffer]
+    results: list[Data | Buffer]
+
+    def look(self, value: Data | Buffer) -> Data:
+        try:
+            return self.machine.contents(value)
+        except Stop as stop:
+            raise stop.at(self.machine.exit.location) from None
+
+    def global_(self, name: str) -> Buffer:
+        return global_buffer(self.machine, self.machine.symbols.ops[name])
+
+
+def function_named(symbols: Symbols, name: str) -> Op:
+    function = symbols.function(name)
+    if function is None:
+        known = ", ".join(f"@{name}" for name in symbols.entry_points) or "none"
+        cause = f"there is no function @{name} with a body (public functions: {known})"
+        raise InputError(Location(symbols.program.name), cause)
+    return function
+
+
+def call(machine: Machine, function: Op, passed: Sequence[Passed]) -> Call:
+    """Run a function. Raises Fault or Undecided."""
+    arguments: list[Data | Buffer] = []
+    try:
+        for parameter, argument in zip(function.body.arguments, passed, strict=True):
+            require_shape(argument.data.shape, parameter.type)
+            type_ = _buffer_type(machine, function, parameter)
+            arguments.append(argument.stored(type_, parameter.location) if type_ else argument.data)
+        with np.errstate(all="ignore"):
+            results = machine.call(function, arguments)
+        if not all(isinstance(result, Data | Buffer) for result in results):
+            raise Undecided("a result has a type that the interpreter cannot look into")
+    except RecursionError:
+        raise Undecided("the calls nest too deeply").at(function.location) from None
+    except Stop as stop:
+        raise stop.at(function.location) from None
+    return Call(machine, function, arguments, results)
+
+
+def evaluate(
+    symbols: Symbols, function: Op, arguments: Iterable[Data], meanings: Mapping[str, Meaning]
+) -> Call:
+    """Run a function with tensors as values."""
+    passed = [Passed(data, may_free=True) for data in arguments]
+    return call(Machine(symbols, meanings), function, passed)
+
+
+def _buffer_type(machine: Machine, function: Op, parameter: Value) -> Type | None:
+    if isinstance(parameter.type, MemRefType):
+        return parameter.type
+    if not (machine.backed and isinstance(parameter.type, TensorType)):
+        return None
+    # A tensor in a signature gets the layout in which the function first asks for it.
+    asking = (op for op in function.walk() if op.name == "bufferization.to_buffer")
+    return next((op.result.type for op in asking if op.operands[0] is parameter), parameter.type)
+
+
+@dataclass(frozen=True, slots=True)
+class Counterpart:
+    """How to call the bufferized function so that it does what the tensor program's call did."""
+
+    function: Op
+    passed: list[Passed]
+    out_params: list[int]  # the result that each trailing argument stands for
+
+    def results(
+        self, arguments: Sequence[Data | Buffer], returned: Sequence[Data | Buffer]
+    ) -> list[Data | Buffer]:
+        """The results in the tensor program's order."""
+        results, first = list(returned), len(arguments) - len(self.out_params)
+        for position, buffer in zip(self.out_params, arguments[first:], strict=True):
+            results.insert(position, buffer)
+        return results
+
+
+def counterpart(
+    original: Call, arguments: Sequence[Data], symbols: Symbols, *, donated: bool
+) -> Counterpart:
+    """Raises Fault if the bufferized program has no function that callers could use instead."""
+    source, name = original.function, original.machine.symbols.names[original.function]
+    function = symbols.function(name)
+    if function is None:
+        raise Fault(f"@{name} is gone").at(Location(symbols.program.name))
+    old, new = source.get("function_type"), function.get("function_type")
+    trailing = range(len(old.inputs), len(new.inputs))
+    marked = sum(bool(argument_attribute(function, at, "bufferize.result")) for at in trailing)
+    out_params = _out_params(old.results, marked)
+    inputs = [*old.inputs, *(old.results[at] for at in out_params)]
+    results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
+    if not (_correspond(inputs, new.inputs) and _correspond(results, new.results)):
+        cause = f"the signature of @{name} no longer matches: {new}"
+        raise Fault(cause, (source.location, f"it was {old}")).at(function.location)
+
+    passed = [
+        Passed(data, _protection(original, at, donated), is_freed(original.arguments[at]))
+        for at, data in enumerate(arguments)
+    ]
+    for result in (original.look(original.results[at]) for at in out_params):
+        passed.append(Passed(blank(result.shape, result.values.dtype)))
+    return Counterpart(function, passed, out_params)
+
+
+def is_freed(value: Data | Buffer) -> bool:
+    return isinstance(value, Buffer) and value.storage.freed is not None
+
+
+def _out_params(results: Sequence[Type], count: int) -> list[int]:
+    """insitu passes the tensors of constant size. MLIR's pass takes memrefs too, of any size."""
+    shaped = [at for at, type_ in enumerate(results) if _is_shaped(type_)]
+    static = [at for at in shaped if is_static(results[at])]
+    tensors = [at for at in static if isinstance(results[at], TensorType)]
+    return next((choice for choice in (tensors, static, shaped) if len(choice) == count), [])
+
+
+def _is_shaped(type_: Type) -> bool:
+    return isinstance(type_, TensorType | MemRefType)
+
+
+def _correspond(old: Sequence[Type], new: Sequence[Type]) -> bool:
+    return len(old) == len(new) and all(
+        element_of(a) == element_of(b) if _is_shaped(a) and _is_shaped(b) else a == b
+        for a, b in zip(old, new, strict=True)
+    )
+
+
+def _protection(original: Call, position: int, donated: bool) -> str | None:
+    parameter = original.function.body.arguments[position]
+    writable = argument_attribute(original.function, position, "bufferization.writable")
+    if not isinstance(parameter.type, TensorType) or writable:
+        return None
+    if writable is False:
+        return f"argument {position}, which is marked bufferization.writable = false"
+    if donated or parameter in destinations_of(original.machine.symbols):
+        return None
+    return f"argument {position}, which the tensor program only reads"
