@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from insitu._bufferize import Bufferized, bufferize
+    from insitu._run import run
+    from insitu._verify import verify
     from insitu.ir import InputError, Program, parse, read
     from insitu.rules.options import Options
 
@@ -23,6 +25,8 @@ __all__ = [
     "bufferize",
     "parse",
     "read",
+    "run",
+    "verify",
 ]
 
 _HOMES = {
@@ -33,6 +37,7 @@ _HOMES = {
     "bufferize": "_bufferize",
     "parse": "ir",
     "read": "ir",
+    "run": "_run",
 }
 
 

@@ -44,6 +44,7 @@ class Indices:
     def __init__(self, definitions: Mapping[Value, Op]) -> None:
         self.definitions = definitions
         self._terms: dict[Value, Term] = {}
+        self._unknowns: dict[tuple[object, ...], Value] = {}
 
     def term(self, index: Index, depth: int = 0) -> Term:
         if isinstance(index, int) or depth > _LARGEST_FORMULA:
@@ -53,6 +54,15 @@ class Indices:
             term = self._expand(index, depth + 1)
             self._terms[index] = term if _size(term) <= _LARGEST_FORMULA else index
         return self._terms[index]
+
+    def expand(self, term: Term) -> Term:
+        """A formula with each of its values replaced by what is known of it."""
+        if isinstance(term, Formula):
+            return combine(term.operator, self.expand(term.left), self.expand(term.right))
+        return self.term(term)
+
+    def assume(self, value: Value, term: Term) -> None:
+        self._terms[value] = self.expand(term)
 
     def constant(self, index: Index) -> int | None:
         term = self.term(index)
@@ -100,7 +110,10 @@ class Indices:
             map_, name = op.get("map"), op.name.removeprefix("affine.")
             results = [_substitute(result, terms, map_.dims) for result in map_.results]
             return reduce(lambda left, right: combine(name, left, right), results)
-        return value
+        if len(op.results) > 1:
+            return value
+        # The same op on the same numbers gives the same unknown.
+        return self._unknowns.setdefault((op.name, id(op.attributes), *terms), value)
 
 
 def counters(op: Op) -> list[Counter]:

@@ -91,6 +91,12 @@ I8 = PlainType("i8")
 I64 = PlainType("i64")
 
 
+def is_static(type_: Type) -> bool:
+    """True for a tensor or memref whose every size is a constant."""
+    shape = type_.shape if isinstance(type_, TensorType | MemRefType) else None
+    return shape is not None and None not in shape
+
+
 @cache
 def element_bytes(element: Type) -> int:
     """The distance between two elements in memory, as LLVM lays them out on a 64-bit target."""

@@ -35,6 +35,14 @@ def run_passes(program: Program, pipeline: str) -> Program:
     return replace(program, module=convert(module, program.name).module)
 
 
+def is_valid_type(type_: Type, program: Program) -> bool:
+    try:
+        mlir.Type.parse(str(type_), program.context)
+    except mlir.MLIRError:
+        return False
+    return True
+
+
 def _build(program: Program) -> Any:
     try:
         with program.context, generic_ops():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 import insitu.verify.dialects  # noqa: F401
 from insitu.ir import InputError, Location, MemRefType, Op, TensorType, Type, Value
+from insitu.ir.errors import NOWHERE
 from insitu.ir.types import is_static
 from insitu.verify.buffers import Buffer, holding
 from insitu.verify.destinations import destinations_of
@@ -18,6 +20,8 @@ from insitu.verify.machine import Machine
 from insitu.verify.meanings import Meaning
 from insitu.verify.symbols import Symbols, argument_attribute
 from insitu.verify.values import Data, blank, element_of, require_shape
+
+T = TypeVar("T")
 
 _GAP = 1  # elements between those of an argument whose layout allows it
 
@@ -30,7 +34,7 @@ class Passed:
     read_only: str | None = None
     may_free: bool = False
 
-    def stored(self, type_: Type, location: Location) -> Buffer:
+    def stored(self, type_: Type, location: Location = NOWHERE) -> Buffer:
         buffer = holding(self.data, type_, gap=_GAP)
         buffer.storage.owner = "heap" if self.may_free else "caller"
         buffer.storage.origin, buffer.storage.read_only = location, self.read_only
@@ -51,6 +55,17 @@ class Call:
             return self.machine.contents(value)
         except Stop as stop:
             raise stop.at(self.machine.exit.location) from None
+
+    @property
+    def buffers(self) -> dict[int, Buffer]:
+        """The memref arguments that were not freed, by position."""
+        rows = enumerate(zip(self.function.body.arguments, self.arguments, strict=True))
+        return {
+            at: value
+            for at, (parameter, value) in rows
+            if isinstance(parameter.type, MemRefType) and isinstance(value, Buffer)
+            if not value.storage.freed
+        }
 
     def global_(self, name: str) -> Buffer:
         return global_buffer(self.machine, self.machine.symbols.ops[name])
@@ -110,9 +125,7 @@ class Counterpart:
     passed: list[Passed]
     out_params: list[int]  # the result that each trailing argument stands for
 
-    def results(
-        self, arguments: Sequence[Data | Buffer], returned: Sequence[Data | Buffer]
-    ) -> list[Data | Buffer]:
+    def results(self, arguments: Sequence[T], returned: Sequence[T]) -> list[T]:
         """The results in the tensor program's order."""
         results, first = list(returned), len(arguments) - len(self.out_params)
         for position, buffer in zip(self.out_params, arguments[first:], strict=True):
@@ -129,9 +142,8 @@ def counterpart(
     if function is None:
         raise Fault(f"@{name} is gone").at(Location(symbols.program.name))
     old, new = source.get("function_type"), function.get("function_type")
-    trailing = range(len(old.inputs), len(new.inputs))
-    marked = sum(bool(argument_attribute(function, at, "bufferize.result")) for at in trailing)
-    out_params = _out_params(old.results, marked)
+    added = len(out_parameters(function)) - len(out_parameters(source))
+    out_params = _passed_results(old.results, added)
     inputs = [*old.inputs, *(old.results[at] for at in out_params)]
     results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
     if not (_correspond(inputs, new.inputs) and _correspond(results, new.results)):
@@ -139,7 +151,7 @@ def counterpart(
         raise Fault(cause, (source.location, f"it was {old}")).at(function.location)
 
     passed = [
-        Passed(data, _protection(original, at, donated), is_freed(original.arguments[at]))
+        Passed(data, _protection(original, at, donated), _is_freed(original.arguments[at]))
         for at, data in enumerate(arguments)
     ]
     for result in (original.look(original.results[at]) for at in out_params):
@@ -147,11 +159,19 @@ def counterpart(
     return Counterpart(function, passed, out_params)
 
 
-def is_freed(value: Data | Buffer) -> bool:
+def _is_freed(value: Data | Buffer) -> bool:
     return isinstance(value, Buffer) and value.storage.freed is not None
 
 
-def _out_params(results: Sequence[Type], count: int) -> list[int]:
+def out_parameters(function: Op) -> Sequence[Value]:
+    """The trailing arguments in which the function builds its results."""
+    first = len(function.body.arguments)
+    while first and argument_attribute(function, first - 1, "bufferize.result"):
+        first -= 1
+    return function.body.arguments[first:]
+
+
+def _passed_results(results: Sequence[Type], count: int) -> list[int]:
     """insitu passes the tensors of constant size. MLIR's pass takes memrefs too, of any size."""
     shaped = [at for at, type_ in enumerate(results) if _is_shaped(type_)]
     static = [at for at in shaped if is_static(results[at])]

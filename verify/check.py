@@ -134,7 +134,7 @@ def _contents(done: Call, seen: Visible) -> dict[str, Data]:
 
 
 def _require_no_leak(original: Call, done: Call) -> None:
-    """What the tensor program itself leaks, or marks as its own to free, is not the bufferizer's."""
+    """The bufferizer need not free what the tensor program leaks, or marks as its own to free."""
     excused = Counter(original.machine.memory.live[s].results[0].type for s in _unfreed(original))
     for storage in _unfreed(done):
         op = done.machine.memory.live[storage]

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from insitu.ir import MemRefType
 from insitu.verify.buffers import Buffer
-from insitu.verify.calls import Call, is_freed
+from insitu.verify.calls import Call
 from insitu.verify.inputs import masked, to_json
 from insitu.verify.values import Array, Data, Sizes, spell
 
@@ -29,9 +28,7 @@ def visible(call: Call, results: Sequence[Data | Buffer], other: Call) -> Visibl
     """The results, memref arguments, globals and printed values that both calls can be held to."""
     found: Visible = {f"result {at}": result for at, result in enumerate(results)}
     original = other if call.machine.is_bufferized else call
-    for at, parameter in enumerate(original.function.body.arguments):
-        if isinstance(parameter.type, MemRefType) and not is_freed(original.arguments[at]):
-            found[f"argument {at}"] = call.arguments[at]
+    found |= {f"argument {at}": call.arguments[at] for at in original.buffers}
     machines = (call.machine, other.machine)
     touched = {machine.symbols.names[op] for machine in machines for op in machine.globals}
     for name in sorted(touched):

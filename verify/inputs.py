@@ -79,11 +79,19 @@ def masked(data: Data) -> np.ma.MaskedArray[Any, Any]:
     return np.ma.array(lanes, mask=np.broadcast_to(mask, lanes.shape), copy=True)
 
 
-def typed(function: Op, arguments: Sequence[Any], where: Location | None = None) -> list[Data]:
+def typed(
+    function: Op,
+    arguments: Sequence[Any],
+    where: Location | None = None,
+    *,
+    count: int | None = None,
+) -> list[Data]:
     """The arguments as values of the function's types. Raises InputError or Undecided."""
-    name, parameters = function.get("sym_name"), function.body.arguments
+    name, parameters = function.get("sym_name"), function.body.arguments[:count]
     if len(arguments) != len(parameters):
-        cause = f"@{name} takes {len(parameters)} arguments, and {len(arguments)} are given"
+        cause = (
+            f"the inputs for @{name} must list {len(parameters)} arguments, not {len(arguments)}"
+        )
         raise InputError(where or function.location, cause)
     values = []
     for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):

@@ -30,7 +30,7 @@ ELEMENTS_PER_STEP = 1000
 _EXITS = ("yield", "return", "condition", "in_parallel", "reduce")
 # These hand a tensor on, and so its buffer if it has one.
 _CARRIERS = ("func", "scf", "cf", "affine", "shape", "builtin")
-_BRIDGES = ("bufferization.to_buffer", "bufferization.to_tensor")
+BRIDGES = ("bufferization.to_buffer", "bufferization.to_tensor")
 
 
 def handles(*names: str, batched: bool = False) -> Callable[[Handler], Handler]:
@@ -155,7 +155,7 @@ class Machine:
     def _execute(self, op: Op) -> None:
         outer, self.memory.running = self.memory.running, op
         operands = [self.values[value] for value in op.operands]
-        on_values = self.backed and op.dialect not in _CARRIERS and op.name not in _BRIDGES
+        on_values = self.backed and op.dialect not in _CARRIERS and op.name not in BRIDGES
         if on_values:
             operands = [
                 self.contents(operand) if isinstance(value.type, TensorType) else operand

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 # An input is discarded when the tensor program itself has no defined meaning on it.
 Verdict = Literal["right", "wrong", "undecided", "discarded"]
@@ -26,3 +27,9 @@ class Outcome:
     message: str = ""  # located diagnostics, for every verdict but `right`
     counts: Counts = Counts()
     steps: int = 0  # how much work the tensor program was to interpret
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    arguments: Sequence[Any]
+    outcome: Outcome

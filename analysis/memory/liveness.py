@@ -38,8 +38,8 @@ class Liveness:
     def _solve(self, region: Region) -> None:
         control = self._flow.control[region[0]]
         homes = {root: n for n in control.order for root in self._scan(region[n])[1]}
-        if region[0] is self._flow.function.body:  # a function's arguments are its caller's
-            homes = {root: n for root, n in homes.items() if self._flow.born.get(root) != 0}
+        for argument in self._flow.function.body.arguments:  # they are the caller's
+            homes.pop(argument, None)
         self._live_in.update({block: {} for block in region})
         for position in control.order:
             for root in self.last_uses(region[position]):

@@ -27,11 +27,12 @@ class _Rebuilder:
         # Plain containers answer several times faster, and each op asks.
         self._dropped, self._storages = set(schedule.dropped), dict(schedule.storages.items())
         self._views, self._releases = dict(schedule.views.items()), dict(schedule.releases.items())
-        self._passed, self._received = (
-            dict(schedule.passed.items()),
-            dict(schedule.received.items()),
-        )
+        self._passed = dict(schedule.passed.items())
+        self._received = dict(schedule.received.items())
         self._returned, self._renamed = dict(schedule.returned.items()), dict(schedule.renamed)
+        self._scheduled = self._dropped.union(
+            self._storages, self._views, self._releases, self._passed, self._received, self._renamed
+        )
         self._renames: dict[Value, Value] = {}
         self._allocations: set[Value] = set()
         # Known from the start, since a block may be written before the one that dominates it.
@@ -45,9 +46,10 @@ class _Rebuilder:
 
     def op(self, op: Op, extra: Sequence[Value]) -> Op:
         renames = self._renames
-        if not (op.regions or extra or op in self._received):
-            if renames.keys().isdisjoint(op.operands):
-                return op
+        regions = op.regions and tuple([self._region(region) for region in op.regions])
+        kept = regions == op.regions and not extra and op not in self._scheduled
+        if kept and renames.keys().isdisjoint(op.operands):
+            return op
         attributes = op.attributes
         if extra and "operandSegmentSizes" in attributes:
             *sizes, last = op.get("operandSegmentSizes")
@@ -61,7 +63,7 @@ class _Rebuilder:
             (*[renames.get(value, value) for value in op.operands], *extra),
             results,
             attributes,
-            tuple([self._region(region) for region in op.regions]),
+            regions,
             op.successors,
             op.location,
             op.indexing_maps,
@@ -75,8 +77,13 @@ class _Rebuilder:
         return (*blocks, *detours)
 
     def _block(self, block: Block, region: Region, detours: list[Block]) -> Block:
+        if self._is_untouched(block):
+            return block
         out = Emitter(self._renames, self._allocations)
         for op in block.ops:
+            if not (op in self._scheduled or op.successors or op in self._returned):
+                out.ops.append(self.op(op, ()))
+                continue
             for release in self._releases.get(op, ()):
                 out.release(release)
             for storage in self._storages.get(op, ()):
@@ -100,6 +107,14 @@ class _Rebuilder:
             else:
                 out.ops.append(new)
         return out.block(block.arguments + self._received.get(block, ()))
+
+    def _is_untouched(self, block: Block) -> bool:
+        """True for most bodies of `linalg` ops, which are most of a model's blocks."""
+        scheduled, renamed = self._scheduled, self._renames.keys()
+        for op in block.ops:
+            if op.regions or op.successors or op in scheduled or not renamed.isdisjoint(op.operands):
+                return False
+        return block not in scheduled
 
     def _extra(self, point: Point, out: Emitter) -> Sequence[Value]:
         return [out.use(value) for value in self._passed[point]] if point in self._passed else ()
@@ -125,7 +140,7 @@ class _Rebuilder:
 
 
 def _with_flags(function: Op, flags: int, name: str | None) -> list[Op]:
-    """The function with flags among its results, after a wrapper of the old type if it is renamed."""
+    """The function with flags among its results, after a wrapper if it is renamed."""
     old = function.get("function_type")
     new = FunctionType(old.inputs, (*old.results, *[I1] * flags))
     attributes = function.attributes.set("function_type", Attribute.of_type(new))

@@ -1,0 +1,100 @@
+"""`insitu run`: evaluate a tensor program or a buffer program."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from insitu._files import Source, as_program
+from insitu.ir import InputError, Location, Op
+from insitu.ir.reader import decode_text, load
+from insitu.verify.calls import evaluate, function_named, out_parameters
+from insitu.verify.faults import Stop, Undecided
+from insitu.verify.inputs import decode_arguments, masked, typed
+from insitu.verify.meanings import Meaning
+from insitu.verify.outcome import Counts
+from insitu.verify.symbols import Symbols
+from insitu.verify.values import Data, blank, dtype_for, shape_for
+
+Inputs = Sequence[Any] | str | os.PathLike[str]  # the arguments, or the path of their file
+Masked = np.ma.MaskedArray[Any, Any]
+
+
+class CannotInterpret(InputError):
+    """The program may be sound, but the interpreter cannot say what it does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluated:
+    """What a call did. In each array the undefined elements are masked."""
+
+    results: list[Masked]
+    buffers: dict[int, Masked]  # the memref arguments afterwards, by position
+    printed: list[Masked]
+    counts: Counts
+
+
+def run(
+    source: Source,
+    *,
+    inputs: Inputs = (),
+    function: str | None = None,
+    plugins: Sequence[str | os.PathLike[str]] = (),
+) -> Evaluated:
+    """Interpret a function. Raises InputError, also if the program faults on these inputs."""
+    symbols = Symbols(as_program(source))
+    entry = function_named(symbols, function or only_entry_point(symbols))
+    try:
+        outputs = out_parameters(entry)
+        arguments = read_arguments(entry, inputs, len(entry.body.arguments) - len(outputs))
+        arguments += [blank(shape_for(x.type), dtype_for(x.type)) for x in outputs]
+        done = evaluate(symbols, entry, arguments, meanings_of(plugins))
+        first_output = len(arguments) - len(outputs)
+        results = [*done.results, *done.arguments[first_output:]]
+        return Evaluated(
+            [masked(done.look(result)) for result in results],
+            {at: masked(done.look(x)) for at, x in done.buffers.items() if at < first_output},
+            list(map(masked, done.machine.printed)),
+            done.machine.memory.counts,
+        )
+    except Stop as stop:
+        kind = CannotInterpret if isinstance(stop, Undecided) else InputError
+        raise kind(stop.location or entry.location, stop.cause, stop.notes) from None
+
+
+def only_entry_point(symbols: Symbols) -> str:
+    """The function that a list of arguments is for, where the user has named none."""
+    names = symbols.entry_points
+    usual = [name for name in ("entry", "main") if name in names]
+    if len(names) == 1 or len(usual) == 1:
+        return (usual or names)[0]
+    listed = ", ".join(f"@{name}" for name in names) or "none"
+    cause = f"choose a function with --function (public functions: {listed})"
+    raise InputError(Location(symbols.program.name), cause)
+
+
+def read_arguments(function: Op, inputs: Inputs, count: int | None = None) -> list[Data]:
+    """Values for the first `count` parameters. A fault in a file is blamed on that file."""
+    if not isinstance(inputs, str | os.PathLike):
+        return typed(function, inputs, count=count)
+    data, name = load(os.fspath(inputs))
+    try:
+        text = decode_text(data, name)
+    except InputError as error:
+        raise InputError(error.location, "the file is not UTF-8 text") from None
+    return typed(function, decode_arguments(text, name), Location(name), count=count)
+
+
+def meanings_of(plugins: Sequence[str | os.PathLike[str]]) -> Mapping[str, Meaning]:
+    if not find_spec("insitu._plugins"):
+        return {}
+    meanings: Mapping[str, Meaning] = (
+        import_module("insitu._plugins").load_plugins(plugins).meanings
+    )
+    return meanings

@@ -1,0 +1,130 @@
+"""`insitu verify`: check that a buffer program does what its tensor program does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from insitu._files import Source, as_program
+from insitu._run import Inputs, meanings_of, only_entry_point, read_arguments
+from insitu.ir import InputError, Location, Program
+from insitu.rules.options import Options
+from insitu.verify import llvm
+from insitu.verify.calls import function_named
+from insitu.verify.check import check
+from insitu.verify.faults import Undecided
+from insitu.verify.outcome import Example, Outcome
+from insitu.verify.symbols import symbols_of
+
+_DEFAULTS = Options()
+_NATIVE_RUNS = 3  # for each function, since every one compiles it anew
+
+
+@dataclass(frozen=True, slots=True)
+class Verified:
+    verdict: Literal["right", "wrong", "undecided"]
+    message: str = ""  # located diagnostics, unless the verdict is `right`
+    checked: int = 0  # the inputs on which the programs agree
+    function: str | None = None  # the one that is wrong or undecided
+    arguments: Sequence[Any] | None = None  # on which it is wrong
+
+
+def verify(
+    source: Source,
+    options: Options = _DEFAULTS,
+    *,
+    against: Source | None = None,
+    inputs: Inputs | None = None,
+    function: str | None = None,
+    native: bool = False,
+    examples: int = 100,
+    seed: int = 0,
+) -> Verified:
+    """Compare a tensor program with its bufferization, or with the program `against`.
+
+    Without `inputs`, each public function gets up to `examples` drawn ones. Raises InputError if
+    a file is at fault.
+    """
+    if examples < 1:
+        raise ValueError("examples must be one or more")
+    program = as_program(source)
+    symbols, nowhere = symbols_of(program), Location(program.name)
+    if function is None and inputs is not None:
+        function = only_entry_point(symbols)
+    names = symbols.entry_points if function is None else [function]
+    entries = {name: function_named(symbols, name) for name in names}
+    compare = partial(
+        check,
+        program,
+        _bufferized(program, options) if against is None else as_program(against),
+        leaks=options.dealloc,
+        donated=options.donate_arguments,
+        extensions=meanings_of(options.plugins),
+    )
+    if native and not llvm.is_installed():
+        return Verified("undecided", str(InputError(nowhere, llvm.MISSING)))
+    if not entries:
+        cause = "there is no public function to check: choose one with --function"
+        return Verified("undecided", str(InputError(nowhere, cause)))
+
+    found = []
+    for name, entry in entries.items():
+        on_input = partial(compare, name)
+        try:
+            if inputs is None:
+                tried = _drawn(program, name, on_input, examples, seed)
+            else:
+                given = [data.values for data in read_arguments(entry, inputs)]
+                tried = [Example(given, on_input(given))]
+        except Undecided as stop:
+            tried = [Example((), Outcome("undecided", str(stop)))]
+        if native:
+            for at in _for_native_runs(tried):
+                tried[at] = Example(tried[at].arguments, on_input(tried[at].arguments, native=True))
+        found.append(_judged(name, entry.location, tried, drawn=inputs is None))
+        if found[-1].verdict == "wrong":
+            break
+    failed = [x for x in found if x.verdict == "wrong"] or [x for x in found if x.message]
+    return replace(
+        (failed or found)[0],
+        message="\n".join(x.message for x in failed),
+        checked=sum(x.checked for x in found),
+    )
+
+
+def _bufferized(program: Program, options: Options) -> Program:
+    from insitu._bufferize import bufferize
+
+    return bufferize(program, options).program
+
+
+def _drawn(
+    program: Program, name: str, on_input: Callable[..., Outcome], examples: int, seed: int
+) -> list[Example]:
+    from insitu.verify.arguments import arguments
+    from insitu.verify.search import search
+
+    return search(arguments(program, name), on_input, examples, seed)
+
+
+def _for_native_runs(tried: Sequence[Example]) -> list[int]:
+    """The input that goes wrong, or else those that make the program do the most."""
+    wrong = [at for at, x in enumerate(tried) if x.outcome.verdict == "wrong"]
+    right = [at for at, x in enumerate(tried) if x.outcome.verdict == "right"]
+    return wrong or sorted(right, key=lambda at: -tried[at].outcome.steps)[:_NATIVE_RUNS]
+
+
+def _judged(name: str, where: Location, tried: Sequence[Example], *, drawn: bool) -> Verified:
+    first = {example.outcome.verdict: example for example in reversed(tried)}
+    checked = sum(example.outcome.verdict == "right" for example in tried)
+    if wrong := first.get("wrong"):
+        return Verified("wrong", wrong.outcome.message, checked, name, wrong.arguments)
+    if undecided := first.get("undecided"):
+        return Verified("undecided", undecided.outcome.message, checked, name)
+    if checked:
+        return Verified("right", checked=checked)
+    which = "any input that was drawn: give one with --inputs" if drawn else "this input"
+    note = f"{where}: note: so the tensor program @{name} has no meaning on {which}"
+    return Verified("undecided", f"{first['discarded'].outcome.message}\n{note}", 0, name)

@@ -1,0 +1,71 @@
+"""Linalg: one model for every structured op, and the few ops that are not structured."""
+
+from __future__ import annotations
+
+from insitu.ir import AffineMap, MemRefType, Op, TensorType, Value
+from insitu.rules.effects import Effects, Update
+from insitu.rules.registry import Declared, Model
+
+
+def structured(op: Op) -> Effects:
+    assert op.indexing_maps is not None
+    maps: tuple[AffineMap, ...] = op.indexing_maps.value
+    inputs = len(op.operands) - len(op.results)
+    used = {value for inner in op.body.ops for each in inner.walk() for value in each.operands}
+    # An operand that the body has no argument for is not read.
+    read = {i for i, argument in enumerate(op.body.arguments) if argument in used}
+    updates = []
+    for init in range(inputs, len(op.operands)):
+        map_ = maps[init]
+        in_step = [
+            i
+            for i in range(inputs)
+            if i in read and maps[i] == map_ and isinstance(op.operands[i].type, TensorType)
+        ]
+        updates.append(
+            Update(
+                operand=init,
+                keeps_old=init in read or not _writes_every_element(op, maps, map_),
+                in_step=in_step if map_.is_permutation else (),
+            )
+        )
+    reads = [i for i in range(inputs) if i in read]
+    refills = len(updates) == 1 and not updates[0].keeps_old and _cheap(op, maps, reads)
+    return Effects(reads=reads, results=updates, refills=refills)
+
+
+def _writes_every_element(op: Op, maps: tuple[AffineMap, ...], map_: AffineMap) -> bool:
+    """False also if a reduction may have no trips, which would leave the init as it is."""
+    if map_.projection is None:
+        return False
+    running = set(map_.projection)
+    for operand, other in zip(op.operands, maps, strict=True):
+        shape = getattr(operand.type, "shape", None) or ()
+        running.update(d for d, size in zip(other.projection or (), shape, strict=False) if size)
+    return len(running) == map_.dims
+
+
+def _cheap(op: Op, maps: tuple[AffineMap, ...], reads: list[int]) -> Value | bool:
+    """Whether the op only fills or broadcasts."""
+    if len(op.body.ops) > 1 or not maps[-1].is_permutation:
+        return False
+    (yielded,) = op.body.terminator.operands
+    if yielded not in op.body.arguments:
+        return yielded
+    source = op.operands[reads[0]]
+    if not isinstance(source.type, TensorType | MemRefType):
+        return source
+    is_broadcast = len(maps[reads[0]].results) < maps[-1].dims
+    return is_broadcast and isinstance(source.type, TensorType) and len(op.operands) == 2
+
+
+def _into_second(op: Op) -> Effects:
+    return Effects(reads=[0], results=[Update(operand=1, keeps_old=False)])
+
+
+STRUCTURED = Declared(structured)
+MODELS: dict[str, Model] = {
+    "linalg.softmax": Declared(_into_second),
+    "linalg.pack": Declared(_into_second),
+    "linalg.unpack": Declared(_into_second),
+}

@@ -1,0 +1,63 @@
+"""What an op does to its tensors, in the words that built-in dialects and plugins share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from insitu.ir import Op, Type, Value
+from insitu.ir.indices import Term
+from insitu.rules.views import Slice, View
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """The op reads an operand: all of it, or only a window."""
+
+    operand: int
+    window: Slice | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Update:
+    """A result that is an operand, written over."""
+
+    operand: int
+    keeps_old: bool = True  # reads the old contents, or leaves some of them
+    window: Slice | None = None  # nothing outside it is read or written
+    fills_window: bool = False  # everything inside it is written, and nothing read
+    in_step: Sequence[int] = ()  # operands read only at the element being written
+    must_stay_in_place: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class New:
+    """A result that shares storage with nothing, and that the op writes in full."""
+
+    sizes: Sequence[Term] | None = None  # needed where the shape is dynamic
+    like: int | None = None  # or an operand of the same shape
+    in_step: Sequence[int] = ()
+    owns_buffer: bool = False  # the op's rewrite allocates it, and returns the buffer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Alias:
+    """A result that is a view of an operand. The op's rewrite returns its buffer."""
+
+    operand: int
+    # From the op and the operand's buffer type; None if that layout will not do.
+    buffer_type: Callable[[Op, Type], Type | None] | None = None
+    must_stay_in_place: bool = False
+    view: View | None = None  # for the views that insitu knows, which need no rewrite
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Effects:
+    """An operand that is not listed is taken to be unread: only its shape may be used."""
+
+    reads: Sequence[int | Read] = ()
+    results: Sequence[Update | New | Alias] = ()  # one for each tensor result
+    no_allocation_in_regions: bool = False
+    # Set if running the op again is cheaper than copying its result: to the scalar that it fills
+    # in, or else to True.
+    refills: Value | bool = False

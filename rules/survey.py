@@ -1,0 +1,92 @@
+"""What must be known of a whole program before any of its ops is described."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from insitu.ir import MemRefType, Op, PlainType, Program, TensorType, Type, Value
+from insitu.ir.program import is_function
+from insitu.ir.writer import is_valid_type
+from insitu.rules.registry import Registry
+
+VIEW_OPS = ("tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
+
+
+class Survey:
+    def __init__(self, program: Program, registry: Registry) -> None:
+        self._program = program
+        self._registry = registry
+        self._bufferizable: dict[Type, bool] = {}
+        self.definitions: dict[Value, Op] = {}
+        self.parents: dict[Op, Op] = {}
+        self.users: defaultdict[Value, list[Op]] = defaultdict(list)  # of tensors and memrefs
+        self.by_name: defaultdict[str, list[Op]] = defaultdict(list)
+        self.symbols: dict[tuple[Op, str], Op] = {}
+        self.on_tensors: set[Op] = set()  # with a tensor operand, result or block argument
+        self.around_tensors: set[Op] = set()  # those, and the ops that hold them
+        self.foreign_types: dict[Op, Type] = {}  # ops with a tensor that no memref can hold
+        self._visit(program.module)
+        self.viewed = {op.operands[0] for name in VIEW_OPS for op in self.by_name[name]}
+
+    def is_tensor(self, type_: Type) -> bool:
+        """True for the types that get a buffer."""
+        if not isinstance(type_, TensorType):
+            return bool(self._registry.types) and self._registry.tensor_like(type_) is not None
+        if type_ not in self._bufferizable:
+            sparse = (type_.encoding or "").startswith("#sparse_tensor")
+            memref = MemRefType((), type_.element)
+            self._bufferizable[type_] = not sparse and is_valid_type(memref, self._program)
+        return self._bufferizable[type_]
+
+    def lookup(self, user: Op, name: object) -> Op | None:
+        """The symbol of this name in the nearest table around an op."""
+        while user in self.parents and isinstance(name, str):
+            user = self.parents[user]
+            if (user, name) in self.symbols:
+                return self.symbols[user, name]
+        return None
+
+    def function_of(self, op: Op) -> Op | None:
+        while op in self.parents:
+            op = self.parents[op]
+            if is_function(op):
+                return op
+        return None
+
+    def _visit(self, op: Op) -> None:
+        self.by_name[op.name].append(op)
+        for value in op.operands:
+            if self._note(op, value.type) or isinstance(value.type, MemRefType):
+                self.users[value].append(op)
+        for value in op.results:
+            self.definitions[value] = op
+            self._note(op, value.type)
+        if op.regions and is_function(op):
+            signature = op.get("function_type")
+            for type_ in getattr(signature, "inputs", ()) + getattr(signature, "results", ()):
+                self._note(op, type_)
+        elif op.name == "ml_program.global":
+            self._note(op, op.get("type"))
+        for region in op.regions:
+            for block in region:
+                for value in block.arguments:
+                    self.definitions[value] = op
+                    self._note(op, value.type)
+                for inner in block.ops:
+                    self.parents[inner] = op
+                    if (inner.regions or not inner.results) and "sym_name" in inner.attributes:
+                        self.symbols[op, inner.get("sym_name")] = inner
+                    self._visit(inner)
+                    if inner in self.around_tensors:
+                        self.around_tensors.add(op)
+
+    def _note(self, op: Op, type_: Type) -> bool:
+        if type(type_) is PlainType and not self._registry.types:
+            return False
+        bufferizable = self.is_tensor(type_)
+        if bufferizable or isinstance(type_, TensorType):
+            self.on_tensors.add(op)
+            self.around_tensors.add(op)
+            if not bufferizable:
+                self.foreign_types[op] = type_
+        return bufferizable

@@ -1,0 +1,132 @@
+"""The ways in which one tensor can be a view of another, and the buffer types that follow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from insitu.ir import Index, MemRefType, Op, Type, layouts
+from insitu.ir.indices import Term
+from insitu.ir.layouts import Groups
+from insitu.ir.types import Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """A box of elements. `shape` is the result's, which may leave out unit dimensions."""
+
+    offsets: tuple[Index, ...]
+    sizes: tuple[Index, ...]
+    strides: tuple[Index, ...]
+    shape: Shape
+
+    @staticmethod
+    def box(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
+        return Slice(tuple(offsets), tuple(sizes), (1,) * len(sizes), static(sizes))
+
+    @property
+    def dropped(self) -> frozenset[int]:
+        return layouts.dropped_dimensions(static(self.sizes), self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Border:
+    """Everything but a box. It can be written, but no buffer stands for it."""
+
+    interior: Slice
+
+
+@dataclass(frozen=True, slots=True)
+class Collapse:
+    groups: Groups
+    wide: Shape
+    shape: Shape
+
+    @property
+    def drops_only_units(self) -> bool:
+        return all(sum(self.wide[d] != 1 for d in group) <= 1 for group in self.groups)
+
+
+@dataclass(frozen=True, slots=True)
+class Expand:
+    groups: Groups
+    sizes: tuple[Index, ...]
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    """The same elements at the same indices, under a type that says more or less."""
+
+    shape: Shape | None
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """Some of the elements, in some order. The op's own rewrite makes the buffer."""
+
+    op: Op
+    buffer_type: Callable[[Op, Type], Type | None]  # None where the source's layout will not do
+
+
+View = Slice | Border | Collapse | Expand | Cast | Opaque
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """The elements of a slice or border, as formulas. Equal windows are the same elements."""
+
+    offsets: tuple[Term, ...]
+    sizes: tuple[Term, ...]
+    strides: tuple[Term, ...]
+    rank: int
+    inverted: bool = False
+    is_tile: bool = False  # a part of a concat or a pad, apart from the others by construction
+
+
+def static(indices: Sequence[Term]) -> Shape:
+    return tuple(index if isinstance(index, int) else None for index in indices)
+
+
+def view_type(view: View | None, source: Type) -> Type | None:
+    """The type of a view of a buffer, or None if the buffer's layout does not allow it."""
+    if isinstance(view, Collapse) and isinstance(source, MemRefType):
+        if not layouts.is_collapsible(source, view.groups):
+            return None
+    elif isinstance(source, MemRefType) and isinstance(view, Slice | Expand | Cast):
+        if source.shape is not None and layouts.strides_of(source) is None:
+            return None
+    elif isinstance(view, Opaque):
+        return view.buffer_type(view.op, source)
+    return trusted_view_type(view, source)
+
+
+def trusted_view_type(view: View | None, source: Type) -> Type:
+    """The type of a view that the rules found possible, though a widened type may not show it."""
+    if isinstance(view, Opaque):
+        return view.buffer_type(view.op, source) or _identity_view_type(view, source)
+    if not isinstance(source, MemRefType):
+        return source
+    match view:
+        case Slice(offsets, sizes, strides):
+            parts = static(offsets), static(sizes), static(strides)
+            return layouts.subview_type(source, *parts, view.dropped)
+        case Collapse() if source.layout is not None and view.drops_only_units:
+            rank, dropped = len(view.wide), layouts.dropped_dimensions(view.wide, view.shape)
+            return layouts.subview_type(source, (0,) * rank, view.wide, (1,) * rank, dropped)
+        case Collapse(groups, _, shape):
+            return layouts.collapsed_type(source, groups, shape)
+        case Expand(groups, _, shape):
+            return layouts.expanded_type(source, groups, shape)
+        case Cast(shape) if None in (shape, source.shape):
+            return replace(source, shape=shape, layout=layouts.fully_dynamic(shape))
+        case Cast(shape):
+            return replace(source, shape=shape)
+    return source
+
+
+def _identity_view_type(view: Opaque, source: Type) -> Type:
+    assert isinstance(source, MemRefType)
+    found = view.buffer_type(view.op, replace(source, layout=None))
+    assert found is not None, f"{view.op.name} takes no layout at all"
+    return found

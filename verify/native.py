@@ -1,0 +1,109 @@
+"""Run a buffer program as machine code, and compare it with the interpreted tensor program."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import IO
+
+import numpy as np
+
+from insitu.ir import (
+    Attribute,
+    Block,
+    InputError,
+    MemRefType,
+    Op,
+    TensorType,
+    Type,
+    VectorType,
+    parse,
+    write,
+)
+from insitu.verify import llvm
+from insitu.verify.buffers import scratch
+from insitu.verify.calls import Call, Counterpart, Passed
+from insitu.verify.dialects.arith import wrapped
+from insitu.verify.differences import first_difference
+from insitu.verify.faults import Fault, Undecided
+from insitu.verify.harness import ENTRY, Harness
+from insitu.verify.machine import BRIDGES
+from insitu.verify.symbols import Symbols
+from insitu.verify.values import Data, boxed, dtype_for, unboxed
+
+
+def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | None:
+    """What goes wrong in a native run, if anything. Raises Undecided."""
+    if any(argument.may_free for argument in plan.passed):
+        raise Undecided("a native run cannot pass an argument that the function frees")
+    _require_buffers(symbols.modules[plan.function])
+    signature = plan.function.get("function_type")
+    expected = {f"result {at}": original.look(value) for at, value in enumerate(original.results)}
+    kept = []
+    for at, (value, argument) in enumerate(zip(original.arguments, plan.passed, strict=False)):
+        is_buffer = isinstance(signature.inputs[at], MemRefType)
+        if is_buffer and (argument.read_only or not isinstance(value, Data)):
+            expected[f"argument {at}"] = original.look(value)
+            kept.append(at)
+
+    with tempfile.TemporaryFile() as file:
+        harness = Harness(file.fileno())
+        rows = zip(plan.passed, signature.inputs, strict=True)
+        arguments = [(_argument(harness, *row), row[1]) for row in rows]
+        symbol = Attribute.symbol(plan.function.get("sym_name")).text
+        names = harness.call(symbol, [x for x, _ in arguments], signature, len(signature.results))
+        results = plan.results(arguments, list(zip(names, signature.results, strict=True)))
+        sent = [*results, *(arguments[at] for at in kept)]
+        for (value, type_), wanted in zip(sent, expected.values(), strict=True):
+            harness.send(value, type_, len(wanted.shape))
+        try:
+            text = _joined(symbols, plan.function, harness)
+            llvm.execute(text, ENTRY, file.fileno(), has_tensors=symbols.has_tensors)
+        except Fault as fault:
+            return fault.cause
+        file.seek(8)
+        rows = zip(sent, expected.items(), strict=True)
+        actual = {name: _received(file, type_, len(x.shape)) for (_, type_), (name, x) in rows}
+    difference = first_difference(expected, actual, loosely=True)
+    return difference and difference.cause
+
+
+def _require_buffers(module: Op) -> None:
+    """To lower an op on tensors would take a bufferizer, whose faults would count as this one's."""
+    for op in module.walk():
+        on_tensors = any(isinstance(x.type, TensorType) for x in (*op.operands, *op.results))
+        if on_tensors and op.dialect != "func" and op.name not in BRIDGES:
+            raise Undecided(f"a native run cannot lower '{op.name}' on tensors")
+
+
+def _argument(harness: Harness, argument: Passed, type_: Type) -> str:
+    if isinstance(type_, VectorType):
+        element = boxed(argument.data, dtype_for(MemRefType((), type_)))
+        return harness.argument(scratch(element), type_)
+    return harness.argument(argument.stored(type_), type_)
+
+
+def _joined(symbols: Symbols, function: Op, harness: Harness) -> str:
+    """The function's module with the harness in it."""
+    module, added = symbols.modules[function], harness.text()
+    signature = function.get("function_type")
+    name = Attribute.symbol(function.get("sym_name")).text
+    try:
+        # MLIR parses a call only if it sees the callee, so a declaration stands in for it.
+        _, *ops = parse(f"func.func private {name}{signature}\n{added}").module.body.ops
+        body = Block((), (*module.body.ops, *ops))
+        return write(replace(symbols.program, module=Op("builtin.module", regions=((body,),))))
+    except InputError as error:
+        raise Undecided(f"a native run cannot call this function: {error.cause}") from None
+
+
+def _received(file: IO[bytes], type_: Type, rank: int) -> Data:
+    if isinstance(type_, VectorType):
+        return unboxed(_received(file, MemRefType((), type_), 0))
+    shape: Sequence[int] = np.frombuffer(file.read(8 * rank), np.int64).tolist()
+    dtype = dtype_for(type_)
+    raw = file.read(math.prod(shape) * dtype.itemsize)
+    values = np.frombuffer(raw, np.uint8 if dtype.kind == "b" else dtype).reshape(shape)
+    return Data(wrapped(values, type_) if dtype.kind in "biu" else values)

@@ -1,0 +1,45 @@
+"""Hypothesis strategies for tensor programs that are hard to bufferize."""
+
+from __future__ import annotations
+
+from hypothesis import strategies as st
+
+from insitu.verify.strategies.dice import STEP_BYTES
+from insitu.verify.strategies.draft import Switches
+from insitu.verify.strategies.example import Example, build
+
+__all__ = ["Example", "programs"]
+
+_FEWEST_OPS = 2  # a function and its return
+_STOP_RATE = 1.6  # the odds of stopping, in 256ths, grow by this with each step
+
+
+def programs(
+    *, constant: bool = False, max_ops: int | None = None, one_shot: bool = False
+) -> st.SearchStrategy[Example]:
+    """Valid tensor programs, dense in hazards, with inputs on which their meaning is defined.
+
+    With `constant`, sizes and trip counts are constant and nothing branches. `max_ops` bounds
+    `len(example.ops)`. `one_shot` leaves out the ops that MLIR's One-Shot Bufferize refuses.
+    """
+    if max_ops is not None and max_ops < _FEWEST_OPS:
+        raise ValueError(f"max_ops must be at least {_FEWEST_OPS}, for a function and its return")
+    return _programs(Switches(constant, one_shot), max_ops)
+
+
+@st.composite
+def _programs(draw: st.DrawFn, switches: Switches, max_ops: int | None) -> Example:
+    choices = st.binary(min_size=STEP_BYTES, max_size=STEP_BYTES)
+    header, steps = draw(choices), list[bytes]()
+    while (step := draw(choices))[0] > _STOP_RATE * len(steps):
+        steps.append(step)
+    if max_ops is None:
+        return build(header, steps, switches)
+    kept: list[bytes] = []
+    example = build(header, kept, switches)
+    for step in steps:
+        longer = build(header, [*kept, step], switches)
+        if len(longer.ops) <= max_ops:
+            example = longer
+            kept.append(step)
+    return example

@@ -1,0 +1,95 @@
+"""Steps in the bufferization dialect, where tensors meet buffers."""
+
+from __future__ import annotations
+
+from insitu.verify.strategies.draft import Draft
+from insitu.verify.strategies.operands import destination, empty, pick, static
+from insitu.verify.strategies.scalars import index, scalar
+from insitu.verify.strategies.structured import named, touch
+from insitu.verify.strategies.table import step
+from insitu.verify.strategies.values import Form, Tensor, Value, listed, typed
+
+
+def _runs_once(d: Draft) -> bool:
+    return d.place.function is d.entry and not d.place.loops
+
+
+def _own_argument(d: Draft, form: Form, type_: str) -> Value:
+    """An argument of the entry function that no other step will see."""
+    value = d.value(type_, "%a")
+    d.parameter(value, [d.numbers(form.element, form.shape)], lambda: value)
+    return value
+
+
+@step(5)
+def allocate_copy(d: Draft) -> None:
+    tensor = pick(d, ragged=True)
+    d.define(tensor.form, f"bufferization.alloc_tensor() copy({tensor}) : {tensor.type}")
+
+
+@step(3, ops=4)
+def other_memory_space(d: Draft) -> None:
+    """Work in another memory space. Nothing else sees it, since no join may mix two."""
+    tensor = static(d, pick(d))
+    with d.inside() as lines:
+        text = f"bufferization.alloc_tensor() copy({tensor}) {{memory_space = 1 : i64}}"
+        far = touch(d, d.define(tensor.form, f"{text} : {tensor.type}"))
+    d.emit(*lines)
+    named(d, "add", [far, tensor], destination(d, tensor.form))
+    d.hazards.add("two memory spaces")
+
+
+@step(5)
+def materialize(d: Draft, source: Tensor | None = None) -> None:
+    """The destination has no other use, or else a bufferizer would be right to refuse."""
+    source = d.use(source or pick(d))
+    form, kind = source.form, d.dice.below(4)
+    text = f"bufferization.materialize_in_destination {source} in"
+    if kind == 3 and _runs_once(d):
+        buffer = _own_argument(d, form, form.memref)
+        promise = d.dice.choose("writable", "restrict writable")
+        d.emit(f"{text} {promise} {buffer} : ({form}, {buffer.type}) -> ()")
+        return
+    if kind < 2 and _runs_once(d):
+        target = _own_argument(d, form, source.type)
+    else:
+        target = empty(d, form)
+        d.place.scope.remove(target)
+    d.define(form, f"{text} {target} : ({form}, {form}) -> {form}")
+
+
+def _to_tensor(d: Draft, buffer: Value, form: Form, promises: str) -> None:
+    text = f"bufferization.to_tensor {buffer}{promises} : {buffer.type} to {form}"
+    d.define(form, text, origin="" if "writable" in promises else "a read-only buffer")
+
+
+@step(4)
+def from_buffer(d: Draft) -> None:
+    promises = d.dice.choose(" restrict", " restrict writable")
+    if _runs_once(d) and not d.dice.chance(0.3):
+        buffer = _own_argument(d, d.base, d.base.memref)
+    else:
+        value = scalar(d, d.base.element)
+        buffer = d.compute(d.base.memref, f"memref.alloc() : {d.base.memref}")
+        d.emit(f"linalg.fill ins({typed(value)}) outs({typed(buffer)})")
+    _to_tensor(d, buffer, d.base, promises)
+
+
+@step(2, ops=2, one_shot=False)
+def from_shared_buffer(d: Draft) -> None:
+    if _runs_once(d):
+        buffer = _own_argument(d, d.base, d.base.memref)
+        for _ in range(d.dice.between(1, 2)):
+            _to_tensor(d, buffer, d.base, "")
+
+
+@step(3, ops=2)
+def to_buffer(d: Draft) -> None:
+    tensor = pick(d)
+    form = tensor.form
+    type_ = form.memref
+    if not d.dice.chance(0.4):
+        type_ = f"{type_[:-1]}, strided<[{listed('?' * form.rank)}], offset: ?>>"
+    buffer = d.compute(type_, f"bufferization.to_buffer {tensor} read_only : {form} to {type_}")
+    at = listed(index(d, size) for size in form.shape)
+    d.place.scope.append(d.compute(form.element, f"memref.load {buffer}[{at}] : {type_}"))
