@@ -10,6 +10,7 @@ from iree.compiler.passmanager import PassManager
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops
+from insitu.ir.decode import decode_type
 from insitu.ir.errors import InputError, Location
 from insitu.ir.program import Op, Program, Region, Value
 from insitu.ir.reader import convert, located_error
@@ -35,12 +36,13 @@ def run_passes(program: Program, pipeline: str) -> Program:
     return replace(program, module=convert(module, program.name).module)
 
 
-def is_valid_type(type_: Type, program: Program) -> bool:
+def parse_type(text: str, program: Program) -> Type | None:
+    """None if MLIR has no such type."""
     try:
-        mlir.Type.parse(str(type_), program.context)
+        with generic_ops():
+            return decode_type(mlir.Type.parse(text, program.context))
     except mlir.MLIRError:
-        return False
-    return True
+        return None
 
 
 def _build(program: Program) -> Any:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from insitu.ir import INDEX, Block, InputError, Op, Region, TensorType, Type, Value
+from insitu.ir import INDEX, Block, InputError, MemRefType, Op, Region, TensorType, Type, Value
 from insitu.ir.dominance import ControlFlow, successor_operands
 from insitu.ir.indices import Term, combine
+from insitu.ir.program import is_function
 from insitu.rules.graph import (
     Graph,
     Jump,
@@ -27,13 +28,14 @@ from insitu.rules.graph import (
 from insitu.rules.survey import Survey
 from insitu.rules.views import Cast, Collapse, Expand, Slice, View
 
+Visit = Callable[["Describer", Op], None]
 _MOST_SHARERS = 16  # of one tensor.empty; more would weld the search into one large part
 
 
 class Describer:
     """Steps happen in the order in which they are recorded, in `scope` and on behalf of `op`."""
 
-    def __init__(self, graph: Graph, survey: Survey, visit: Callable[[Describer, Op], None]) -> None:
+    def __init__(self, graph: Graph, survey: Survey, visit: Visit, watch: Visit | None) -> None:
         self.graph = graph
         self.survey = survey
         self.options = graph.options
@@ -44,7 +46,9 @@ class Describer:
         self.anchored: set[Value] = set()  # must stay in their buffers, for the user to see
         self.memrefs: dict[Value, Node] = {}  # the storage that memrefs stand for
         self.last_memory_effect: Point = (0,)
-        self._visit = visit
+        self.exposed: list[tuple[Node, Value | None]] = []  # read through a memref, or through any
+        self.concats: dict[tuple[int, tuple[Value, ...]], Value] = {}  # by axis and operands
+        self._visit, self._watch = visit, watch
         self._nodes: dict[Value, Node] = {}
         self._agenda: list[Node] = []
 
@@ -58,6 +62,25 @@ class Describer:
     def tensors(self, values: Sequence[Value]) -> list[int]:
         """The positions of the values that get a buffer."""
         return [i for i, value in enumerate(values) if self.survey.is_tensor(value.type)]
+
+    def is_allowed(self, op: Op) -> bool:
+        return not self.options.dialect_filter or op.dialect in self.options.dialect_filter
+
+    def demand_unknown_ops(self, op: Op) -> None:
+        if self.is_allowed(op) and not self.options.allow_unknown_ops:
+            raise InputError(
+                op.location,
+                f"cannot bufferize '{op.name}': describe it in a --plugin, "
+                "or leave it on tensors with --allow-unknown-ops",
+            )
+
+    def encoded_space(self, type_: Type) -> str | None:
+        if self.options.use_encoding_for_memory_space and isinstance(type_, TensorType):
+            spaced = type_.encoding and self.survey.parse_type(f"memref<i8, {type_.encoding}>")
+            if spaced is None and type_.encoding:
+                raise self.fail(f"the encoding {type_.encoding} cannot be a memory space")
+            return spaced.space if isinstance(spaced, MemRefType) else None
+        return None
 
     # Walking
 
@@ -74,12 +97,17 @@ class Describer:
     def visit(self, ops: Sequence[Op]) -> None:
         for op in ops:
             self._visit(self, op)
-            for result in op.results:
-                self.graph.born[result] = self.scope, self.now
+            if self._watch and not is_function(op):
+                self.op = op
+                self._watch(self, op)
+            if op.results:
+                self.graph.born.update(dict.fromkeys(op.results, (self.scope, self.now)))
 
     def visit_up_to_terminator(self, block: Block) -> Op:
         self.visit(block.ops[:-1])
         self.begin(block.terminator)
+        if self._watch:
+            self._watch(self, block.terminator)
         return block.terminator
 
     def new_loop(self, op: Op | None, *, is_parallel: bool = False) -> Loop:
@@ -175,8 +203,7 @@ class Describer:
         node = self.graph.add_node(type_, self.op, self.scope, at or self.tick())
         self._agenda.append(node)
         self.size(node, sizes)
-        if self.options.use_encoding_for_memory_space and isinstance(type_, TensorType):
-            node.space = type_.encoding
+        node.space = self.encoded_space(type_)
         return node
 
     def size(self, node: Node, sizes: Sequence[Term] | None = None) -> None:
@@ -222,7 +249,7 @@ class Describer:
     def _use_base(self, node: Node, window: Slice | None) -> None:
         assert node.base
         use = self.use(node.base, Need.CONTENTS if node.inherits else Need.STORAGE)
-        use.feeds, use.window = node, window
+        use.feeds, use.window, use.inherited = node, window, True
 
     def destination(self, position: int, *, inherits: bool = True, own: bool = True) -> Node:
         """The site at which an operand is written in place or elsewhere."""
@@ -248,9 +275,9 @@ class Describer:
             return len(users) == 1 and self.node(value).scope is self.scope
         return value not in self.survey.viewed
 
-    def pass_operand(self, position: int) -> Node:
+    def pass_operand(self, position: int, *, inherits: bool = True) -> Node:
         """The site at which an operand is handed on as it is, or as a copy."""
-        node = self.site(self.operand(position), operand=position)
+        node = self.site(self.operand(position), inherits=inherits, operand=position)
         node.is_lazy = False
         self.graph.taken[self.op, position] = node
         return node
@@ -263,10 +290,10 @@ class Describer:
             self.finish()
             self._nodes[value] = self.site(node)
 
-    def pinned(self, value: Value, node: Node, message: str | None = None) -> Node:
-        """The site for an anchored value, which bypasses any saved copy of it."""
-        site = self.site(node, inherits=message is None)
-        site.pin, site.value = Pin(message), value
+    def pinned(self, node: Node, message: str) -> Node:
+        """A site that must write over a node, whatever copy of it was saved."""
+        site = self.site(node, inherits=False)
+        site.pin = Pin(message)
         return site
 
     # Accesses

@@ -145,6 +145,7 @@ class Node:
     declared: Type | None = None  # its buffer type, where the program fixes that
     wanted: Type | None = None  # the buffer type that its user takes
     space: str | None = None
+    space_of: Node | None = None  # a tensor whose memory space it takes
     guard: Guard | None = None
 
     is_destination: bool = False  # the program asks for it to be written
@@ -184,6 +185,7 @@ class Use:
     need: Need = Need.CONTENTS
     window: Slice | None = None
     feeds: Node | None = None  # the contents only pass on, to this node
+    inherited: bool = False  # by `feeds`, if that is stored where this node is
     skips_window: bool = False  # all but the window passes on
     in_step: tuple[Node, ...] = ()
 
@@ -206,12 +208,19 @@ class Jump:
     goes_back: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Call:
     op: Op
     point: Point
-    lends: tuple[tuple[Node, Node], ...]  # the caller's node, and the callee's parameter
-    returns: tuple[tuple[Node, Node], ...]  # the caller's result, and the callee's exit
+    callee: Signature
+    lent: dict[int, Node]  # by operand
+    outs: dict[int, Node]  # by result, for those that the caller supplies
+    ambient: dict[object, Node]
+    reads: dict[int, Use] = field(default_factory=dict)  # by operand
+    results: dict[int, Node] = field(default_factory=dict)
+    # Where the callee has a body: the caller's nodes, with its parameters and with its exits.
+    lends: list[tuple[Node, Node]] = field(default_factory=list)
+    returns: list[tuple[Node, Node]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,7 +243,6 @@ class Signature:
     exits: list[Node | None] = field(default_factory=list)
     outs: dict[int, Node] = field(default_factory=dict)  # by the result that each replaces
     ambient: dict[object, Node] = field(default_factory=dict)  # globals, and memory at large
-    is_called: bool = False
 
 
 @dataclass(eq=False)
@@ -249,11 +257,14 @@ class Graph:
     uses: list[Use] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     jumps: list[Jump] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: dict[Op, Call] = field(default_factory=dict)
     wishes: list[Wish] = field(default_factory=list)
     blurs: list[tuple[Node, Node]] = field(default_factory=list)  # may lie anywhere in an older one
     separate: list[tuple[Node, Node]] = field(default_factory=list)  # must never share storage
     lasting: list[tuple[Node, Point, Point]] = field(default_factory=list)  # storage held between
+    also_feeds: list[tuple[Node, Node]] = field(default_factory=list)  # contents pass on unseen
+    tiles: set[Node] = field(default_factory=set)  # pieces that are apart by construction
+    inspected: set[Node] = field(default_factory=set)  # unranked, and asked for their shapes
     signatures: dict[Op, Signature] = field(default_factory=dict)
     # For each scalar, where it becomes known.
     born: dict[Value, tuple[Scope, Point]] = field(default_factory=dict)
@@ -262,7 +273,8 @@ class Graph:
     # What the rewriter needs to know of each op.
     described: set[Op] = field(default_factory=set)  # those that have tensors in or on them
     unknown: set[Op] = field(default_factory=set)  # those that stay on tensors
-    callees: dict[Op, Signature] = field(default_factory=dict)
+    verbatim: set[Op] = field(default_factory=set)  # those whose regions do too
+    deferred: dict[Op, Node] = field(default_factory=dict)  # to be stored after the op has run
     agenda: dict[Op, list[Node]] = field(default_factory=dict)  # to be stored before the op runs
     taken: dict[tuple[Op, int], Node] = field(default_factory=dict)  # by operand
     given: dict[Value, Node] = field(default_factory=dict)  # by result or block argument

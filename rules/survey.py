@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from insitu.ir import MemRefType, Op, PlainType, Program, TensorType, Type, Value
 from insitu.ir.program import is_function
-from insitu.ir.writer import is_valid_type
+from insitu.ir.writer import parse_type
 from insitu.rules.registry import Registry
 
 VIEW_OPS = ("tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
@@ -27,6 +27,26 @@ class Survey:
         self.foreign_types: dict[Op, Type] = {}  # ops with a tensor that no memref can hold
         self._visit(program.module)
         self.viewed = {op.operands[0] for name in VIEW_OPS for op in self.by_name[name]}
+        self.called = self._named("func.call", "callee")
+        self.addressed = self._named("func.constant", "value")
+        stored = self._named("ml_program.global_store", "global")
+        self.stored = [op for op in stored if op in self.on_tensors]
+        conversions = self.by_name["bufferization.to_tensor"]
+        self.has_unrestricted_memory = any("restrict" not in op.attributes for op in conversions)
+        self.has_outside_storage = bool(
+            self.stored
+            or conversions
+            or self.by_name["bufferization.to_buffer"]
+            or self.by_name["bufferization.materialize_in_destination"]
+        )
+
+    def parse_type(self, text: str) -> Type | None:
+        return parse_type(text, self._program)
+
+    def _named(self, name: str, attribute: str) -> dict[Op, None]:
+        """The symbols that ops of one kind refer to, in order."""
+        found = (self.lookup(op, op.get(attribute)) for op in self.by_name[name])
+        return dict.fromkeys(filter(None, found))
 
     def is_tensor(self, type_: Type) -> bool:
         """True for the types that get a buffer."""
@@ -35,7 +55,7 @@ class Survey:
         if type_ not in self._bufferizable:
             sparse = (type_.encoding or "").startswith("#sparse_tensor")
             memref = MemRefType((), type_.element)
-            self._bufferizable[type_] = not sparse and is_valid_type(memref, self._program)
+            self._bufferizable[type_] = not sparse and bool(self.parse_type(str(memref)))
         return self._bufferizable[type_]
 
     def lookup(self, user: Op, name: object) -> Op | None:

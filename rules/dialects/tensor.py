@@ -169,8 +169,8 @@ def _pad(d: Describer, op: Op) -> None:
         # The whole result is generated first, and then its interior is copied in.
         d.write(node)
         describe_regions(d, op)
+        d.finish()
         d.graph.deferred[op] = d.transfer(source, node, window, wish=False)
-        d.graph.deferred[op].is_deferred = True
     else:
         d.graph.tiles.add(d.piece(node, Border(window), node.type))
         # `nofold` asks for a buffer of its own, as packing for a cache does.

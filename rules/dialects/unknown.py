@@ -18,7 +18,8 @@ def describe_unknown(d: Describer, op: Op, *, writes: Sequence[int] | None = Non
     if op.regions:
         operands += describe_regions(d, op, operands)
     d.finish()
-    keep_tensors(d, op.results, operands)
+    ambient = d.function.ambient.values() if d.function and op.name == "func.call" else ()
+    keep_tensors(d, op.results, [*operands, *ambient])
 
 
 def hand_over(d: Describer, values: Sequence[Value], writes: Sequence[int] | None) -> list[Node]:
@@ -42,7 +43,9 @@ def hand_over(d: Describer, values: Sequence[Value], writes: Sequence[int] | Non
     return nodes
 
 
-def keep_tensors(d: Describer, values: Sequence[Value], aliased: Sequence[Node]) -> None:
+def keep_tensors(
+    d: Describer, values: Sequence[Value], aliased: Sequence[Node], *, may_overlap: bool = True
+) -> None:
     """Define tensors that get a buffer only if a bufferized op asks for one."""
     kept = {}
     for position in d.tensors(values):
@@ -50,7 +53,8 @@ def keep_tensors(d: Describer, values: Sequence[Value], aliased: Sequence[Node])
         node.supply, node.guard = values[position], Guard.READ_ONLY
         node.declared = converted(d.graph, node, d.options.unknown_type_conversion)
         node.is_computed = node.is_lazy = True
-    may_alias(d, list(kept.values()), aliased)
+    if may_overlap:
+        may_alias(d, list(kept.values()), aliased)
     for value, node in kept.items():
         d.bind(value, node)
 

@@ -1,0 +1,101 @@
+"""The bufferization dialect, in which a program says where its tensors are."""
+
+from __future__ import annotations
+
+from insitu.ir import MemRefType, Op, TensorType, Type
+from insitu.rules.declared import check_space
+from insitu.rules.describer import Describer
+from insitu.rules.dialects.tensor import sizes_of
+from insitu.rules.graph import Guard, Need
+from insitu.rules.outside import memref_node, mix_with_memory
+from insitu.rules.registry import Model
+
+
+def _alloc_tensor(d: Describer, op: Op) -> None:
+    sizes, copied, _ = op.segments()
+    source = d.node(copied[0]) if copied else None
+    node = d.new(op.result.type, source.sizes if source else sizes_of(op.result, sizes))
+    node.may_move, node.source, node.space_of = True, source, source
+    if "memory_space" in op.attributes:
+        spaced = d.survey.parse_type(f"memref<i8, {op.attributes['memory_space'].text}>")
+        if not isinstance(spaced, MemRefType):
+            raise d.fail(f"{op.attributes['memory_space'].text} cannot be a memory space")
+        node.space, node.space_of = spaced.space, None
+    elif not source:
+        check_space(d, node)
+    if source:
+        d.read(source).feeds = node
+    d.bind(op.result, node)
+
+
+def _dealloc_tensor(d: Describer, op: Op) -> None:
+    node = d.pass_operand(0, inherits=False)
+    d.tick()
+    d.write(node, frees=True)
+
+
+def _check_agreement(d: Describer, tensor: Type, buffer: Type) -> None:
+    if kind := d.graph.registry.tensor_like(tensor):
+        compatible = kind.is_compatible or (lambda _, given: given == kind.buffer_type(tensor))
+        if not compatible(tensor, buffer):
+            raise d.fail(f"{buffer} cannot stand for {tensor}")
+
+
+def _to_tensor(d: Describer, op: Op) -> None:
+    _check_agreement(d, op.result.type, op.operands[0].type)
+    node = memref_node(d, op.operands[0], restrict="restrict" in op.attributes)
+    node.type, node.is_computed = op.result.type, True
+    node.guard = Guard.LENT if "writable" in op.attributes else Guard.READ_ONLY
+    d.bind(op.result, node if op.result in d.anchored else d.site(node))
+
+
+def _to_buffer(d: Describer, op: Op) -> None:
+    node = d.pass_operand(0)
+    node.wanted = op.result.type
+    mix_with_memory(d, node)
+    d.tick()
+    if "read_only" not in op.attributes:
+        d.write(node)
+    d.tick()
+    d.read(node)
+    d.memrefs[op.result] = node
+    # Once the memref is handed on, any other may be it.
+    escapes = any(
+        user.regions
+        or user.successors
+        or user.name.endswith(("yield", "condition"))
+        or any(isinstance(result.type, MemRefType) for result in user.results)
+        for user in d.survey.users[op.result]
+    )
+    d.exposed.append((node, None if escapes else op.result))
+
+
+def _materialize(d: Describer, op: Op) -> None:
+    source, target = op.operands
+    if not isinstance(target.type, TensorType):
+        restrict = "restrict" in op.attributes
+        node = memref_node(d, target, restrict=restrict)
+        node.is_destination = node.is_needed = True
+        node.floor = max(d.scope.start, d.last_memory_effect) if restrict else None
+        d.transfer(d.node(source), node, None, wish=restrict)
+        d.last_memory_effect = d.tick()
+        d.use(node, Need.CONTENTS)
+        return
+    if target in d.anchored:
+        node = d.pinned(d.graph.given[target], "the result cannot be made in its destination")
+        node.is_destination = node.is_needed = True
+        node.is_lazy, node.operand = False, 1
+        d.graph.taken[op, 1] = node
+    else:
+        node = d.destination(1, inherits=False, own=False)
+    d.transfer(d.node(source), node, None)
+    d.bind(op.result, node)
+
+
+MODELS: dict[str, Model] = {
+    "bufferization.alloc_tensor": _alloc_tensor,
+    "bufferization.dealloc_tensor": _dealloc_tensor,
+    "bufferization.materialize_in_destination": _materialize,
+    "bufferization.to_buffer": _to_buffer,
+    "bufferization.to_tensor": _to_tensor,
+}
