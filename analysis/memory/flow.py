@@ -85,6 +85,8 @@ class Flow:
         self.start: dict[Op, int] = {function: 0}
         self.born: dict[Value, int] = {}
         self.control: dict[Block, ControlFlow] = {}  # of each region of several blocks, by entry
+        self.plain: set[Op] = set()  # ops whose regions mention no buffer, as most bodies do
+        self._mentions = 0
         self._summary_of = summary_of
         self._ends: dict[Op, int] = {}
         self._starts: dict[Block, list[int]] = {}
@@ -146,16 +148,21 @@ class Flow:
 
     def _regions(self, op: Op, understood: bool, opaque: int) -> None:
         """Buffers born before step `opaque` escape when used, into an op that may run later."""
+        before = self._mentions
         for region in op.regions:
             if len(region) > 1:
                 self.control[region[0]] = ControlFlow(region)
             for block in self.blocks(region):
-                self.born.update({a: self.start[op] for a in block.arguments if is_buffer(a)})
+                for argument in filter(is_buffer, block.arguments):
+                    self.born[argument] = self.start[op]
+                    self._mentions += 1
                 for inner in block.ops:
                     self._op(inner, opaque, understood, inner is block.ops[-1])
             if len(region) > 1:
                 self._join_blocks(region)
         self._ends[op] = len(self.steps) - 1
+        if self._mentions == before:
+            self.plain.add(op)
 
     def _op(self, op: Op, opaque: int, understood: bool, is_last: bool) -> None:
         step = self.start[op] = len(self.steps)
@@ -164,6 +171,7 @@ class Flow:
         results = [value for value in op.results if is_buffer(value)]
         if not (buffers or results or op.regions):
             return
+        self._mentions += len(buffers) + len(results)
         for value in buffers:
             self._last[value] = step
             if opaque and self.born.get(value, -1) < opaque:

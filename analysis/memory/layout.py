@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from insitu.analysis.memory.flow import Flow
 from insitu.analysis.memory.ops import junctions
-from insitu.analysis.memory.packing import height, pack
+from insitu.analysis.memory.packing import pack
 from insitu.analysis.memory.placement import Placement, Ring
 from insitu.analysis.memory.sizes import Sizes
 from insitu.analysis.memory.slots import Slot, Tenant
@@ -102,7 +102,8 @@ class Layout:
         spans = [(s.start, s.end, -(-s.size // alignment) * alignment) for s in slots]
         offsets = pack(spans)
         first = min(slots, key=lambda slot: slot.start)
-        type_ = MemRefType((height(spans, offsets),), I8, None, first.type.space)
+        size = max(offset + slot.size for slot, offset in zip(slots, offsets, strict=True))
+        type_ = MemRefType((size,), I8, None, first.type.space)
         arena = Value(type_, first.alloc.location)
         attributes = first.alloc.attributes.set("alignment", Attribute.integer(alignment))
         anchor = flow.enclosing(flow.function.body, first.start)

@@ -69,7 +69,7 @@ class Liveness:
             for value in op.operands:
                 if is_buffer(value):
                     uses[self.root(value)] = position
-            if op.regions:
+            if op.regions and op not in self._flow.plain:
                 uses.update(dict.fromkeys(self.captured(op), position))
         self._blocks[block] = uses, defined
         return uses, defined

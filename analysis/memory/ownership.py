@@ -144,7 +144,7 @@ class FunctionOwnership:
             for storage in self._layout.storages.get(op, ()):
                 add(self._fresh(storage.buffer, ours=True), time, step)
             moved: Collection[Claim] = ()
-            if op.regions:
+            if op.regions and (op.results or op not in flow.plain):
                 moved = self._moving(op, scope.ending(time)) if time < last else {}
                 add(self._nested(op, moved, settlement, time == last), time, flow.end(op) + 1)
             elif time < last and op not in self._layout.dropped and any(map(is_buffer, op.results)):
@@ -207,7 +207,7 @@ class FunctionOwnership:
         self, op: Op, moved: Collection[Claim], settlement: Settlement, is_last: bool
     ) -> list[Claim]:
         if is_last or not (op.name in ops.LOOPS or op.name in ops.BRANCHES):
-            for region in op.regions:
+            for region in () if op in self._flow.plain else op.regions:
                 self._region(region, [], None, None)
             return []
         junctions = ops.junctions(op)

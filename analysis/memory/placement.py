@@ -81,7 +81,7 @@ class Placement:
     def _block(self, block: Block, arena: bool, guests: list[Slot]) -> list[Slot]:
         wanted: dict[Value, Slot] = {}  # by first tenant
         for op in block.ops:
-            if op.regions:
+            if op.regions and op not in self._flow.plain:
                 wanted.update({s.tenants[0].buffer: s for s in self._within(op, arena, wanted)})
             elif op in self._owned and (slot := self._slot(op)):
                 wanted[op.result] = slot

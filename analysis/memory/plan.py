@@ -25,19 +25,22 @@ Item = TypeVar("Item")
 
 def plan_memory(draft: Program, owned: Collection[Op], options: Options) -> Schedule:
     """`owned` are the allocs that may move or share. `dealloc` frees the program's own too."""
-    if not owned and not options.dealloc:
+    if not (owned or (options.dealloc and _allocates(draft))):
         return Schedule()
     owned, graph, sizes = set(owned), CallGraph(draft), Sizes(draft, options)
     flows, layout = trace_functions(graph), Layout()
-    guards = {}
+    guards, ownership = {}, None
     if owned and _keeps_peak(options):
-        guards = _guards(Ownership(graph, flows, owned, Layout()), flows, sizes)
+        ownership = Ownership(graph, flows, owned, Layout())
+        guards = _guards(ownership, flows, sizes)
     for function, flow in flows.items():
         if not owned.isdisjoint(flow.steps):
             layout.add(Placement(flow, owned, sizes, options, guards.get(function)), flow, sizes)
     freeing = Freeing()
     if options.dealloc:
-        freeing = settle_flags(Ownership(graph, flows, owned, layout), draft.module)
+        if ownership is None or layout.dropped:
+            ownership = Ownership(graph, flows, owned, layout)
+        freeing = settle_flags(ownership, draft.module)
     return Schedule(
         dropped=pset(layout.dropped),
         storages=_rows(layout.storages),
@@ -53,6 +56,10 @@ def plan_memory(draft: Program, owned: Collection[Op], options: Options) -> Sche
         hoisted=layout.hoisted,
         rotated=layout.rotated,
     )
+
+
+def _allocates(draft: Program) -> bool:
+    return any(op.name in ALLOCATIONS for op in draft.module.walk())
 
 
 def _keeps_peak(options: Options) -> bool:

@@ -112,7 +112,12 @@ class _Rebuilder:
         """True for most bodies of `linalg` ops, which are most of a model's blocks."""
         scheduled, renamed = self._scheduled, self._renames.keys()
         for op in block.ops:
-            if op.regions or op.successors or op in scheduled or not renamed.isdisjoint(op.operands):
+            if (
+                op.regions
+                or op.successors
+                or op in scheduled
+                or not renamed.isdisjoint(op.operands)
+            ):
                 return False
         return block not in scheduled
 
