@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from insitu.analysis.frequency import Frequencies
 from insitu.analysis.memory.ops import ALLOCATIONS, is_buffer
-from insitu.analysis.peak import Simulation
+from insitu.analysis.memory.simulation import Simulation
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
