@@ -68,13 +68,13 @@ def mismatches(wanted: Data, got: Data, *, loosely: bool = False) -> Array:
         same = np.asarray(left == right)
         if not same.all() and left.dtype.kind not in "biu":
             same = _close(left, right, loosely)
-    same = same.all(axis=tuple(range(len(wanted.shape), same.ndim)))
-    return np.asarray(~wanted.mask & (got.mask | ~same))
+    in_every_lane = same.all(axis=tuple(range(len(wanted.shape), same.ndim)))
+    return np.asarray(~wanted.mask & (got.mask | ~in_every_lane))
 
 
 def _close(wanted: Array, got: Array, loosely: bool) -> Array:
     """Folding may round differently. A machine's math library also does, and that adds up."""
-    precision = float(ml_dtypes.finfo(wanted.dtype).eps)
+    precision = float(ml_dtypes.finfo(wanted.dtype).eps)  # type: ignore[no-untyped-call]
     left, right = wanted.astype(complex), got.astype(complex)
     if not loosely:
         return np.asarray(np.isclose(right, left, min(8 * precision, 1e-6), 0, equal_nan=True))
@@ -84,5 +84,5 @@ def _close(wanted: Array, got: Array, loosely: bool) -> Array:
 
 
 def _shown(data: Data, index: Sizes) -> str:
-    element = data.moved(lambda array: np.asarray(array)[(*index, ...)])
+    element = data.moved(lambda array: np.asarray(np.asarray(array)[index]))
     return "undefined" if element.mask else json.dumps(to_json(masked(element))).replace('"', "")

@@ -40,9 +40,8 @@ class Harness:
         raw[buffer.storage.undefined] = _FILLER
         data, name = raw.tobytes() or b"\0", f"insitu_argument_{len(self._globals)}"
         bytes_, flat = f"memref<{len(data)}xi8>", MemRefType((len(buffer.cells),), element)
-        self._globals.append(
-            f'memref.global "private" @{name} : {bytes_} = dense<"0x{data.hex()}"> {{alignment = 64}}'
-        )
+        initial = f'dense<"0x{data.hex()}"> {{alignment = 64}}'
+        self._globals.append(f'memref.global "private" @{name} : {bytes_} = {initial}')
         value = self._emit(f"memref.get_global @{name} : {bytes_}")
         value = self._emit(f"memref.view {value}[{self._index(0)}][] : {bytes_} to {flat}")
         layout = type_.layout if isinstance(type_, MemRefType) else None

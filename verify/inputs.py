@@ -57,7 +57,7 @@ def to_json(value: Any) -> Any:
     if value.size == 0 and value.ndim > 1:
         return {"shape": list(value.shape)}
     if value.dtype.names:
-        return to_json(value["lanes"])
+        return to_json(np.asanyarray(value)["lanes"])
     values = np.ma.getdata(value)
     if values.dtype.kind not in "biuc":  # with no more digits than the type needs
         digits = values if values.dtype.kind == "f" else values.astype(np.float32)
@@ -157,7 +157,7 @@ def _scalars(given: Any, type_: Type) -> Array:
         raise ValueError("it holds a number that is too large") from None
     wide = wide.reshape(items.shape)
     if dtype.kind == "c" and wide.dtype.kind != "c":
-        if wide.shape[-1:] != (2,):
+        if list(wide.shape[-1:]) != [2]:
             raise ValueError("a complex number is written [real, imaginary]")
         wide = wide.view(complex)[..., 0]
     with np.errstate(all="ignore"):

@@ -93,7 +93,7 @@ class Memory:
         addresses = buffer.addresses if addresses is None else addresses
         undefined = buffer.storage.undefined[self._touch(buffer, addresses, writes=False)]
         if undefined.ndim > addresses.ndim:
-            undefined = undefined.any(axis=-1)
+            undefined = np.asarray(undefined.any(axis=-1))
         values = buffer.cells[addresses]
         if isinstance(values, np.void):  # NumPy gives a view of a single record
             values = np.array(values).copy()

@@ -56,18 +56,20 @@ def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | N
         names = harness.call(symbol, [x for x, _ in arguments], signature, len(signature.results))
         results = plan.results(arguments, list(zip(names, signature.results, strict=True)))
         sent = [*results, *(arguments[at] for at in kept)]
-        for (value, type_), wanted in zip(sent, expected.values(), strict=True):
-            harness.send(value, type_, len(wanted.shape))
+        for (name, type_), wanted in zip(sent, expected.values(), strict=True):
+            harness.send(name, type_, len(wanted.shape))
         try:
             text = _joined(symbols, plan.function, harness)
             llvm.execute(text, ENTRY, file.fileno(), has_tensors=symbols.has_tensors)
         except Fault as fault:
             return fault.cause
         file.seek(8)
-        rows = zip(sent, expected.items(), strict=True)
-        actual = {name: _received(file, type_, len(x.shape)) for (_, type_), (name, x) in rows}
+        actual = {
+            name: _received(file, type_, len(wanted.shape))
+            for (_, type_), (name, wanted) in zip(sent, expected.items(), strict=True)
+        }
     difference = first_difference(expected, actual, loosely=True)
-    return difference and difference.cause
+    return difference.cause if difference else None
 
 
 def _require_buffers(module: Op) -> None:

@@ -75,7 +75,10 @@ def merged(merge: Callable[..., Array], *parts: Data) -> Data:
 
 
 def choose(condition: Array, chosen: Data, other: Data) -> Data:
-    return merged(lambda left, right: np.where(condition, left, right), chosen, other)
+    def pick(left: Array, right: Array) -> Array:
+        return np.where(condition, left, right)
+
+    return merged(pick, chosen, other)
 
 
 def blank(shape: Sequence[int], dtype: DType) -> Data:

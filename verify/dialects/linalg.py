@@ -169,7 +169,7 @@ def _softmax(machine: Machine, op: Op, operands: list[Any]) -> list[Data]:
     wide = source.values.astype(np.float64, order="C")
     powers = np.exp(wide - wide.max(axis, keepdims=True, initial=-np.inf))
     values = (powers / powers.sum(axis, keepdims=True)).astype(source.values.dtype)
-    result = computed(values, [], source.mask.any(axis, keepdims=True))
+    result = computed(values, [], np.asarray(source.mask.any(axis, keepdims=True)))
     return machine.update(operands[1], lambda buffer: machine.memory.write(op, buffer, result))
 
 

@@ -175,7 +175,8 @@ def _reduction(machine: Machine, op: Op, operands: list[Data]) -> list[Data]:
 
 @handles("vector.contract")
 def _contract(machine: Machine, op: Op, operands: list[Data]) -> list[Data]:
-    maps, type_, sizes = op.get("indexing_maps"), op.result.type, {}
+    maps, type_ = op.get("indexing_maps"), op.result.type
+    sizes: dict[int, int] = {}
     for map_, operand in zip(maps, operands, strict=True):
         sizes.update(zip(map_.projection, operand.shape, strict=True))
     point = grids([sizes[loop] for loop in range(len(sizes))])
@@ -223,7 +224,7 @@ def _lanes(
     if enabled is not None:
         active &= enabled[tuple(point[axes[d]] for d in sorted(axes))] if axes else enabled.all()
     addresses = buffer.locate([np.broadcast_to(index, shape)[active] for index in indices])
-    return active, np.broadcast_to(addresses, np.count_nonzero(active))
+    return active, np.broadcast_to(addresses, int(active.sum()))
 
 
 def _read(machine: Machine, buffer: Buffer, active: Array, addresses: Array, rest: Data) -> Data:
