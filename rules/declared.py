@@ -67,6 +67,8 @@ def _result(d: Describer, value: Value, kind: Update | New | Alias) -> Node:
     node = d.destination(kind.operand, inherits=inherits, own=not kind.must_stay_in_place)
     if kind.window and kind.fills_window and "disjoint" in d.options.moves:
         d.keep_outside(node, kind.window)
+    # The op may compute other results, or indices, from the old contents.
+    node.is_needed = inherits and kind.window is None
     if kind.must_stay_in_place:
         node.pin, node.is_placeable = _pin(d, kind.operand), False
     return node

@@ -317,8 +317,8 @@ class Describer:
 
     def keep_outside(self, node: Node, window: Slice) -> None:
         """Say that the newest node, a destination, takes its base's contents but for a window."""
-        use = self.graph.uses[-1]
-        if node.base and use.feeds is node and node.inherits:
+        if node.base and node.inherits:
+            use = self.graph.uses[-1]
             use.window, use.skips_window = window, True
 
     def piece(self, whole: Node, view: View | None, type_: Type) -> Node:

@@ -153,7 +153,7 @@ class Node:
     is_lazy: bool = False  # left out unless something needs its buffer
     is_placeable: bool = False
     floor: Point | None = None  # set if its buffer could be had as early as this
-    early: tuple[Op, ...] = ()  # index arithmetic that its view needs ahead of time
+    serves: list[Move] | None = None  # set if it exists only where one of these is chosen
     refill: Refill | None = None
     is_needed: bool = False  # its contents are read, by itself or further on
     is_defined: bool = False
@@ -186,6 +186,7 @@ class Use:
     window: Slice | None = None
     feeds: Node | None = None  # the contents only pass on, to this node
     inherited: bool = False  # by `feeds`, if that is stored where this node is
+    only_for: tuple[Move, ...] = ()  # if any, it happens only where one of these is chosen
     skips_window: bool = False  # all but the window passes on
     in_step: tuple[Node, ...] = ()
 
@@ -263,6 +264,7 @@ class Graph:
     separate: list[tuple[Node, Node]] = field(default_factory=list)  # must never share storage
     lasting: list[tuple[Node, Point, Point]] = field(default_factory=list)  # storage held between
     also_feeds: list[tuple[Node, Node]] = field(default_factory=list)  # contents pass on unseen
+    spared: list[tuple[Node, Node]] = field(default_factory=list)  # is meant to see those writes
     tiles: set[Node] = field(default_factory=set)  # pieces that are apart by construction
     inspected: set[Node] = field(default_factory=set)  # unranked, and asked for their shapes
     signatures: dict[Op, Signature] = field(default_factory=dict)

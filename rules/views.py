@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from insitu.ir import Index, MemRefType, Op, Type, layouts
+from insitu.ir import MemRefType, Op, Type, layouts
 from insitu.ir.indices import Term
 from insitu.ir.layouts import Groups
 from insitu.ir.types import Shape
@@ -15,13 +15,13 @@ from insitu.ir.types import Shape
 class Slice:
     """A box of elements. `shape` is the result's, which may leave out unit dimensions."""
 
-    offsets: tuple[Index, ...]
-    sizes: tuple[Index, ...]
-    strides: tuple[Index, ...]
+    offsets: tuple[Term, ...]
+    sizes: tuple[Term, ...]
+    strides: tuple[Term, ...]
     shape: Shape
 
     @staticmethod
-    def box(offsets: Sequence[Index], sizes: Sequence[Index]) -> Slice:
+    def box(offsets: Sequence[Term], sizes: Sequence[Term]) -> Slice:
         return Slice(tuple(offsets), tuple(sizes), (1,) * len(sizes), static(sizes))
 
     @property
@@ -50,7 +50,7 @@ class Collapse:
 @dataclass(frozen=True, slots=True)
 class Expand:
     groups: Groups
-    sizes: tuple[Index, ...]
+    sizes: tuple[Term, ...]
     shape: Shape
 
 
@@ -79,9 +79,8 @@ class Window:
     offsets: tuple[Term, ...]
     sizes: tuple[Term, ...]
     strides: tuple[Term, ...]
-    rank: int
+    dropped: frozenset[int]
     inverted: bool = False
-    is_tile: bool = False  # a part of a concat or a pad, apart from the others by construction
 
 
 def static(indices: Sequence[Term]) -> Shape:

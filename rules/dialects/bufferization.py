@@ -7,7 +7,7 @@ from insitu.rules.declared import check_space
 from insitu.rules.describer import Describer
 from insitu.rules.dialects.tensor import sizes_of
 from insitu.rules.graph import Guard, Need
-from insitu.rules.outside import memref_node, mix_with_memory
+from insitu.rules.outside import MEMORY, memref_node, mix_with_memory
 from insitu.rules.registry import Model
 
 
@@ -53,6 +53,8 @@ def _to_buffer(d: Describer, op: Op) -> None:
     node = d.pass_operand(0)
     node.wanted = op.result.type
     mix_with_memory(d, node)
+    if d.function and MEMORY in d.function.ambient:
+        d.graph.spared.append((d.function.ambient[MEMORY], node))
     d.tick()
     if "read_only" not in op.attributes:
         d.write(node)
@@ -77,7 +79,8 @@ def _materialize(d: Describer, op: Op) -> None:
         node = memref_node(d, target, restrict=restrict)
         node.is_destination = node.is_needed = True
         node.floor = max(d.scope.start, d.last_memory_effect) if restrict else None
-        d.transfer(d.node(source), node, None, wish=restrict)
+        piece = d.transfer(d.node(source), node, None, wish=restrict)
+        d.graph.spared += [(piece, exposed) for exposed, _ in d.exposed]
         d.last_memory_effect = d.tick()
         d.use(node, Need.CONTENTS)
         return

@@ -205,10 +205,9 @@ def _call(d: Describer, op: Op) -> None:
     for position, node in lent.items():
         if access[position] not in ("none", "write"):
             call.reads[position] = d.read(node)
-    d.tick()
     for position in d.tensors(op.results):
         if position not in outs:
-            node = call.results[position] = d.new(op.results[position].type, at=d.now)
+            node = call.results[position] = d.new(op.results[position].type)
             node.is_computed = True
     if callee.regions[0]:
         d.hold([*lent.values(), *outs.values(), *call.results.values()])
