@@ -104,9 +104,10 @@ def _drawn(
     program: Program, name: str, on_input: Callable[..., Outcome], examples: int, seed: int
 ) -> list[Example]:
     from insitu.verify.arguments import arguments
-    from insitu.verify.search import search
+    from insitu.verify.search import STEPS_PER_INPUT, search
 
-    return search(arguments(program, name), on_input, examples, seed)
+    bounded = partial(on_input, max_steps=STEPS_PER_INPUT)
+    return search(arguments(program, name), bounded, examples, seed)
 
 
 def _for_native_runs(tried: Sequence[Example]) -> list[int]:
@@ -126,5 +127,5 @@ def _judged(name: str, where: Location, tried: Sequence[Example], *, drawn: bool
     if checked:
         return Verified("right", checked=checked)
     which = "any input that was drawn: give one with --inputs" if drawn else "this input"
-    note = f"{where}: note: so the tensor program @{name} has no meaning on {which}"
+    note = f"{where}: note: so the tensor program @{name} gives no result on {which}"
     return Verified("undecided", f"{first['discarded'].outcome.message}\n{note}", 0, name)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,8 +17,8 @@ from insitu.ir.types import is_static
 from insitu.verify.buffers import Buffer, holding
 from insitu.verify.destinations import destinations_of
 from insitu.verify.dialects.memref import global_buffer
-from insitu.verify.faults import Fault, Stop, Undecided
-from insitu.verify.machine import Machine
+from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
+from insitu.verify.machine import MAX_CALL_DEPTH, Machine
 from insitu.verify.meanings import Meaning
 from insitu.verify.symbols import Symbols, argument_attribute
 from insitu.verify.values import Data, blank, element_of, require_shape
@@ -24,6 +26,7 @@ from insitu.verify.values import Data, blank, element_of, require_shape
 T = TypeVar("T")
 
 _GAP = 1  # elements between those of an argument whose layout allows it
+_FRAMES_PER_CALL = 30  # Python's, for a call that stands within a few regions
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,15 +91,25 @@ def call(machine: Machine, function: Op, passed: Sequence[Passed]) -> Call:
             require_shape(argument.data.shape, parameter.type)
             type_ = _buffer_type(machine, function, parameter)
             arguments.append(argument.stored(type_, parameter.location) if type_ else argument.data)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _room_for_calls():
             results = machine.call(function, arguments)
         if not all(isinstance(result, Data | Buffer) for result in results):
             raise Undecided("a result has a type that the interpreter cannot look into")
     except RecursionError:
-        raise Undecided("the calls nest too deeply").at(function.location) from None
+        raise Unfinished("the calls nest too deeply").at(function.location) from None
     except Stop as stop:
         raise stop.at(function.location) from None
     return Call(machine, function, arguments, results)
+
+
+@contextmanager
+def _room_for_calls() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _FRAMES_PER_CALL * MAX_CALL_DEPTH)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def evaluate(

@@ -11,14 +11,14 @@ from typing import Any
 from insitu.ir import InputError, Program
 from insitu.verify.blame import blame
 from insitu.verify.buffers import Buffer
-from insitu.verify.calls import Call, Counterpart, call, counterpart, evaluate, function_named
+from insitu.verify.calls import Call, Counterpart, Passed, call, counterpart, function_named
 from insitu.verify.differences import Visible, first_difference, visible
-from insitu.verify.faults import Fault, Stop, Undecided
+from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
 from insitu.verify.inputs import to_json, typed
-from insitu.verify.machine import Machine
+from insitu.verify.machine import MAX_STEPS, Machine
 from insitu.verify.meanings import Meaning
 from insitu.verify.memory import Memory
-from insitu.verify.outcome import Outcome
+from insitu.verify.outcome import Outcome, Verdict
 from insitu.verify.symbols import Symbols, symbols_of
 from insitu.verify.values import Data
 
@@ -37,6 +37,7 @@ def check(
     native: bool = False,
     donated: bool = False,
     extensions: Mapping[str, Meaning] | None = None,
+    max_steps: int = MAX_STEPS,
 ) -> Outcome:
     """Whether `bufferized` does what `source` does, when `function` gets these arguments.
 
@@ -44,19 +45,17 @@ def check(
     that the function free what it does not return, `native` also runs it through LLVM, and
     `donated` lets it write over any argument that is not marked read-only. Raises InputError if
     `source` has no such function, or the arguments are not of its types.
-
-    `verify.inputs` has `encode_arguments(arguments) -> str` and
-    `decode_arguments(text, name) -> list` for `{"args": [...]}`, and `verify.arguments` has the
-    strategy `arguments(program, function) -> SearchStrategy[list]`.
     """
     symbols, meanings = symbols_of(source), extensions or {}
     entry = function_named(symbols, function)
+    machine = Machine(symbols, meanings, max_steps=max_steps)
     try:
         values = typed(entry, arguments)
-        original = evaluate(symbols, entry, values, meanings)
+        original = call(machine, entry, [Passed(data, may_free=True) for data in values])
         _contents(original, visible(original, original.results, original))
     except Stop as stop:
-        return Outcome("discarded" if isinstance(stop, Fault) else "undecided", str(stop))
+        verdict: Verdict = "discarded" if isinstance(stop, Fault | Unfinished) else "undecided"
+        return Outcome(verdict, str(stop), steps=machine.steps)
     try:
         plan = counterpart(original, values, symbols_of(bufferized), donated=donated)
     except Fault as fault:

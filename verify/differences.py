@@ -6,12 +6,12 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from insitu.verify.buffers import Buffer
 from insitu.verify.calls import Call
 from insitu.verify.inputs import masked, to_json
+from insitu.verify.rounding import precision_of
 from insitu.verify.values import Array, Data, Sizes, spell
 
 Visible = dict[str, Data | Buffer]  # by a name such as `result 0`
@@ -39,8 +39,11 @@ def visible(call: Call, results: Sequence[Data | Buffer], other: Call) -> Visibl
 
 
 def first_difference(
-    expected: Mapping[str, Data], actual: Mapping[str, Data], *, loosely: bool = False
+    expected: Mapping[str, Data],
+    actual: Mapping[str, Data],
+    slack: Mapping[str, float] | None = None,
 ) -> Difference | None:
+    """`slack` is for a native run: by name, how far its rounding may have moved a float."""
     for name, wanted in expected.items():
         if name not in actual:
             return Difference(name, None, f"{name} is missing")
@@ -48,7 +51,7 @@ def first_difference(
         if got.shape != wanted.shape:
             cause = f"{name} has shape {spell(got.shape)}, and should have {spell(wanted.shape)}"
             return Difference(name, None, cause)
-        wrong = mismatches(wanted, got, loosely=loosely)
+        wrong = mismatches(wanted, got, None if slack is None else slack.get(name, 0))
         if wrong.any():
             index = tuple(np.argwhere(wrong)[0].tolist())
             place = f"{name} at {list(index)}" if index else name
@@ -59,7 +62,7 @@ def first_difference(
     return None if extra is None else Difference(extra, None, f"{extra} should not be there")
 
 
-def mismatches(wanted: Data, got: Data, *, loosely: bool = False) -> Array:
+def mismatches(wanted: Data, got: Data, slack: float | None = None) -> Array:
     """An undefined element may become anything, and a defined one may not become undefined."""
     left, right = np.asarray(wanted.values), np.asarray(got.values)
     if left.dtype.names:
@@ -67,19 +70,19 @@ def mismatches(wanted: Data, got: Data, *, loosely: bool = False) -> Array:
     with np.errstate(all="ignore"):
         same = np.asarray(left == right)
         if not same.all() and left.dtype.kind not in "biu":
-            same = _close(left, right, loosely)
+            same = _close(left, right, slack)
     in_every_lane = same.all(axis=tuple(range(len(wanted.shape), same.ndim)))
     return np.asarray(~wanted.mask & (got.mask | ~in_every_lane))
 
 
-def _close(wanted: Array, got: Array, loosely: bool) -> Array:
+def _close(wanted: Array, got: Array, slack: float | None) -> Array:
     """Folding may round differently. A machine's math library also does, and that adds up."""
-    precision = float(ml_dtypes.finfo(wanted.dtype).eps)  # type: ignore[no-untyped-call]
+    precision = precision_of(wanted.dtype)
     left, right = wanted.astype(complex), got.astype(complex)
-    if not loosely:
+    if slack is None:
         return np.asarray(np.isclose(right, left, min(8 * precision, 1e-6), 0, equal_nan=True))
     relative = min(1000 * precision, 0.02)
-    absolute = relative / 10 * np.abs(left[np.isfinite(left)]).max(initial=0)
+    absolute = slack + relative / 10 * np.abs(left[np.isfinite(left)]).max(initial=0)
     return np.asarray(np.isclose(right, left, relative, absolute, equal_nan=True))
 
 

@@ -1,4 +1,4 @@
-"""The two ways in which a run stops early."""
+"""The ways in which a run stops early."""
 
 from __future__ import annotations
 
@@ -31,3 +31,7 @@ class Fault(Stop):
 
 class Undecided(Stop):
     """The interpreter cannot say what the program does."""
+
+
+class Unfinished(Undecided):
+    """The run is too long or too large on this input, and may never end."""

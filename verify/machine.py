@@ -10,7 +10,7 @@ import numpy as np
 
 from insitu.ir import Block, Op, PlainType, Region, TensorType, Value
 from insitu.verify.buffers import Buffer, Storage, borrow, scratch
-from insitu.verify.faults import Fault, Stop, Undecided
+from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
 from insitu.verify.meanings import Meaning, apply_meaning
 from insitu.verify.memory import Memory
 from insitu.verify.symbols import Symbols
@@ -26,6 +26,7 @@ BATCHED: set[str] = set()  # scalar ops whose handlers also take an array of sca
 
 MAX_STEPS = 5_000_000  # a step is an op, or a thousand elements of a whole-array operation
 ELEMENTS_PER_STEP = 1000
+MAX_CALL_DEPTH = 1000
 
 _EXITS = ("yield", "return", "condition", "in_parallel", "reduce")
 # These hand a tensor on, and so its buffer if it has one.
@@ -72,10 +73,12 @@ class Machine:
         self.lanes: Array | None = None  # the mask of the enclosing `vector.mask`
         self.exit = symbols.program.module  # the terminator that last left a region
         self._functions: list[Op] = []
-        self._meanings = meanings
+        self.meanings = meanings
         self._max_steps = max_steps
 
     def call(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
+        if len(self._functions) == MAX_CALL_DEPTH:
+            raise Unfinished(f"the calls nest more than {MAX_CALL_DEPTH:,} deep")
         caller, self.values = self.values, {}
         self._functions.append(function)
         with self.stack_frame(function):
@@ -104,7 +107,7 @@ class Machine:
             op = block.terminator
             try:
                 for op in block.ops[:-1]:
-                    self._execute(op)
+                    self.execute(op)
                 op = block.terminator
                 operands = [self.values[value] for value in op.operands]
                 if op.name in BRANCHES:
@@ -124,7 +127,7 @@ class Machine:
     def spend(self, steps: int) -> None:
         self.steps += steps
         if self.steps > self._max_steps:
-            raise Undecided(f"the run takes more than {self._max_steps:,} steps")
+            raise Unfinished(f"the run takes more than {self._max_steps:,} steps")
 
     def contents(self, value: Data | Buffer) -> Data:
         return self.memory.read(value) if isinstance(value, Buffer) else value
@@ -152,7 +155,7 @@ class Machine:
         results = [boxed(self.run(region, list(map(number, row)))[0], dtype) for row in points]
         return merged(lambda *elements: np.array(elements), *results)
 
-    def _execute(self, op: Op) -> None:
+    def execute(self, op: Op) -> None:
         outer, self.memory.running = self.memory.running, op
         operands = [self.values[value] for value in op.operands]
         on_values = self.backed and op.dialect not in _CARRIERS and op.name not in BRIDGES
@@ -163,8 +166,8 @@ class Machine:
             ]
         if op.name in HANDLERS:
             results = HANDLERS[op.name](self, op, operands)
-        elif op.name in self._meanings:
-            results = apply_meaning(self._meanings[op.name], self.memory, op, operands)
+        elif op.name in self.meanings:
+            results = apply_meaning(self.meanings[op.name], self.memory, op, operands)
         elif op.indexing_maps is not None:
             results = HANDLERS["linalg.generic"](self, op, operands)
         else:

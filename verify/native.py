@@ -22,7 +22,7 @@ from insitu.ir import (
     parse,
     write,
 )
-from insitu.verify import llvm
+from insitu.verify import llvm, rounding
 from insitu.verify.buffers import scratch
 from insitu.verify.calls import Call, Counterpart, Passed
 from insitu.verify.dialects.arith import wrapped
@@ -40,13 +40,12 @@ def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | N
         raise Undecided("a native run cannot pass an argument that the function frees")
     _require_buffers(symbols.modules[plan.function])
     signature = plan.function.get("function_type")
-    expected = {f"result {at}": original.look(value) for at, value in enumerate(original.results)}
     kept = []
     for at, (value, argument) in enumerate(zip(original.arguments, plan.passed, strict=False)):
         is_buffer = isinstance(signature.inputs[at], MemRefType)
         if is_buffer and (argument.read_only or not isinstance(value, Data)):
-            expected[f"argument {at}"] = original.look(value)
             kept.append(at)
+    expected = _observed(original, kept)
 
     with tempfile.TemporaryFile() as file:
         harness = Harness(file.fileno())
@@ -68,8 +67,16 @@ def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | N
             name: _received(file, type_, len(wanted.shape))
             for (_, type_), (name, wanted) in zip(sent, expected.items(), strict=True)
         }
-    difference = first_difference(expected, actual, loosely=True)
+    difference = first_difference(expected, actual, {})
+    if difference:
+        others = [_observed(other, kept) for other in rounding.reruns(original, plan.passed)]
+        difference = first_difference(expected, actual, rounding.slack(expected, others))
     return difference.cause if difference else None
+
+
+def _observed(done: Call, kept: Sequence[int]) -> dict[str, Data]:
+    results = {f"result {at}": done.look(value) for at, value in enumerate(done.results)}
+    return results | {f"argument {at}": done.look(done.arguments[at]) for at in kept}
 
 
 def _require_buffers(module: Op) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-# An input is discarded when the tensor program itself has no defined meaning on it.
+# An input is discarded when the tensor program itself faults on it, or does not finish.
 Verdict = Literal["right", "wrong", "undecided", "discarded"]
 
 

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from random import Random
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from hypothesis import HealthCheck, Phase, find, settings
+from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
 
 from insitu.verify.outcome import Example, Outcome
 
 # Work is counted in the interpreter's steps and not in seconds, so that a verdict can be repeated.
-_STEPS = 400_000
+STEPS_PER_INPUT = 500_000
+_USUAL_STEPS = 100_000
+_MOST_STEPS = 2_000_000
 _LEAST_EXAMPLES = 4
 _TRIES_PER_EXAMPLE = 5  # many drawn inputs are outside a program's domain
+
+
+class _Enough(BaseException):
+    """Ends the search. Hypothesis would take an Exception for a failure, and shrink it."""
 
 
 @dataclass
@@ -32,8 +40,10 @@ class _Search:
     def fails(self, arguments: Sequence[Any]) -> bool:
         key = hash(tuple((x.shape, x.tobytes()) for x in arguments))
         if key not in self.tried:
-            if self._is_done():
+            if self.has_failed and self.steps > _MOST_STEPS // 2:
                 return False
+            if not self.has_failed and self._has_seen_enough():
+                raise _Enough
             outcome = self.check(arguments)
             self.steps += outcome.steps
             self.decided += outcome.verdict != "discarded"
@@ -42,11 +52,9 @@ class _Search:
             self.tried[key] = Example(kept, outcome)
         return self.tried[key].outcome.verdict == "wrong"
 
-    def _is_done(self) -> bool:
-        if self.has_failed:
-            return self.steps > 2 * _STEPS
-        enough = self.decided >= _LEAST_EXAMPLES or self.steps > 10 * _STEPS
-        return self.decided >= self.wanted or (enough and self.steps > _STEPS)
+    def _has_seen_enough(self) -> bool:
+        allowed = _USUAL_STEPS if self.decided >= _LEAST_EXAMPLES else _MOST_STEPS
+        return self.decided >= self.wanted or self.steps > allowed
 
 
 def search(
@@ -65,7 +73,18 @@ def search(
         suppress_health_check=list(HealthCheck),
     )
     failures = []
-    with suppress(NoSuchExample):
+    with suppress(NoSuchExample, _Enough), without_cache():
         smallest = find(inputs, state.fails, settings=limits, random=Random(seed))
         failures.append(Example(smallest, check(smallest)))
     return [x for x in state.tried.values() if x.outcome.verdict != "wrong"] + failures
+
+
+@contextmanager
+def without_cache() -> Iterator[None]:
+    """Keep Hypothesis from leaving a `.hypothesis` folder in the working directory."""
+    with TemporaryDirectory() as folder:
+        set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(None)

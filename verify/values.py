@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from insitu.ir import MemRefType, Op, TensorType, Type, VectorType
 from insitu.ir.decode import DYNAMIC
 from insitu.ir.dense import dtype_of
-from insitu.verify.faults import Fault, Undecided
+from insitu.verify.faults import Fault, Undecided, Unfinished
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -138,7 +138,7 @@ def checked_shape(shape: Sequence[int]) -> Sizes:
     if min(shape, default=0) < 0:
         raise Fault(f"a size is negative: {list(shape)}")
     if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
-        raise Undecided(f"{spell(shape)} elements are too many to interpret")
+        raise Unfinished(f"{spell(shape)} elements are too many to interpret")
     return tuple(shape)
 
 
