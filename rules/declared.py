@@ -44,8 +44,9 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         d.graph.taken.setdefault((op, position), d.operand(position))
     if effects.refills is not False and "refill" in d.options.moves:
         inputs = tuple(d.operand(read.operand) for read in reads)
-        uniform = isinstance(effects.refills, Value)
-        nodes[0].refill = Refill(effects.refills) if uniform else Refill(None, op, inputs)  # type: ignore[arg-type]
+        scalar = effects.refills if isinstance(effects.refills, Value) else None
+        nodes[0].refill = Refill(scalar) if scalar else Refill(None, op, inputs)
+        nodes[0].is_lazy = not nodes[0].pin and not d.survey.has_outside_storage
     if op.regions and any(map(d.survey.around_tensors.__contains__, _inner(op))):
         describe_regions(d, op, bans_allocation=effects.no_allocation_in_regions)
     for value, node in zip(values, nodes, strict=True):

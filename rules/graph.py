@@ -222,6 +222,7 @@ class Call:
     # Where the callee has a body: the caller's nodes, with its parameters and with its exits.
     lends: list[tuple[Node, Node]] = field(default_factory=list)
     returns: list[tuple[Node, Node]] = field(default_factory=list)
+    may_recurse: bool = False
 
 
 @dataclass(frozen=True, slots=True)

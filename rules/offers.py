@@ -36,7 +36,10 @@ def _offer(graph: Graph, node: Node, places: list[tuple[Node, bool]], futile: _F
     if source and not is_worth_keeping(graph, source, node):
         source = None
     refill = source.refill if source else None
-    fillings = [(None, refill), (source, None)] if refill else [(source, None)]
+    fillings: list[tuple[Node | None, Refill | None]] = [(None, refill)] if refill else []
+    # To fill in a scalar is always legal, and cheaper than to copy by every other criterion.
+    if not refill or refill.producer or not futile.prunes or "refilled" in graph.options.criteria:
+        fillings.append((source, None))
     if node.base and node.base.space == node.space and not futile.is_spoiled(node, node.base):
         node.moves.append(Move("inplace", node.base))
     for target, borrows in places:
@@ -70,7 +73,7 @@ def _spread_refills(graph: Graph) -> None:
 
 class _Futile:
     def __init__(self, graph: Graph, prune: bool) -> None:
-        self._prune = prune
+        self.prunes = prune
         self._written = {w.node: w.point for w in graph.writes if not w.node.source}
         self._readers = Readers(use for use in graph.uses if _surely_reads(graph, use))
         self._uses: defaultdict[Node, int] = defaultdict(int)
@@ -85,7 +88,7 @@ class _Futile:
 
     def is_spoiled(self, node: Node, parent: Node) -> bool:
         point = self._written.get(node)
-        return self._prune and point is not None and self._readers.follow(parent, point)
+        return self.prunes and point is not None and self._readers.follow(parent, point)
 
     def may_borrow(self, node: Node, parent: Node) -> bool:
         is_free = parent not in self._guarded and self._uses[parent] <= 2 * _MOST_READERS

@@ -30,8 +30,7 @@ newer(Q, N, V, exact, 0, 0) :- via(Q, N, V, exact, A, B, exact, B, A).
 newer(may, N, V, near, 0, W) :-
     via(may, N, V, K, A, B, K2, C, D),
     (K, A, B) != (exact, 0, 0), (K2, C, D) != (exact, 0, 0), (K, K2, B) != (exact, exact, C),
-    box(B, B2), box(C, C2), box(D, W), not apart(B2, C2, 0).
-asked(B2, C2, 0) :- via(may, _, _, _, _, B, _, C, _), box(B, B2), box(C, C2), B2 != 0, C2 != 0.
+    box(B, B2), box(C, C2), box(D, W), exemption(apart, On), On * @apart(B2, C2, 0) = 0.
 
 % A jump passes each S to its R. Indices computed from point `Since` on do not survive it.
 brings(Q, J, R, V, K, A, B) :-

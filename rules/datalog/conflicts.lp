@@ -1,34 +1,31 @@
 % What makes a plan illegal. A plan is legal if it derives no conflict(Rule, ...).
 
 % written(T, N): all of N is written at point T.
-written(T, N) :- writes(M, T, N), chosen(M), not stays(N).
+written(T, N) :- writes(M, T, N), chosen(M).
+written(T, N) :- copies(M, N, _), chosen(M), born(N, T), not stays(N).
 written(T, N) :- lends(T, N, P), changed(P).
 changed(P) :- parameter(P), written(_, P).
 changed(P) :- written(_, N), overlaps(may, N, P, _, _, _), parameter(P).
 
-% hits(W, U, K, B, L): the write to W lands in window B of what use U is yet to see.
+% hits(W, U, K, A, B, L): the write to W lands in window B of what use U is yet to see.
 % L is the loop that runs again in between, or 0.
 hits(W, U, K, A, B, L) :-
     written(T, W), overlaps(may, W, V, K, A, B), not spares(W, V),
     ahead(V, U, From, To, L), From <= T, T < To, not excused(U).
 
-excused(U) :- exemption(undefined), use(U, V), undefined(V).
-excused(U) :- exemption(unread), feeds(U, N), unread(N).
-in_lockstep(W, U, exact, 0, 0) :- exemption(elementwise), in_step(U, W).
+excused(U) :- exemption(undefined, 1), use(U, V), undefined(V).
+excused(U) :- exemption(unread, 1), feeds(U, N), unread(N).
+in_lockstep(W, U, exact, 0, 0) :- exemption(elementwise, 1), in_step(U, W).
 
 spoiled(W, U, Box, L) :- hits(W, U, K, A, B, L), not in_lockstep(W, U, K, A, B), box(B, Box).
 
 % A tensor that only keeps another's contents keeps the damage too, except where it writes anew.
 spoiled(W, U2, B, L) :-
-    spoiled(W, U, B, L), B != 0, keeps(U, N, G), not covered(G, B, L), use(U2, N), not excused(U2).
-offered(G, B, L) :- spoiled(_, U, B, L), keeps(U, _, G), B != 0, G != 0.
-
-apart(B, C, L)   :- exemption(apart), asked(B, C, L), @apart(B, C, L) = 1.
-covered(G, B, L) :- exemption(covered), offered(G, B, L), @covers(G, B, L) = 1.
-asked(B, C, L)   :- spoiled(_, U, B, L), reads(_, U, C), B != 0, C != 0.
+    spoiled(W, U, B, L), B != 0, keeps(U, N, G), exemption(covered, On), On * @covers(G, B, L) = 0,
+    use(U2, N), not excused(U2).
 
 conflict(read_after_write, W, U) :-
-    spoiled(W, U, B, L), reads(M, U, C), chosen(M), not apart(B, C, L).
+    spoiled(W, U, B, L), reads(M, U, C), chosen(M), exemption(apart, On), On * @apart(B, C, L) = 0.
 conflict(read_after_write, W, U) :- spoiled(W, U, 0, _), keeps(U, _, _).
 
 conflict(written_twice, W, V) :- written(T, W), overlaps(may, W, V, _, _, _), written(T, V), W < V.

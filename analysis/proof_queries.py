@@ -1,0 +1,91 @@
+"""Asks Z3 whether two windows can share an element. Queries of one form are asked once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import z3
+
+from insitu.ir import Value
+from insitu.ir.indices import Counter, Indices, Term
+
+Axis = tuple[Term, Term, Term]
+_EFFORT = 300_000  # in Z3's own steps, so that the answer does not depend on the machine
+_PRELUDE = """
+(define-fun floordiv ((a Int) (b Int)) Int (ite (< b 0) (div (- a) (- b)) (div a b)))
+(define-fun ceildiv ((a Int) (b Int)) Int (- (floordiv (- a) b)))
+(define-fun least ((a Int) (b Int)) Int (ite (< a b) a b))
+(define-fun most ((a Int) (b Int)) Int (ite (< a b) b a))
+"""
+_SPELLING = {"min": "least", "max": "most"}
+
+
+class _Query:
+    def __init__(self, indices: Indices, varies: Callable[[Value], bool]) -> None:
+        self._indices, self._varies = indices, varies
+        self._names: dict[tuple[Value, bool], str] = {}
+        self._count = 0
+        self.lines: list[str] = []
+
+    def fresh(self) -> str:
+        self._count += 1
+        self.lines.append(f"(declare-const x{self._count} Int)")
+        return f"x{self._count}"
+
+    def claim(self, formula: str) -> None:
+        self.lines.append(f"(assert {formula})")
+
+    def term(self, term: Term, is_later: bool) -> str:
+        if isinstance(term, int):
+            return str(term) if term >= 0 else f"(- {-term})"
+        if not isinstance(term, Value):
+            left, right = self.term(term.left, is_later), self.term(term.right, is_later)
+            return f"({_SPELLING.get(term.operator, term.operator)} {left} {right})"
+        key = term, is_later and self._varies(term)
+        if key not in self._names:
+            self._names[key] = self.fresh()
+            if counter := self._indices.counter(term):
+                self._count_through(counter, self._names[key], key[1])
+        return self._names[key]
+
+    def _count_through(self, counter: Counter, name: str, is_later: bool) -> None:
+        bounds = (counter.start, counter.stop, counter.step)
+        start, stop, step = (self.term(self._indices.term(b), is_later) for b in bounds)
+        trip = self.fresh()
+        self.claim(f"(and (>= {trip} 0) (> {step} 0) (< {name} {stop}))")
+        self.claim(f"(= {name} (+ {start} (* {trip} {step})))")
+
+    def element(self, axis: Axis, is_later: bool) -> str:
+        offset, size, stride = (self.term(term, is_later) for term in axis)
+        position = self.fresh()
+        self.claim(f"(and (>= {position} 0) (< {position} {size}))")
+        return f"(+ {offset} (* {position} {stride}))"
+
+
+def prove_apart(
+    axes: Sequence[tuple[Axis, Axis]],
+    indices: Indices,
+    varies: Callable[[Value], bool],
+    trips: tuple[Sequence[Counter], bool],
+) -> bool:
+    query = _Query(indices, varies)
+    for later, earlier in axes:
+        query.claim(f"(= {query.element(later, True)} {query.element(earlier, False)})")
+    counters, in_any_order = trips
+    relation = "distinct" if in_any_order else ">"
+    differences = [
+        f"({relation} {query.term(counter.value, True)} {query.term(counter.value, False)})"
+        for counter in counters
+    ]
+    if differences:
+        query.claim(f"(or false {' '.join(differences)})")
+    return _is_impossible("\n".join(query.lines))
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_impossible(text: str) -> bool:
+    solver = z3.SimpleSolver()
+    solver.set(rlimit=_EFFORT)
+    solver.from_string(_PRELUDE + text)
+    return bool(solver.check() == z3.unsat)
