@@ -6,9 +6,10 @@ the draft's ops and values, and of the new values that it brings in itself.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pyrsistent import PMap, PSet, pmap, pset
+from pyrsistent import PMap
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.errors import Location
@@ -74,19 +75,19 @@ class Buffer:
 class Schedule:
     """The empty schedule leaves the draft as it is."""
 
-    dropped: PSet[Op] = field(default_factory=pset)  # allocs whose results are defined anew
-    storages: PMap[Op, tuple[Storage, ...]] = field(default_factory=pmap)  # just before each op
-    views: PMap[Op, tuple[View, ...]] = field(default_factory=pmap)  # after those
-    releases: PMap[Point, tuple[Release, ...]] = field(default_factory=pmap)  # before both
+    dropped: frozenset[Op] = frozenset()  # allocs whose results are defined anew
+    storages: Mapping[Op, tuple[Storage, ...]] = field(default_factory=dict)  # just before each op
+    views: Mapping[Op, tuple[View, ...]] = field(default_factory=dict)  # after those
+    releases: Mapping[Point, tuple[Release, ...]] = field(default_factory=dict)  # before both
     # The dimension that an unknown in a storage's sizes stands for, if it is no value of the draft.
-    dimensions: PMap[Value, tuple[Value, int]] = field(default_factory=pmap)
+    dimensions: Mapping[Value, tuple[Value, int]] = field(default_factory=dict)
     # Spare buffers and flags travel as further operands, and further results or block arguments.
-    passed: PMap[Point, tuple[Condition, ...]] = field(default_factory=pmap)
-    received: PMap[Op | Block, tuple[Value, ...]] = field(default_factory=pmap)
+    passed: Mapping[Point, tuple[Condition, ...]] = field(default_factory=dict)
+    received: Mapping[Op | Block, tuple[Value, ...]] = field(default_factory=dict)
     # How many flags a function returns. One whose type must stay becomes a wrapper around its body,
     # which takes a new name, and the calls listed with it follow the body.
-    returned: PMap[Op, int] = field(default_factory=pmap)
-    renamed: PMap[Op, str] = field(default_factory=pmap)
+    returned: Mapping[Op, int] = field(default_factory=dict)
+    renamed: Mapping[Op, str] = field(default_factory=dict)
 
     buffers: tuple[Buffer, ...] = ()
     reused: int = 0  # buffers that take storage which another has used before

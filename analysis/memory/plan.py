@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
-from pyrsistent import PMap, pmap, pset
-
 from insitu.analysis.call_graph import CallGraph
 from insitu.analysis.memory.flags import Freeing, settle_flags
 from insitu.analysis.memory.flow import Flow, trace_functions
@@ -42,15 +40,15 @@ def plan_memory(draft: Program, owned: Collection[Op], options: Options) -> Sche
             ownership = Ownership(graph, flows, owned, layout)
         freeing = settle_flags(ownership, draft.module)
     return Schedule(
-        dropped=pset(layout.dropped),
+        dropped=frozenset(layout.dropped),
         storages=_rows(layout.storages),
         views=_rows(layout.views),
         releases=_rows(freeing.releases),
-        dimensions=pmap(layout.dimensions),
+        dimensions=layout.dimensions,
         passed=_rows(layout.passed, freeing.passed),
         received=_rows(layout.received, freeing.received),
-        returned=pmap(freeing.returned),
-        renamed=pmap(freeing.renamed),
+        returned=freeing.returned,
+        renamed=freeing.renamed,
         buffers=tuple(sorted(layout.buffers, key=lambda b: (b.function, b.first_step))),
         reused=layout.reused,
         hoisted=layout.hoisted,
@@ -87,9 +85,9 @@ def _guards(ownership: Ownership, flows: Mapping[Op, Flow], sizes: Sizes) -> dic
     return guards
 
 
-def _rows(*parts: Mapping[Any, Sequence[Item]]) -> PMap[Any, tuple[Item, ...]]:
+def _rows(*parts: Mapping[Any, Sequence[Item]]) -> dict[Any, tuple[Item, ...]]:
     rows: dict[Any, tuple[Item, ...]] = {}
     for part in parts:
         for key, row in part.items():
             rows[key] = (*rows.get(key, ()), *row)
-    return pmap(rows)
+    return rows

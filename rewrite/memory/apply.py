@@ -24,12 +24,10 @@ class _Rebuilder:
 
     def __init__(self, schedule: Schedule, module: Op) -> None:
         self._schedule = schedule
-        # Plain containers answer several times faster, and each op asks.
-        self._dropped, self._storages = set(schedule.dropped), dict(schedule.storages.items())
-        self._views, self._releases = dict(schedule.views.items()), dict(schedule.releases.items())
-        self._passed = dict(schedule.passed.items())
-        self._received = dict(schedule.received.items())
-        self._returned, self._renamed = dict(schedule.returned.items()), dict(schedule.renamed)
+        self._dropped, self._storages = schedule.dropped, schedule.storages
+        self._views, self._releases = schedule.views, schedule.releases
+        self._passed, self._received = schedule.passed, schedule.received
+        self._returned, self._renamed = schedule.returned, schedule.renamed
         self._scheduled = self._dropped.union(
             self._storages, self._views, self._releases, self._passed, self._received, self._renamed
         )
