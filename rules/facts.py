@@ -45,6 +45,7 @@ class Facts:
             self.lines += part()
         self.lines += self._layouts()
         self.lines += self._uptake()
+        self.lines += self._bans()
         self.lines += self._steps() if naive else self._holding()
 
     def _matters(self, node: Node) -> bool:
@@ -210,6 +211,12 @@ class Facts:
             for node, move in rows if taken in reached else ():
                 taker = 0 if node in self.surely_used else node.id
                 yield f"takes_up({self.numbers.get(move, 0)},{taker},{taken.id})."
+
+    def _bans(self) -> Iterator[str]:
+        for node in self.graph.nodes:
+            for move in node.moves if node.scope.bans_allocation else ():
+                if move.parent is None:
+                    yield f"banned({self.numbers.get(move, 0)},{node.id})."
 
     def _holding(self) -> Iterator[str]:
         storage, identity = holding(self.graph)

@@ -58,6 +58,8 @@ lays(N, L)  :- starts_layout(M, N, L), chosen(M).
 lays(N, L2) :- maps_layout(M, P, L, N, L2), chosen(M), lays(P, L).
 conflict(layout_misfit, N, P) :- misfit(M, P, L, N), chosen(M), lays(P, L).
 
+conflict(allocation_banned, N, N) :- banned(M, N), chosen(M).
+
 % A tensor that is only a means to others is left out if none of them takes it up.
 used(P) :- takes_up(M, N, P), chosen(M), used(N).
 used(0).

@@ -1,0 +1,137 @@
+"""From a program to a checked plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pyrsistent import pmap, pset
+
+from insitu.analysis.circuit import Body, holds
+from insitu.analysis.diagnosis import no_plan, read_conflict
+from insitu.analysis.frequency import Frequencies
+from insitu.analysis.greedy import visiting_order
+from insitu.analysis.parts import split
+from insitu.analysis.prices import CostFunction, Prices
+from insitu.analysis.problem import Charge, Problem
+from insitu.analysis.proofs import WindowProver
+from insitu.analysis.propagation import Contradiction
+from insitu.analysis.search import Outcome, Progress, Search
+from insitu.ir import InputError, Location, Program
+from insitu.ir.program import is_function
+from insitu.rules.buffer_types import allocated_type
+from insitu.rules.contents import trace_contents
+from insitu.rules.describe import describe
+from insitu.rules.facts import Facts
+from insitu.rules.graph import Graph, Move, Node
+from insitu.rules.grounding import ground
+from insitu.rules.inference import infer_types
+from insitu.rules.offers import offer_moves
+from insitu.rules.options import Options
+from insitu.rules.plan import Plan
+from insitu.rules.registry import Registry
+from insitu.rules.spaces import settle_spaces
+from insitu.rules.uptake import used_under
+
+Order = Callable[[Sequence[Node]], Sequence[Node]]
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    plan: Plan
+    charges: list[Charge]  # the work that the plan has to do
+
+
+def build_graph(program: Program, options: Options, registry: Registry, *, prune: bool) -> Graph:
+    """Unless pruned, sites keep the moves that no legal or cheapest plan could make."""
+    graph = describe(program, options, registry)
+    trace_contents(graph)
+    settle_spaces(graph)
+    offer_moves(graph, prune=prune)
+    return graph
+
+
+def pose(
+    graph: Graph,
+    *,
+    cost: CostFunction | None = None,
+    rules: Sequence[str] = (),
+    naive: bool = False,
+    name_all: bool = False,
+) -> Problem:
+    """`rules` are texts of a user's own, which see all the facts."""
+    frequencies = Frequencies(graph.program, graph.options, graph.indices)
+    calls = frequencies.call_graph
+    recursive = {f for group in calls.groups if calls.is_recursive(group) for f in group}
+    for call in graph.calls.values():
+        call.may_recurse = call.callee.op in recursive
+    facts = Facts(graph, WindowProver(graph), naive=naive, complete=bool(rules) or name_all)
+    return Problem(facts, ground(facts, rules, name_all=name_all), Prices(graph, frequencies, cost))
+
+
+def solve(
+    problem: Problem,
+    strategy: str,
+    *,
+    order: Order | None = None,
+    banned: Sequence[Body] = (),
+    progress: Progress | None = None,
+) -> Outcome:
+    """Raises InputError if no plan is legal."""
+    graph = problem.graph
+    try:
+        search = Search(problem, split(problem, [*banned, *_unanalysed(problem)]), progress)
+        if order:
+            return search.greedy(order(problem.sites))
+        if strategy == "optimal":
+            return search.optimal()
+        sites = problem.sites
+        if strategy == "copy-before-write":
+            sites = [site for site in sites if not _is_written(site)]
+        return search.greedy(visiting_order(graph, sites, strategy))
+    except Contradiction:
+        raise no_plan(problem) from None
+    except TimeoutError:
+        cause = "no legal plan was found in time: raise --time-limit"
+        raise InputError(Location(graph.program.name), cause) from None
+
+
+def _is_written(site: Node) -> bool:
+    return site.is_destination and not site.pin
+
+
+def _unanalysed(problem: Problem) -> list[Body]:
+    """In the functions that the user has filtered out, every write goes to a new buffer."""
+    names = problem.graph.options.no_analysis_func_filter
+    functions = (op for op in problem.graph.signatures if is_function(op))
+    ops = {inner for op in functions if op.get("sym_name") in names for inner in op.walk()}
+    sites = (site for site in problem.sites if site.op in ops and _is_written(site))
+    return [(problem.move_atoms[move],) for site in sites for move in site.moves if move.parent]
+
+
+def check(problem: Problem, moves: dict[Node, Move]) -> Checked:
+    """Evaluates the rules with the moves fixed, apart from the search and its simplifications."""
+    graph = problem.graph
+    circuit, numbers = problem.whole()
+    values = circuit.evaluate(tuple(site.moves.index(moves[site]) for site in problem.sites))
+    for name, atom in problem.conflicts:
+        if values[numbers[atom]]:
+            conflict = read_conflict(graph, name)
+            where = conflict.node.op.location if conflict.node else Location(graph.program.name)
+            raise InputError(where, f"the plan is illegal: {conflict.cause}")
+    truths = {atom: values[number] for atom, number in numbers.items()}
+    charges = [charge for charge in problem.charges if holds(charge.body, truths)]
+
+    def move_of(node: Node) -> Move | None:
+        return moves[node] if len(node.moves) > 1 else next(iter(node.moves), None)
+
+    used, paid = used_under(graph, move_of), {charge.node for charge in charges}
+    types = infer_types(graph, move_of)
+    copying = (node for node in used if (move := move_of(node)) and move.source)
+    plan = Plan(
+        pmap(moves),
+        pmap({node: t for node, t in types.items() if t != allocated_type(graph, node)}),
+        pset([node for node in copying if node not in paid]),
+        pset([node for node in graph.nodes if node.may_move and node not in used]),
+    )
+    return Checked(plan, charges)
