@@ -13,7 +13,7 @@ import numpy as np
 
 from insitu._files import Source, as_program
 from insitu.ir import InputError, Location, Op
-from insitu.ir.reader import decode_text, load
+from insitu.ir.reader import load
 from insitu.verify.calls import evaluate, function_named, out_parameters
 from insitu.verify.faults import Stop, Undecided
 from insitu.verify.inputs import decode_arguments, masked, typed
@@ -49,7 +49,7 @@ def run(
 ) -> Evaluated:
     """Interpret a function. Raises InputError, also if the program faults on these inputs."""
     symbols = Symbols(as_program(source))
-    entry = function_named(symbols, function or only_entry_point(symbols))
+    entry = function_named(symbols, chosen_function(symbols, function))
     try:
         outputs = out_parameters(entry)
         arguments = read_arguments(entry, inputs, len(entry.body.arguments) - len(outputs))
@@ -68,8 +68,10 @@ def run(
         raise kind(stop.location or entry.location, stop.cause, stop.notes) from None
 
 
-def only_entry_point(symbols: Symbols) -> str:
-    """The function that a list of arguments is for, where the user has named none."""
+def chosen_function(symbols: Symbols, name: str | None) -> str:
+    """The function that a list of arguments is for."""
+    if name is not None:
+        return name.removeprefix("@")
     names = symbols.entry_points
     usual = [name for name in ("entry", "main") if name in names]
     if len(names) == 1 or len(usual) == 1:
@@ -84,11 +86,7 @@ def read_arguments(function: Op, inputs: Inputs, count: int | None = None) -> li
     if not isinstance(inputs, str | os.PathLike):
         return typed(function, inputs, count=count)
     data, name = load(os.fspath(inputs))
-    try:
-        text = decode_text(data, name)
-    except InputError as error:
-        raise InputError(error.location, "the file is not UTF-8 text") from None
-    return typed(function, decode_arguments(text, name), Location(name), count=count)
+    return typed(function, decode_arguments(data, name), Location(name), count=count)
 
 
 def meanings_of(plugins: Sequence[str | os.PathLike[str]]) -> Mapping[str, Meaning]:

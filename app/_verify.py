@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from insitu._files import Source, as_program
-from insitu._run import Inputs, meanings_of, only_entry_point, read_arguments
+from insitu._run import Inputs, chosen_function, meanings_of, read_arguments
 from insitu.ir import InputError, Location, Program
 from insitu.rules.options import Options
 from insitu.verify import llvm
@@ -51,9 +51,8 @@ def verify(
         raise ValueError("examples must be one or more")
     program = as_program(source)
     symbols, nowhere = symbols_of(program), Location(program.name)
-    if function is None and inputs is not None:
-        function = only_entry_point(symbols)
-    names = symbols.entry_points if function is None else [function]
+    wants_all = function is None and inputs is None
+    names = symbols.entry_points if wants_all else [chosen_function(symbols, function)]
     entries = {name: function_named(symbols, name) for name in names}
     compare = partial(
         check,

@@ -59,7 +59,9 @@ def to_array(attribute: Attribute) -> NDArray[Any] | None:
         except TypeError:  # the bindings share only the commonest element types
             pass
     kind, _, body = attribute.text.rpartition("> : ")[0].partition("<")
-    if kind == "dense":
+    if kind == "dense" and dtype.kind in "iu" and (blob := _BLOB.search(body)):
+        flat = _integers(bytes.fromhex(blob[1]), type_.element, dtype)
+    elif kind == "dense":
         flat = _numbers(body, dtype)
     elif kind == "sparse":
         return _sparse(body, shape, dtype)
@@ -79,6 +81,15 @@ def _numbers(text: str, dtype: np.dtype[Any]) -> NDArray[Any]:
         return (np.unpackbits(data, bitorder="little") if dtype.kind == "b" else data).view(dtype)
     part = np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
     return np.array([_number(word, part) for word in _NUMBER.findall(text)], part).view(dtype)
+
+
+def _integers(data: bytes, element: Type, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """MLIR gives an integer the fewest bytes that hold it, and leaves its sign unextended."""
+    bits = int(str(element).replace("index", "64").lstrip("sui"))
+    narrow = np.frombuffer(data, np.uint8).reshape(-1, (bits + 7) // 8)
+    wide = np.pad(narrow, [(0, 0), (0, dtype.itemsize - narrow.shape[1])]).view(dtype).reshape(-1)
+    spare = 8 * dtype.itemsize - bits
+    return np.asarray((wide << spare) >> spare)
 
 
 def _number(word: str, dtype: np.dtype[Any]) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from insitu.ir import INDEX, MemRefType, TensorType, Type, VectorType
 from insitu.verify.buffers import Buffer
+from insitu.verify.dialects.arith import bits_of, unsigned
 from insitu.verify.faults import Undecided
 from insitu.verify.values import dtype_for, element_of
 
@@ -36,7 +37,10 @@ class Harness:
     def argument(self, buffer: Buffer, type_: Type) -> str:
         """A value of this type with the buffer's contents and, for a memref, its layout."""
         element = _passable(type_)
-        raw = np.array(buffer.cells).view(np.uint8).reshape(-1, buffer.dtype.itemsize)
+        cells = np.array(buffer.cells)
+        if cells.dtype.kind == "i":  # LLVM expects zeros above the bits of a narrow integer
+            cells = unsigned(cells, bits_of(element)).astype(cells.dtype)
+        raw = cells.view(np.uint8).reshape(-1, buffer.dtype.itemsize)
         raw[buffer.storage.undefined] = _FILLER
         data, name = raw.tobytes() or b"\0", f"insitu_argument_{len(self._globals)}"
         bytes_, flat = f"memref<{len(data)}xi8>", MemRefType((len(buffer.cells),), element)

@@ -30,13 +30,15 @@ def encode_arguments(arguments: Sequence[Any]) -> str:
     return json.dumps({"version": VERSION, "args": [to_json(x) for x in arguments]}) + "\n"
 
 
-def decode_arguments(text: str, name: str) -> list[Any]:
+def decode_arguments(text: str | bytes, name: str) -> list[Any]:
     """The list in `{"args": [...]}`. Raises InputError."""
     try:
-        document = json.loads(text.removeprefix("\ufeff"))
+        document = json.loads(text)
     except json.JSONDecodeError as error:
         location = Location(name, error.lineno, error.colno)
         raise InputError(location, f"the file is not JSON: {error.msg}") from None
+    except UnicodeDecodeError:
+        raise InputError(Location(name), "the file is not UTF-8 text") from None
     except (RecursionError, ValueError):
         raise InputError(Location(name), "a list is too deep or a number too long") from None
     if not isinstance(document, dict) or not isinstance(document.get("args"), list):
@@ -89,9 +91,8 @@ def typed(
     """The arguments as values of the function's types. Raises InputError or Undecided."""
     name, parameters = function.get("sym_name"), function.body.arguments[:count]
     if len(arguments) != len(parameters):
-        cause = (
-            f"the inputs for @{name} must list {len(parameters)} arguments, not {len(arguments)}"
-        )
+        wanted = f"{len(parameters)} argument{'s' * (len(parameters) != 1)}"
+        cause = f"the inputs for @{name} must list {wanted}, not {len(arguments)}"
         raise InputError(where or function.location, cause)
     values = []
     for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):

@@ -23,6 +23,7 @@ _LOWERING = (
     "--lower-vector-multi-reduction",
     "--convert-vector-to-scf=full-unroll",
     "--expand-realloc",
+    "--memref-expand",
     "--expand-strided-metadata",
     "--affine-expand-index-ops",
     "--lower-affine",
@@ -49,7 +50,8 @@ def execute(text: str, entry: str, descriptor: int, *, has_tensors: bool) -> Non
     opt, runner = _find("mlir-opt"), _find("mlir-runner")
     if opt is None or runner is None:
         raise Undecided(MISSING)
-    lowered = _run([opt, *(_FINISHING if has_tensors else ()), *_LOWERING], text)
+    only_reachable = (f"--symbol-privatize=exclude={entry}", "--symbol-dce")
+    lowered = _run([opt, *only_reachable, *(_FINISHING if has_tensors else ()), *_LOWERING], text)
     if lowered.returncode:
         raise Undecided(f"LLVM cannot lower the program: {_complaint(lowered)}")
     folder = Path(runner).resolve().parents[1] / "lib"

@@ -164,10 +164,11 @@ class Machine:
                 self.contents(operand) if isinstance(value.type, TensorType) else operand
                 for value, operand in zip(op.operands, operands, strict=True)
             ]
-        if op.name in HANDLERS:
-            results = HANDLERS[op.name](self, op, operands)
-        elif op.name in self.meanings:
-            results = apply_meaning(self.meanings[op.name], self.memory, op, operands)
+        meaning = op.name if op.name in HANDLERS else self.meanings.get(op.name)
+        if callable(meaning):
+            results = apply_meaning(meaning, self.memory, op, operands)
+        elif meaning in HANDLERS:
+            results = HANDLERS[meaning](self, op, operands)
         elif op.indexing_maps is not None:
             results = HANDLERS["linalg.generic"](self, op, operands)
         else:

@@ -11,17 +11,18 @@ import numpy as np
 from insitu.ir import MemRefType, Op, Type
 from insitu.ir.dense import dtype_of
 from insitu.verify.buffers import Buffer, Storage, conforming
-from insitu.verify.faults import Undecided
+from insitu.verify.faults import Fault, Undecided
 from insitu.verify.memory import Memory
 from insitu.verify.values import Array, Data, element_of, require_shape
 
 # Scalars and tensors come by value, memrefs as writable views, and other types as they were made.
-Meaning = Callable[[Op, Sequence[Any]], Sequence[Any]]
+Function = Callable[[Op, Sequence[Any]], Sequence[Any] | None]
+Meaning = Function | str  # or the name of a built-in op that does the same, as `memref.dealloc`
 
 _FILLERS = (1, 0x4B)
 
 
-def apply_meaning(meaning: Meaning, memory: Memory, op: Op, operands: list[Any]) -> list[Any]:
+def apply_meaning(meaning: Function, memory: Memory, op: Op, operands: list[Any]) -> list[Any]:
     """A meaning knows nothing of undefined elements, so it runs with two different fillers in
     their place. What differs between the runs is undefined."""
     known = [x for x in operands if isinstance(x, Data | Buffer)]
@@ -49,7 +50,9 @@ def apply_meaning(meaning: Meaning, memory: Memory, op: Op, operands: list[Any])
     ]
 
 
-def _run(meaning: Meaning, op: Op, operands: list[Any], filler: int) -> tuple[list[Any], list[Any]]:
+def _run(
+    meaning: Function, op: Op, operands: list[Any], filler: int
+) -> tuple[list[Any], list[Any]]:
     copies: dict[Storage, Array] = {}  # operands that overlap still do so in these
     views = []
     for operand in operands:
@@ -86,8 +89,11 @@ def _result(memory: Memory, op: Op, type_: Type, first: Any, last: Any) -> Any:
     dtype = dtype_of(element_of(type_))
     if dtype is None:
         return last
-    data = _agreed(np.array(first).astype(dtype), np.array(last).astype(dtype))
-    require_shape(data.shape, type_)
+    try:
+        data = _agreed(np.array(first).astype(dtype), np.array(last).astype(dtype))
+        require_shape(data.shape, type_)
+    except (Fault, TypeError, ValueError):
+        raise Undecided(f"what the plugin's meaning of '{op.name}' gave is not a {type_}") from None
     if not isinstance(type_, MemRefType):
         return data
     buffer = memory.allocate(op, type_, data.shape)

@@ -84,6 +84,8 @@ class Memory:
             raise Fault(f"frees {_NOT_ON_THE_HEAP[storage.owner]}")
         if storage.freed:
             raise Fault("double free", (storage.freed, "first freed here"))
+        for loop in self._loops:
+            loop.touch(storage, np.arange(len(storage.cells)), writes=True)
         storage.freed = op.location
         if self.live.pop(storage, None):
             self._bytes -= storage.cells.nbytes

@@ -65,7 +65,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"math.{name}": getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
     **{f"complex.{name}": getattr(np, name) for name in (*_SHARED, "abs", "conj", "angle", "sign")},
     **dict.fromkeys(("math.rsqrt", "complex.rsqrt"), lambda x: 1 / np.sqrt(x)),
-    **dict.fromkeys(("math.powf", "math.fpowi", "complex.pow", "complex.powi"), np.power),
+    **dict.fromkeys(("math.powf", "math.fpowi", "complex.pow", "complex.powi"), np.float_power),
     "math.absf": np.abs,
     "math.round": _round_away,
     "math.roundeven": np.rint,

@@ -104,7 +104,7 @@ def _alloca(machine: Machine, op: Op, operands: list[Data]) -> list[Buffer]:
 
 
 def _sizes(op: Op, operands: list[Data]) -> tuple[int, ...]:
-    if op.get("operandSegmentSizes")[1]:
+    if op.get("operandSegmentSizes", (0, 0))[1]:
         raise Undecided("the interpreter cannot allocate a layout that has symbols")
     return shape_for(op.result.type, operands)
 
