@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from insitu._bufferize import Bufferized, bufferize
+    from insitu._fuzz import fuzz
     from insitu._run import run
     from insitu._verify import verify
     from insitu.ir import InputError, Program, parse, read
@@ -23,6 +24,7 @@ __all__ = [
     "Options",
     "Program",
     "bufferize",
+    "fuzz",
     "parse",
     "read",
     "run",
@@ -35,6 +37,7 @@ _HOMES = {
     "Options": "rules.options",
     "Program": "ir",
     "bufferize": "_bufferize",
+    "fuzz": "_fuzz",
     "parse": "ir",
     "read": "ir",
     "run": "_run",

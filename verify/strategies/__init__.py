@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from hypothesis import strategies as st
 
+from insitu.ir import parse
 from insitu.verify.strategies.dice import STEP_BYTES
 from insitu.verify.strategies.draft import Switches
-from insitu.verify.strategies.example import Example, build
+from insitu.verify.strategies.example import Example, build_within
 
 __all__ = ["Example", "programs"]
 
@@ -19,11 +20,14 @@ def programs(
 ) -> st.SearchStrategy[Example]:
     """Valid tensor programs, dense in hazards, with inputs on which their meaning is defined.
 
-    With `constant`, sizes and trip counts are constant and nothing branches. `max_ops` bounds
-    `len(example.ops)`. `one_shot` leaves out the ops that MLIR's One-Shot Bufferize refuses.
+    With `constant`, sizes and trip counts are constant, nothing branches and one function is
+    public. `max_ops` bounds `len(example.ops)`. `one_shot` leaves out the ops that MLIR's One-Shot
+    Bufferize refuses.
     """
     if max_ops is not None and max_ops < _FEWEST_OPS:
         raise ValueError(f"max_ops must be at least {_FEWEST_OPS}, for a function and its return")
+    # Parsing raises the recursion limit, which Hypothesis warns of once a test has begun.
+    parse("module {}")
     return _programs(Switches(constant, one_shot), max_ops)
 
 
@@ -33,13 +37,4 @@ def _programs(draw: st.DrawFn, switches: Switches, max_ops: int | None) -> Examp
     header, steps = draw(choices), list[bytes]()
     while (step := draw(choices))[0] > _STOP_RATE * len(steps):
         steps.append(step)
-    if max_ops is None:
-        return build(header, steps, switches)
-    kept: list[bytes] = []
-    example = build(header, kept, switches)
-    for step in steps:
-        longer = build(header, [*kept, step], switches)
-        if len(longer.ops) <= max_ops:
-            example = longer
-            kept.append(step)
-    return example
+    return build_within(max_ops, header, steps, switches)[0]

@@ -74,6 +74,7 @@ class Draft:
         self.entry = Function("entry")
         self.place = Place(self.entry, [], [])
         self.symbols: list[str] = []  # the text of each finished function and global
+        self.module = ""  # the op that holds them, if any but the outermost
         self.callees: list[Function] = []
         self.globals: dict[Form, str] = {}
         self.hazards: set[str] = set()
@@ -83,7 +84,8 @@ class Draft:
 
     def take_steps(self) -> None:
         """Fill the current block, up to the step that ends it. That step's dice stay in use."""
-        for step, self.dice in self._steps:
+        for step, dice in self._steps:
+            self.dice = dice
             if step is not None:
                 step(self)
             elif self.place.depth:
@@ -211,7 +213,8 @@ class Draft:
 
     def text(self) -> str:
         lines, depth = [], 0
-        for line in self.symbols:
+        nested = [f"{self.module} @inner {{", *self.symbols, "}"]
+        for line in nested if self.module else self.symbols:
             depth -= line.startswith("}")
             lines.append("  " * (depth - line.startswith("^")) + line.rstrip() + "\n")
             depth += line.endswith("{")

@@ -45,6 +45,27 @@ class Example:
         return Example, (self.text, self.function, self.inputs, self.hazards)
 
 
+def size_of(example: Example) -> tuple[int, int]:
+    return len(example.ops), len(example.text)
+
+
+def build_within(
+    max_ops: int | None, header: bytes, steps: Sequence[bytes], switches: Switches
+) -> tuple[Example, list[bytes]]:
+    """The program of those steps that fit, and those steps."""
+    example = build(header, steps, switches)
+    if max_ops is None or len(example.ops) <= max_ops:
+        return example, list(steps)
+    kept: list[bytes] = []
+    example = build(header, kept, switches)
+    for step in steps:
+        longer = build(header, [*kept, step], switches)
+        if len(longer.ops) <= max_ops:
+            example = longer
+            kept.append(step)
+    return example, kept
+
+
 def build(header: bytes, steps: Sequence[bytes], switches: Switches) -> Example:
     table = slots(switches)
     thrown = ((table[dice.below(len(table))], dice) for dice in map(Dice, steps))

@@ -134,7 +134,11 @@ def _layout(d: Draft, form: Form) -> str:
     strides = [0] * form.rank
     for at in order:
         strides[at], gap = gap, gap * form.shape[at]
-    return f"strided<[{listed(strides)}], offset: {d.dice.below(4)}>"
+    offset = d.dice.below(4)
+    if d.dice.chance(0.3):
+        terms = (f"d{at} * {stride}" for at, stride in enumerate(strides))
+        return affine_map(form.rank, [f"{' + '.join(terms)} + {offset}"])
+    return f"strided<[{listed(strides)}], offset: {offset}>"
 
 
 def constant(d: Draft, form: Form) -> Tensor:

@@ -3,6 +3,7 @@
 from insitu.verify.strategies.steps import (  # noqa: F401
     arith,
     bufferization,
+    builtin,
     cf,
     chances,
     func,

@@ -29,3 +29,12 @@ def on_tensors(d: Draft) -> None:
         test = "cmpf olt" if suffix == "f" else "cmpi slt"
         mask = d.compute(str(form.of("i1")), f"arith.{test}, {first}, {second} : {form}")
         d.define(form, f"arith.select {mask}, {first}, {exact(d, form)} : {mask.type}, {form}")
+
+
+@step(2, ops=2, one_shot=False)
+def index_cast(d: Draft) -> None:
+    tensor = pick(d, ragged=True)
+    if not is_float(tensor.form.element):
+        other = tensor.form.of("index")
+        wide = d.compute(str(other), f"arith.index_cast {tensor} : {tensor.type} to {other}")
+        d.define(tensor.form, f"arith.index_cast {wide} : {other} to {tensor.type}")

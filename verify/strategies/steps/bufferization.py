@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from insitu.verify.strategies.draft import Draft
-from insitu.verify.strategies.operands import destination, empty, pick, static
+from insitu.verify.strategies.operands import destination, empty, extract_from, pick, static
 from insitu.verify.strategies.scalars import index, scalar
 from insitu.verify.strategies.structured import named, touch
 from insitu.verify.strategies.table import step
@@ -37,6 +37,32 @@ def other_memory_space(d: Draft) -> None:
     d.emit(*lines)
     named(d, "add", [far, tensor], destination(d, tensor.form))
     d.hazards.add("two memory spaces")
+
+
+@step(2, ops=4)
+def freed_by_hand(d: Draft) -> None:
+    """A temporary that no other step sees, since none may use it once it is freed."""
+    source = static(d, pick(d))
+    if d.dice.chance(0.5):
+        _buffer_freed_by_hand(d, source)
+        return
+    with d.inside() as lines:
+        text = f"bufferization.alloc_tensor() : {source.type}"
+        temporary = named(d, "add", [source, source], d.define(source.form, text))
+        seen = extract_from(d, temporary)
+        d.emit(f"bufferization.dealloc_tensor {typed(temporary)}")
+    d.emit(*lines)
+    d.place.scope.append(seen)
+
+
+def _buffer_freed_by_hand(d: Draft, source: Tensor) -> None:
+    form, mark = source.form, "{bufferization.manual_deallocation}"
+    buffer = d.compute(form.memref, f"memref.alloc() {mark} : {form.memref}")
+    text = f"bufferization.materialize_in_destination {source} in writable {buffer}"
+    d.emit(f"{text} : ({form}, {buffer.type}) -> ()")
+    at = listed(index(d, size) for size in form.shape)
+    d.place.scope.append(d.compute(form.element, f"memref.load {buffer}[{at}] : {buffer.type}"))
+    d.emit(f"memref.dealloc {buffer} {mark} : {buffer.type}")
 
 
 @step(5)

@@ -5,6 +5,8 @@ Their values stay in scope, so a later step often uses one again and takes the c
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from insitu.verify.strategies import operands
 from insitu.verify.strategies.draft import MAX_DEPTH, Draft
 from insitu.verify.strategies.operands import cast, empty, extract_from, like, pick, static
@@ -28,8 +30,9 @@ def shared_fill(d: Draft) -> None:
     shared = (
         linalg.broadcast(d, empty(d, form)) if d.dice.chance(0.2) and form.rank else make(d, form)
     )
+    updates: list[Callable[[Draft, Tensor], Tensor]] = [operands.insert_into, linalg.contract, touch]
     for _ in range(2):
-        d.dice.choose(operands.insert_into, linalg.contract, touch)(d, d.use(shared))
+        d.dice.choose(*updates)(d, d.use(shared))
 
 
 @step(10, ops=5)

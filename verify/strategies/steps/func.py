@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 
 from insitu.verify.strategies.draft import Draft, Function
-from insitu.verify.strategies.operands import argument_attributes, exact
+from insitu.verify.strategies.operands import argument_attributes, exact, extract_from, fill, pick
 from insitu.verify.strategies.regions import open_results, results, some_tensors, unused
-from insitu.verify.strategies.scalars import can_repeat, most_trips, trip_count
+from insitu.verify.strategies.scalars import can_repeat, extent, most_trips, trip_count
 from insitu.verify.strategies.table import step
 from insitu.verify.strategies.values import Tensor, Value, listed, typed, types
 
@@ -19,6 +19,9 @@ def finish_entry(d: Draft) -> None:
     if d.entry.results is not None:
         returned: Sequence[Value] = leave_function(d)
     else:
+        for form, name in d.globals.items():
+            if d.entry.stores:  # so that a wrong store shows in a result
+                d.define(form, f"ml_program.global_load {name} : {form}")
         again = [tensor for tensor in d.tensors() if tensor.used and not tensor.blank]
         returned = [
             *unused(d),
@@ -51,10 +54,11 @@ def leave_function(d: Draft) -> list[Tensor]:
 def _defining(d: Draft, operands: Sequence[Tensor], trips: int = 1) -> Iterator[Function]:
     """A function that takes tensors like these. The body is the caller's to write."""
     function = Function(d.name("f"), d.dice.label())
-    visibility = "" if d.dice.chance(0.15) else "private "
+    visibility = "" if d.dice.chance(0.15) and not d.switches.constant else "private "
     repeats = d.place.repeats * trips
-    changes = {"function": function, "scope": [], "start": 0, "loops": 0, "repeats": repeats}
-    with d.inside("func.func", **changes) as lines:
+    with d.inside(
+        "func.func", function=function, scope=[], start=0, loops=0, repeats=repeats
+    ) as lines:
         for operand in operands:
             attributes = argument_attributes(d, operand.form) if d.dice.chance(0.3) else ""
             tensor = d.bind(operand.form, used=True)
@@ -99,6 +103,31 @@ def call_again(d: Draft) -> None:
     if allowed:
         _call(d, d.dice.among(allowed))
         d.hazards.add("callee with several calls")
+
+
+@step(3, ops=4)
+def declared_access(d: Draft) -> None:
+    """A callee that says what it does to its argument, and keeps its word."""
+    operand, access = pick(d, lambda form: form.rank), d.dice.choose("read", "write", "none")
+    function = Function(d.name("f"))
+    with d.inside("func.func", function=function, scope=[], start=0, loops=0) as lines:
+        tensor = d.bind(operand.form)
+        d.parameter(tensor, (), lambda: operand, f' {{bufferization.access = "{access}"}}')
+        result: Value
+        if access == "none":
+            result = extent(d, tensor, 0)
+        else:
+            result = extract_from(d, tensor) if access == "read" else fill(d, tensor)
+        d.emit(f"func.return {typed(result)}")
+    d.finish(function, lines, result.type, "private ")
+    operands = listed(parameter.fetch() for parameter in function.parameters)
+    signature = f"({types(p.value for p in function.parameters)}) -> {result.type}"
+    text = f"func.call @{function.name}({operands}) : {signature}"
+    if access == "write":
+        d.update(operand, text)
+    else:
+        d.place.scope.append(d.compute(result.type, text))
+    d.hazards.add("declared access")
 
 
 @step(6, ops=12, nests=True, varies=True)

@@ -12,8 +12,10 @@ from insitu.verify.strategies.values import (
     MAX_ELEMENTS,
     Tensor,
     Value,
+    affine_map,
     declared,
     is_float,
+    listed,
     loops,
     typed,
 )
@@ -136,6 +138,30 @@ def contract(d: Draft, target: Tensor | None = None) -> Tensor:
     elif form.rank:
         name, shapes = "matvec", [[form.size, inner], [inner]]
     return named(d, name, [like(d, form.shaped(shape)) for shape in shapes], target)
+
+
+@step(3)
+def softmax(d: Draft) -> None:
+    form = pick(d, lambda form: form.rank).form.static()
+    form = form if is_float(form.element) else form.of("f32")
+    source, target = static(d, like(d, form)), static(d, destination(d, form))
+    operands_ = f"ins({typed(source)}) outs({typed(target)}) -> {form}"
+    d.update(target, f"linalg.softmax dimension({d.dice.below(form.rank)}) {operands_}")
+
+
+@step(4, ops=3)
+def scalar_operand(d: Draft) -> None:
+    target = pick(d, lambda form: form.rank, ragged=True)
+    value, rank = scalar(d, target.form.element), target.form.rank
+    with d.inside("linalg.generic") as body:
+        arguments = [d.value(value.type), d.value(value.type)]
+        d.emit(f"^bb0({declared(arguments)}):")
+        d.emit(f"linalg.yield {typed(combine(d, *arguments))}")
+    maps = f"indexing_maps = [{affine_map(rank, [])}, {affine_map(rank, loops(rank))}]"
+    kinds = listed(['"parallel"'] * rank)
+    header = f"linalg.generic {{{maps}, iterator_types = [{kinds}]}} ins({typed(value)})"
+    d.update(target, f"{header} outs({typed(target)}) {{", *body, f"}} -> {target.type}")
+    d.hazards.add("body that reads its init")
 
 
 @step(4, ops=4)

@@ -1,4 +1,4 @@
-"""Steps with regions: the scf dialect, and `affine.for`."""
+"""Steps with regions: the scf dialect, `affine.for` and `shape.assuming`."""
 
 from __future__ import annotations
 
@@ -136,6 +136,16 @@ def index_switch(d: Draft) -> None:
 def execute_region(d: Draft) -> None:
     (body,), forms = _arms(d, "scf.execute_region", 1)
     d.define_all(forms, f"scf.execute_region -> ({listed(forms)}) {{", *body, "}")
+
+
+@step(2, ops=4, nests=True)
+def assuming(d: Draft) -> None:
+    witness = d.compute("!shape.witness", "shape.const_witness true")
+    with d.inside("shape.assuming") as lines:
+        d.take_steps()
+        tensors, forms = open_results(d)
+        d.emit(f"shape.assuming_yield {typed(*tensors)}")
+    d.define_all(forms, f"shape.assuming {witness} -> ({listed(forms)}) {{", *lines, "}")
 
 
 @step(9, ops=6, nests=True)

@@ -137,7 +137,7 @@ def _groups(rank: int, at: int) -> list[list[int]]:
 @step(9)
 def collapse(d: Draft) -> None:
     tensor = pick(
-        d, lambda form: form.rank > 1 or (form.shape, form.dynamic) == ((1,), set()), (2, 2)
+        d, lambda form: form.rank > 1 or (form.shape == (1,) and not form.dynamic), (2, 2)
     )
     old = tensor.form
     groups = _groups(old.rank, d.dice.below(old.rank - 1)) if old.rank > 1 else []

@@ -49,7 +49,7 @@ def _mask(d: Draft, shape: Sequence[int]) -> Value:
 @step(22, ops=2)
 def transfer(d: Draft) -> None:
     target = pick(
-        d, lambda form: 0 < form.rank and 0 < form.size and form.shape[-1] <= 16, ragged=True
+        d, lambda form: form.rank > 0 and form.size > 0 and form.shape[-1] <= 16, ragged=True
     )
     form = target.form
     shape = list(form.shape[-d.dice.between(1, min(form.rank, 2)) :])
@@ -59,6 +59,8 @@ def transfer(d: Draft) -> None:
     if tuple(shape) != form.shape or not inside:
         d.hazards.add("partial write")
     vector, masking = _contents(d, form, shape), d.dice.choose("", "", "", "operand", "region")
+    if masking and d.switches.one_shot:
+        masking = "operand"  # it refuses a `vector.mask` whose write needs a copy
     mask = _mask(d, shape) if masking else None
     place = _corner(d, target, shape, inside) + (f", {mask}" if masking == "operand" else "")
     text = f"vector.transfer_write {vector}, {place} {_in_bounds(shape, inside)}"

@@ -1,0 +1,57 @@
+"""Running another bufferizer on one program."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+_CANNOT_RUN = (126, 127)  # the shell's statuses for a command that it cannot find or execute
+
+
+class Refusal(Exception):
+    """The tool gave no program."""
+
+
+class Misuse(ValueError):
+    """The caller is at fault, whatever the program."""
+
+
+def run_tool(command: str, text: str, seconds: float) -> bytes:
+    """What a shell command prints, with a file of this text in place of `{}`."""
+    with tempfile.TemporaryDirectory(prefix="insitu-") as folder:
+        path = Path(folder, "program.mlir")
+        path.write_text(text, encoding="utf-8")
+        with subprocess.Popen(
+            command.replace("{}", shlex.quote(str(path))),
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # so that a whole pipeline can be stopped
+        ) as process:
+            try:
+                output, errors = process.communicate(timeout=min(seconds, 1e6))
+            except subprocess.TimeoutExpired:
+                raise Refusal(f"no answer in {seconds:g} s") from None
+            finally:
+                _stop(process)
+    lines = errors.decode(errors="replace").replace(f"{folder}{os.sep}", "").strip().splitlines()
+    complaint = next((line for line in lines if "error" in line), lines[0] if lines else "")
+    if process.returncode in _CANNOT_RUN:
+        raise Misuse(f"cannot run the tool: {complaint or command}")
+    if process.returncode:
+        raise Refusal(complaint[:300] or f"exit status {process.returncode}")
+    return output
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    if os.name == "nt":
+        process.kill()
+    elif process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,156 @@
+"""Test insitu or another bufferizer on drawn programs, and shrink one that goes wrong."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import random
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+from insitu.commands.flags import UsageError, add_options, options_from
+
+if TYPE_CHECKING:
+    from insitu._fuzz import Failure, Fuzzed
+
+_KEYWORDS = (
+    *("examples", "tool", "find_gap", "jobs", "keep_going", "save_to"),
+    *("constant", "max_ops", "one_shot"),
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument
+    flag("--examples", metavar="N", type=int, default=1000, help="programs (default: 1000)")
+    flag("--seed", metavar="N", type=int, help="repeats a campaign (default: a new one)")
+    flag("--tool", metavar="'COMMAND {}'", help="test this, which prints the file {} bufferized")
+    flag("--find-gap", metavar="STRATEGY", help="find the small program on which this loses most")
+    flag("--jobs", metavar="N", type=int, default=1, help="processes (default: 1)")
+    flag("--keep-going", action="store_true", help="go on, and shrink a failure of each kind")
+    flag("--save-to", metavar="DIR", default="insitu-failures", help="(default: insitu-failures)")
+    flag = parser.add_argument_group("programs").add_argument
+    flag("--constant", action="store_true", help="constant sizes and trips, and no branches")
+    flag("--max-ops", metavar="N", type=int, help="(default: no bound, or 15 with --find-gap)")
+    flag("--one-shot", action="store_true", help="only ops that MLIR's One-Shot Bufferize takes")
+    add_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    options = options_from(arguments)
+    seed = random.randrange(10**9) if arguments.seed is None else arguments.seed
+    keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    with _scratch_for_hypothesis(), _progress_bar(arguments.examples, seed) as progress:
+        from insitu._fuzz import fuzz
+        from insitu._fuzz_tool import Misuse
+
+        try:
+            found = fuzz(options, seed=seed, progress=progress, **keywords)
+        except Misuse as error:
+            raise UsageError(str(error)) from None
+
+    for verdict, reason in found.reasons.items():
+        print(f"the first program that was {verdict}: {reason}", file=sys.stderr)
+    if arguments.find_gap:
+        _print_gap(found, arguments.find_gap)
+    else:
+        _print_campaign(found)
+    for failure in found.failures:
+        flags = ["--dealloc"] * options.dealloc + ["--donate-arguments"] * options.donate_arguments
+        _print_failure(failure, flags, sys.stderr if arguments.find_gap else sys.stdout)
+    if found.failures:
+        return 1
+    return 3 if found.verdicts["undecided"] and not found.verdicts["right"] else 0
+
+
+@contextmanager
+def _scratch_for_hypothesis() -> Iterator[None]:
+    """It would leave a cache in the user's working directory."""
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    with tempfile.TemporaryDirectory(prefix="insitu-") as folder:
+        set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(None)
+
+
+@contextmanager
+def _progress_bar(total: int, seed: int) -> Iterator[Callable[[str, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task, logged = bar.add_task(f"seed {seed}", total=total), 0
+
+        def update(doing: str, done: int) -> None:
+            nonlocal logged
+            bar.update(task, completed=done, description=f"seed {seed}: {doing}")
+            # A log gets a line for each tenth, the first of them at once for the seed's sake.
+            if bar.disable and done * 10 >= logged * total:
+                logged = done * 10 // total + 1
+                print(f"seed {seed}: {done} of {total} programs", file=sys.stderr)
+
+        yield update
+
+
+def _print_campaign(found: Fuzzed) -> None:
+    for title, counts in (("op", found.ops), ("hazard", found.hazards), ("move", found.moves)):
+        if counts:
+            _print_table(title, counts, found.examples)
+    bufferized = found.examples - found.verdicts["refused"]
+    print(f"seed {found.seed}: {found.examples} programs, {_verdicts(found)}")
+    if bufferized:
+        share = found.with_copies / bufferized
+        print(f"{found.with_copies} of {bufferized} programs needed a copy ({share:.1%})")
+    if found.with_tensors:
+        print(f"{found.with_tensors} of {bufferized} outputs still have ops on tensors")
+
+
+def _verdicts(found: Fuzzed) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in found.verdicts.items())
+
+
+def _print_table(title: str, counts: Mapping[str, int], total: int) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    figures = (Column(name, justify="right") for name in ("programs", "share"))
+    table = Table(Column(title, min_width=44), *figures, box=None, pad_edge=False)
+    for name, count in sorted(counts.items(), key=lambda row: (-row[1], row[0])):
+        table.add_row(name, str(count), f"{count / total:.1%}")
+    Console(markup=False, highlight=False).print(table, "")
+
+
+def _print_gap(found: Fuzzed, strategy: str) -> None:
+    """As MLIR, so that the output can go straight to the other commands."""
+    print(f"// seed {found.seed}: {found.examples} programs")
+    if (gap := found.gap) is None:
+        print(f"// {strategy} copies no more than the optimum on any of them")
+        return
+    ratio = f" ({gap.greedy / gap.optimal:.3g}x)" if gap.optimal else ""
+    print(f"// {strategy} copies {gap.greedy} bytes and the optimum {gap.optimal}{ratio}", end="")
+    print(f", in {len(gap.example.ops)} ops\n{gap.example.text}", end="")
+
+
+def _print_failure(failure: Failure, flags: list[str], file: TextIO) -> None:
+    assert failure.path
+    sys.stdout.flush()
+    print(f"\n{failure.message}", file=sys.stderr)
+    print(f"\nfailed on {failure.path}, of {len(failure.example.ops)} ops:", file=file)
+    print(failure.example.text, end="", file=file)
+    if failure.arguments is not None:
+        source, output, inputs = (
+            os.fspath(failure.path.with_suffix(suffix)) for suffix in (".mlir", ".out", ".json")
+        )
+        command = ["insitu", "verify", source, "--against", output, "--inputs", inputs]
+        command += ["--function", failure.example.function, *flags]
+        print(f"to see it again: {shlex.join(command)}", file=file)

@@ -1,0 +1,128 @@
+"""Drawn programs with one op, result or argument less.
+
+Hypothesis shrinks by whole steps, and a step may be ten ops. These edits go on from there. They
+rely on how a draft is laid out: one op to a line, and no name used twice within a function.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, product
+
+import numpy as np
+
+from insitu.ir import InputError, Op, TensorType
+from insitu.ir.types import is_static
+from insitu.verify.strategies.example import Example, size_of
+from insitu.verify.strategies.values import listed
+
+_NAME = re.compile(r"%\w+")
+_PARAMETER = re.compile(r"%\w+: [^%]*?(?=, %|$)")
+_HEADER = re.compile(r"( *func\.func @\w+\()(.*)(\) -> \()(.*)(\) \{)")
+_RETURN = re.compile(r"( *func\.return) (.*) : (.*)")
+_MOST_SUBSTITUTIONS = 12  # for one op
+
+
+def pruned(example: Example) -> Iterator[Example]:
+    """Smaller programs that are valid MLIR. One may have no meaning on its inputs."""
+    for edit in (_without_op, _without_result, _with_op_as_argument, _without_argument):
+        for candidate in edit(example, example.text.splitlines()):
+            if size_of(candidate) < size_of(example):
+                with suppress(InputError):
+                    _ = candidate.program
+                    yield candidate
+
+
+def _of(example: Example, lines: list[str]) -> Example:
+    return replace(example, text="".join(f"{line}\n" for line in lines))
+
+
+def _statements(example: Example, lines: list[str]) -> Iterator[tuple[Op, int, int, list[str]]]:
+    """Each op, the last first, with its lines' start and end and its results' names."""
+    _, *ops = example.program.module.walk()
+    for op in reversed(ops):
+        start = end = op.location.line - 1
+        if lines[start].lstrip().startswith(("}", "^")) or op.name not in lines[start]:
+            continue  # the parser made it up
+        depth = 0
+        while True:
+            depth += lines[end].count("{") - lines[end].count("}")
+            end += 1
+            if not depth and not (end < len(lines) and re.match(r" *(case|default) ", lines[end])):
+                break
+        yield op, start, end, _NAME.findall(lines[start])[: len(op.results)]
+
+
+def _without_op(example: Example, lines: list[str]) -> Iterator[Example]:
+    """Each result that is still used gives way to a value that the op took in."""
+    for op, start, end, results in _statements(example, lines):
+        if op.get("sym_name") == example.function:
+            continue
+        before, rest = "\n".join(lines[:start]), "\n".join(lines[end:])
+        known, wanted = set(_NAME.findall(before)), set(_NAME.findall(rest))
+        taken = dict.fromkeys(n for n in _NAME.findall(" ".join(lines[start:end])) if n in known)
+        used = [name for name in results if name in wanted]
+        choices = ([n for n in taken if _is_tensor(n) == _is_tensor(name)] for name in used)
+        for chosen in islice(product(*choices), _MOST_SUBSTITUTIONS):
+            renamed = rest
+            for old, new in zip(used, chosen, strict=True):
+                renamed = re.sub(rf"{old}\b", new, renamed)
+            yield _of(example, [*lines[:start], *renamed.splitlines()])
+
+
+def _is_tensor(name: str) -> bool:
+    return name.startswith(("%t", "%a"))
+
+
+def _entry(example: Example, lines: list[str]) -> tuple[int, list[str]]:
+    """The line of the entry function, which is the last, and the five parts of that line."""
+    at = next(n for n, x in enumerate(lines) if f"func.func @{example.function}(" in x)
+    header = _HEADER.fullmatch(lines[at])
+    assert header
+    return at, list(header.groups())
+
+
+def _without_result(example: Example, lines: list[str]) -> Iterator[Example]:
+    at, (head, parameters, arrow, results, brace) = _entry(example, lines)
+    for position in range(len(results.split(", ")) if results else 0):
+        edited = [*lines[:at], head + parameters + arrow + _less(results, position) + brace]
+        for line in lines[at + 1 :]:
+            if found := _RETURN.fullmatch(line):
+                values, types = _less(found[2], position), _less(found[3], position)
+                line = f"{found[1]} {values} : {types}" if values else found[1]
+            edited.append(line)
+        yield _of(example, edited)
+
+
+def _less(items: str, position: int) -> str:
+    return listed(item for at, item in enumerate(items.split(", ")) if at != position)
+
+
+def _with_op_as_argument(example: Example, lines: list[str]) -> Iterator[Example]:
+    at, (head, parameters, *tail) = _entry(example, lines)
+    for op, start, end, results in _statements(example, lines):
+        type_ = op.results[0].type if len(results) == 1 and start > at else None
+        if isinstance(type_, TensorType) and is_static(type_) and _is_number(str(type_.element)):
+            shape = [size or 0 for size in type_.shape or ()]
+            contents = ((np.arange(math.prod(shape)) + 7 * start) % 127).reshape(shape)
+            longer = listed(filter(None, [parameters, f"{results[0]}: {type_}"]))
+            header = "".join([head, longer, *tail])
+            edited = _of(example, [*lines[:at], header, *lines[at + 1 : start], *lines[end:]])
+            yield replace(edited, inputs=tuple([*x, contents.tolist()] for x in example.inputs))
+
+
+def _is_number(element: str) -> bool:
+    return bool(re.fullmatch(r"[if](8|32|64)", element))
+
+
+def _without_argument(example: Example, lines: list[str]) -> Iterator[Example]:
+    at, (head, parameters, *tail) = _entry(example, lines)
+    declared = _PARAMETER.findall(parameters)
+    for n in range(len(declared)):
+        header = "".join([head, listed(declared[:n] + declared[n + 1 :]), *tail])
+        edited = _of(example, [*lines[:at], header, *lines[at + 1 :]])
+        yield replace(edited, inputs=tuple(x[:n] + x[n + 1 :] for x in example.inputs))
