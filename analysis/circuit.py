@@ -39,7 +39,7 @@ class Circuit:
 
     @cached_property
     def layers(self) -> list[list[int]]:
-        """The derived atoms, in groups that depend on each other, each after those that it needs."""
+        """The derived atoms in groups that depend on each other, each after those it needs."""
         first = self.firsts[-1]
 
         def needs(atom: int) -> list[int]:
@@ -84,7 +84,9 @@ class Circuit:
         for body, vector in self.costs:
             if len(body) == 1 and 0 < body[0] < len(found):
                 found[body[0]] = add(found[body[0]], vector)
-        return [found[first : first + n] for first, n in zip(self.firsts, self.widths, strict=False)]
+        return [
+            found[first : first + n] for first, n in zip(self.firsts, self.widths, strict=False)
+        ]
 
     def floor(self) -> Vector:
         """No plan costs less, stages being compared in order."""

@@ -44,7 +44,9 @@ class _Session:
                 raise KeyboardInterrupt
             choice = self._choice(solver)
             cost = self.best.offer(choice) if choice is not None else None
-            lower = z3.Z3_optimize_get_lower(solver.ctx.ref(), solver.optimize, 0) if goals else None
+            lower = (
+                z3.Z3_optimize_get_lower(solver.ctx.ref(), solver.optimize, 0) if goals else None
+            )
             bound = z3.IntNumRef(lower, solver.ctx) if lower else z3.IntVal(0)
             least = bound.as_long() if z3.is_int_value(bound) else 0
             found = self.best.cost[stage] if self.best.cost else least

@@ -45,7 +45,9 @@ def split(problem: Problem, banned: Sequence[Body] = ()) -> Parts:
     paid = [(rest, v) for body, v in costs.items() if (rest := known.rest(body)) is not None]
     roots = [*known.forbidden, *(abs(literal) for body, _ in paid for literal in body)]
     definitions = _still_open(definitions | bans, known, roots)
-    open_atoms = [[a for a in site if known.value.get(a) is not False] for site in problem.site_atoms]
+    open_atoms = [
+        [a for a in site if known.value.get(a) is not False] for site in problem.site_atoms
+    ]
 
     groups = _Groups()
     for site in open_atoms:

@@ -56,7 +56,7 @@ class Problem:
 
     def costs(self) -> dict[Body, Vector]:
         weights, zero = self.prices.weights, self.prices.zero
-        found = {
+        found: dict[Body, Vector] = {
             (atom,): weights(site, move)[0]
             for site, atoms in zip(self.sites, self.site_atoms, strict=True)
             for move, atom in zip(site.moves, atoms, strict=True)

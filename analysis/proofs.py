@@ -33,7 +33,7 @@ class WindowProver:
         steady = self._is_steady(later, earlier, loop)
         if steady and any(self._ends_before(a, b) or self._ends_before(b, a) for a, b in pairs):
             return True
-        if steady and (later == earlier or _is_plain(later) and _is_plain(earlier)):
+        if steady and (later == earlier or (_is_plain(later) and _is_plain(earlier))):
             return False
         from insitu.analysis.proof_queries import prove_apart
 

@@ -10,7 +10,7 @@ from iree.compiler import ir as mlir
 
 from insitu.ir.bindings import generic_ops, new_context
 from insitu.ir.decode import decode_attribute, decode_type
-from insitu.ir.types import I64, Type
+from insitu.ir.types import I64, TensorType, Type
 
 _UNDECODED = object()
 
@@ -63,6 +63,20 @@ class Attribute:
         dense = self.raw.maybe_downcast()
         numeric = isinstance(dense, (mlir.DenseFPElementsAttr, mlir.DenseIntElementsAttr))
         return Attribute(dense.get_splat_value()) if numeric and dense.is_splat else None
+
+    @property
+    def is_elements(self) -> bool:
+        """True for the attributes that hold a tensor's elements."""
+        kinds = mlir.DenseElementsAttr, mlir.DenseResourceElementsAttr
+        return isinstance(self.raw.maybe_downcast(), kinds) or self.text.startswith("sparse<")
+
+    def without_encoding(self) -> Attribute:
+        """The same elements, under a tensor type that has no encoding."""
+        type_ = self.type
+        if not isinstance(type_, TensorType) or type_.encoding is None:
+            return self
+        elements = self.text[: self.text.rindex(" : tensor<")]
+        return Attribute(f"{elements} : {TensorType(type_.shape, type_.element)}")
 
     def within(self, context: Any) -> Any:
         """MLIR's object for this attribute, without printing it where that can be avoided."""

@@ -110,7 +110,7 @@ class Indices:
             map_, name = op.get("map"), op.name.removeprefix("affine.")
             results = [_substitute(result, terms, map_.dims) for result in map_.results]
             return reduce(lambda left, right: combine(name, left, right), results)
-        if len(op.results) > 1:
+        if len(op.results) > 1 or any(not isinstance(v.type, PlainType) for v in op.operands):
             return value
         # The same op on the same numbers gives the same unknown.
         return self._unknowns.setdefault((op.name, id(op.attributes), *terms), value)

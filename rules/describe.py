@@ -7,7 +7,16 @@ from insitu.ir.indices import Indices
 from insitu.ir.program import is_function
 from insitu.rules.declared import describe_effects
 from insitu.rules.describer import Describer
-from insitu.rules.dialects import arith, bufferization, func, linalg, ml_program, scf, tensor, vector
+from insitu.rules.dialects import (
+    arith,
+    bufferization,
+    func,
+    linalg,
+    ml_program,
+    scf,
+    tensor,
+    vector,
+)
 from insitu.rules.dialects.unknown import describe_regions, describe_unknown
 from insitu.rules.graph import Graph
 from insitu.rules.options import Options
@@ -16,7 +25,9 @@ from insitu.rules.registry import Declared, Model, Registry
 from insitu.rules.survey import VIEW_OPS, Survey
 
 _DIALECTS = (arith, bufferization, func, linalg, ml_program, scf, tensor, vector)
-_BUILT_IN = {name: model for dialect in _DIALECTS for name, model in dialect.MODELS.items()}
+_BUILT_IN: dict[str, Model] = {
+    name: model for dialect in _DIALECTS for name, model in dialect.MODELS.items()
+}
 _MODULES = ("builtin.module", "gpu.module")
 
 

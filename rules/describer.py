@@ -51,6 +51,7 @@ class Describer:
         self._visit, self._watch = visit, watch
         self._nodes: dict[Value, Node] = {}
         self._agenda: list[Node] = []
+        self._is_claimed = False  # whether the agenda belongs to an op yet
 
     def tick(self) -> Point:
         self.now = (self.now[0] + 1,)
@@ -88,11 +89,13 @@ class Describer:
         """From here on, new nodes are stored just before this op runs."""
         self.op = op
         self.graph.described.add(op)
-        self._agenda = self.graph.agenda.setdefault(op, self._agenda)
+        self.finish()
+        self.graph.agenda[op], self._is_claimed = self._agenda, True
 
     def finish(self) -> None:
         """From here on, new nodes are stored just after the current op has run."""
-        self._agenda = []
+        if self._is_claimed:
+            self._agenda, self._is_claimed = [], False
 
     def visit(self, ops: Sequence[Op]) -> None:
         for op in ops:
@@ -133,7 +136,7 @@ class Describer:
         if loop:
             loop.end = scope.end
         self.scope, self.op = outer, op
-        self.finish()
+        self._agenda, self._is_claimed = [], False
 
     def close(self, regions: Sequence[Region]) -> Point:
         """Leave an op's regions. Its results are defined at the point returned."""
@@ -199,7 +202,9 @@ class Describer:
     def operand(self, position: int) -> Node:
         return self.node(self.op.operands[position])
 
-    def new(self, type_: Type, sizes: Sequence[Term] | None = None, at: Point | None = None) -> Node:
+    def new(
+        self, type_: Type, sizes: Sequence[Term] | None = None, at: Point | None = None
+    ) -> Node:
         node = self.graph.add_node(type_, self.op, self.scope, at or self.tick())
         self._agenda.append(node)
         self.size(node, sizes)
@@ -347,7 +352,7 @@ class Describer:
         terms = self.graph.indices
         sizes = zip(window.sizes, window.strides, node.sizes or (), strict=False)
         return all(
-            terms.term(size) == terms.expand(extent) and 1 in (terms.term(stride), extent)
+            terms.expand(size) == terms.expand(extent) and 1 in (terms.expand(stride), extent)
             for size, stride, extent in sizes
         )
 
@@ -371,7 +376,12 @@ class Describer:
         return list(received.values())
 
     def jump(
-        self, sent: dict[int, Node], values: Sequence[Value], since: Point, *, goes_back: bool = False
+        self,
+        sent: dict[int, Node],
+        values: Sequence[Value],
+        since: Point,
+        *,
+        goes_back: bool = False,
     ) -> None:
         pairs = [(node, self.graph.given[values[i]]) for i, node in sent.items()]
         self.connect(pairs, since, goes_back=goes_back)

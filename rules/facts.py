@@ -104,10 +104,10 @@ class Facts:
             for move in node.moves:
                 if move.parent:
                     yield from self._edge(node, move, move.parent)
-        for node, other in self._pairs(self.graph.blurs):
-            yield f"edge(0,{node},{other},near,0,0)."
-        for node, other in self._pairs(self.graph.separate):
-            yield f"separate({node},{other})."
+        for one, other in self._pairs(self.graph.blurs):
+            yield f"edge(0,{one},{other},near,0,0)."
+        for one, other in self._pairs(self.graph.separate):
+            yield f"separate({one},{other})."
 
     def _origins(self, node: Node) -> list[Node]:
         call = self.graph.calls.get(node.op)
@@ -190,8 +190,8 @@ class Facts:
             for number in self._conditions(node, move):
                 yield f"starts_layout({number},{node.id},{layout(buffer)})."
         for move, parent, given, node, buffer in found.maps:
-            for number in self._conditions(node, move):
-                yield f"maps_layout({number},{parent.id},{layout(given)},{node.id},{layout(buffer)})."
+            ends = f"{parent.id},{layout(given)},{node.id},{layout(buffer)}"
+            yield from (f"maps_layout({number},{ends})." for number in self._conditions(node, move))
         for move, parent, given, node in found.misfits:
             for number in self._conditions(node, move):
                 yield f"misfit({number},{parent.id},{layout(given)},{node.id})."
@@ -235,7 +235,8 @@ class Facts:
                 yield f"identifies({number})."
             scope: Scope | None = use.scope
             while scope:
-                for loop in filter(None, [scope.loop, scope.siblings and scope.siblings.cycle]):
+                cycle = scope.siblings.cycle if scope.siblings else None
+                for loop in filter(None, [scope.loop, cycle]):
                     yield f"within({number},{loop.id})."
                 scope = scope.parent
         yield from (f"lasts({node.id},{when[end]})." for node, _, end in self.graph.lasting)

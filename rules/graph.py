@@ -48,13 +48,14 @@ class Scope:
     def sees(self, other: Scope) -> bool:
         """True if what `other` defines before this block runs can be used here."""
         scope: Scope | None = self
-        hidden = False
+        hidden: bool = False
         while scope is not None:
             if scope is other:
                 return not hidden
             if scope.siblings and scope.siblings is other.siblings:
                 return scope.siblings.dominates(other, scope)
-            scope, hidden = scope.parent, scope.hides_parent
+            hidden = scope.hides_parent
+            scope = scope.parent
         return False
 
 

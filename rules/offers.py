@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from insitu.rules.contents import closure, is_worth_keeping
-from insitu.rules.graph import Graph, Move, Need, Node, Use
+from insitu.rules.graph import Graph, Move, Need, Node, Refill, Use
 from insitu.rules.liveness import Readers
 from insitu.rules.placing import find_places
 from insitu.rules.views import Opaque

@@ -95,14 +95,16 @@ class _Placer:
         for _ in range(_REACH):
             if node is claimant or isinstance(node.supply, str):
                 break
-            if claimant.scope.sees(node.scope) and node.sizes is not None:
-                if node.point < claimant.point or self._may_float(node, claimant):
-                    return node, steps[::-1]
+            is_visible = claimant.scope.sees(node.scope) and node.sizes is not None
+            if is_visible and (node.point < claimant.point or self._may_float(node, claimant)):
+                return node, steps[::-1]
             overwritten = node.is_computed and node not in self._partial
             if not node.base or overwritten or isinstance(node.view, Opaque) or node.floor:
                 break
             if node.view:
                 steps.append((node.view, node.type))
+            elif node.shape != node.base.shape:
+                steps.append((Cast(node.shape), node.type))
             node = node.base
         return None
 
@@ -118,7 +120,9 @@ class _Placer:
     def _early(self, view: View, claimant: Node) -> View | None:
         """The view, in terms of what is known when the claimant is made."""
         if isinstance(view, Slice):
-            parts = [self._known(part, claimant) for part in (view.offsets, view.sizes, view.strides)]
+            parts = [
+                self._known(part, claimant) for part in (view.offsets, view.sizes, view.strides)
+            ]
             offsets, sizes, strides = parts
             if offsets is None or sizes is None or strides is None:
                 return None

@@ -4,12 +4,27 @@ from __future__ import annotations
 
 import argparse
 
-from insitu.commands.flags import add_options
+import insitu
+from insitu.commands.flags import UsageError, add_options, options_from
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="MLIR text or bytecode, or - for stdin")
+    parser.add_argument("-o", "--output", metavar="OUT", default="-", help="default: stdout")
+    parser.add_argument("--report", metavar="R.json", help="write costs, bounds and times")
+    parser.add_argument("--mlir-print-debuginfo", action="store_true", help="print locations")
     add_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    raise NotImplementedError
+    from insitu._files import write_files
+
+    options = options_from(arguments)
+    if arguments.report == arguments.output:
+        raise UsageError("the program and the report need a file each")
+    done = insitu.bufferize(arguments.file, options)
+    texts = {arguments.output: done.to_text(debug_info=arguments.mlir_print_debuginfo)}
+    if arguments.report:
+        texts[arguments.report] = done.report.to_json()
+    write_files(texts)
+    return 0

@@ -24,8 +24,9 @@ def _constant(d: Describer, op: Op) -> None:
     node.supply, node.guard = op.attributes["value"], Guard.READ_ONLY
     node.declared = converted(d.graph, node, "identity-layout-map")
     node.is_computed = node.is_lazy = True
-    if "refill" in d.options.moves and (scalar := node.supply.splat) is not None:
-        node.refill = Refill(scalar)
+    scalar = node.supply.splat if "refill" in d.options.moves else None
+    if scalar is not None and not str(scalar.type).startswith(("si", "ui")):
+        node.refill = Refill(scalar)  # arith has no signed or unsigned scalars
     d.bind(op.result, node)
 
 

@@ -6,6 +6,7 @@ from insitu.ir import MemRefType, Op, TensorType, Type
 from insitu.rules.declared import check_space
 from insitu.rules.describer import Describer
 from insitu.rules.dialects.tensor import sizes_of
+from insitu.rules.dialects.unknown import describe_unknown
 from insitu.rules.graph import Guard, Need
 from insitu.rules.outside import MEMORY, memref_node, mix_with_memory
 from insitu.rules.registry import Model
@@ -50,6 +51,9 @@ def _to_tensor(d: Describer, op: Op) -> None:
 
 
 def _to_buffer(d: Describer, op: Op) -> None:
+    if d.operand(0).supply is op.operands[0]:  # still a tensor, so the op has its job to do
+        describe_unknown(d, op, writes=())
+        return
     node = d.pass_operand(0)
     node.wanted = op.result.type
     mix_with_memory(d, node)

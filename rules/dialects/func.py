@@ -55,7 +55,9 @@ def describe_function(d: Describer, op: Op) -> None:
 
     if op.regions[0]:
         body = op.regions[0]
-        d.region(body, opens, on_entry, lambda last: returned.append(_return(d, last)), is_root=True)
+        d.region(
+            body, opens, on_entry, lambda last: returned.append(_return(d, last)), is_root=True
+        )
         _exits(d, signature, returned)
     elif not signature.keeps_tensors:
         _declare(d, signature)

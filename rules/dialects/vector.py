@@ -34,7 +34,7 @@ def _transfer_write(d: Describer, op: Op, *, masked: bool = False) -> None:
     assert isinstance(op.operands[0].type, VectorType)
     window = _window(op, op.operands[0].type, 1)
     # A write that starts further in covers less than its size suggests.
-    at_origin = window and all(d.graph.indices.constant(i) == 0 for i in window.offsets)
+    at_origin = window and all(d.graph.indices.expand(i) == 0 for i in window.offsets)
     fills = window and (at_origin or not d.is_whole(window, d.operand(1)))
     fills = fills and not masked and not op.segments()[3]
     update = Update(operand=1, window=window, fills_window=bool(fills))

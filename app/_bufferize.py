@@ -1,0 +1,51 @@
+"""`insitu bufferize`: turn a tensor program into a buffer program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+from insitu import _pipeline
+from insitu._files import Source, as_program
+from insitu._report import Report, Stopwatch
+from insitu.ir import Program, write
+from insitu.rules.options import Options
+
+
+class Bufferized:
+    """A buffer program. Its text and its report are worked out when first asked for."""
+
+    def __init__(self, solved: _pipeline.Solved, strategy: str, clock: Stopwatch) -> None:
+        self._solved, self._strategy, self._clock = solved, strategy, clock
+        self.program: Program
+        self.program, self._plan = _pipeline.carry_out(solved, clock)
+
+    @cached_property
+    def text(self) -> str:
+        return self.to_text()
+
+    def to_text(self, *, debug_info: bool = False) -> str:
+        with self._clock.phase("write"):
+            return write(self.program, debug_info=debug_info)
+
+    @cached_property
+    def report(self) -> Report:
+        return _pipeline.report(self._solved, self.program, self._plan, self._strategy, self._clock)
+
+
+def bufferize(
+    source: Source,
+    options: Options | None = None,
+    *,
+    progress: Callable[[int, int], None] | None = None,
+) -> Bufferized:
+    """Bufferize a program, or the file at a path. Raises InputError.
+
+    `progress` is told how many of the search's parts are done, and how many there are.
+    """
+    options, clock = options or Options(), Stopwatch()
+    with clock.phase("read"):
+        program = as_program(source)
+    problem = _pipeline.pose_problem(program, options, clock)
+    solved = _pipeline.solve_problem(problem, options.strategy, clock, progress)
+    return Bufferized(solved, options.strategy, clock)

@@ -1,0 +1,119 @@
+"""The steps from a tensor program to a buffer program, for the commands to put together."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from insitu._report import Report, Stopwatch
+from insitu.analysis.measure import measure
+from insitu.analysis.memory import plan_memory
+from insitu.analysis.planner import Checked, build_graph, check, pose, solve
+from insitu.analysis.problem import Problem
+from insitu.analysis.search import Outcome, Progress
+from insitu.ir import Program
+from insitu.rewrite.memory import apply_schedule
+from insitu.rewrite.program import rewrite
+from insitu.rules.cost import Cost
+from insitu.rules.options import CRITERIA, MOVES, Options
+from insitu.rules.plan import Plan
+from insitu.rules.registry import Registry
+
+_PRICED_EXACTLY = ("traffic", "copied", "refilled", "copies")  # the memory schedule adds to none
+
+
+@dataclass(frozen=True, slots=True)
+class Solved:
+    problem: Problem
+    outcome: Outcome
+    checked: Checked
+
+
+def pose_problem(program: Program, options: Options, clock: Stopwatch) -> Problem:
+    with clock.phase("describe"):
+        graph = build_graph(program, options, Registry(), prune=True)
+    with clock.phase("ground"):
+        return pose(graph)
+
+
+def solve_problem(
+    problem: Problem, strategy: str, clock: Stopwatch, progress: Progress | None = None
+) -> Solved:
+    with clock.phase("search"):
+        outcome = solve(problem, strategy, progress=progress)
+    with clock.phase("check"):
+        return Solved(problem, outcome, check(problem, outcome.moves))
+
+
+def carry_out(solved: Solved, clock: Stopwatch) -> tuple[Program, Plan]:
+    """The buffer program, and the plan with its memory schedule."""
+    graph, plan = solved.problem.graph, solved.checked.plan
+    with clock.phase("rewrite"):
+        draft = rewrite(graph, plan)
+    with clock.phase("memory"):
+        plan = replace(plan, schedule=plan_memory(draft.program, draft.allocations, graph.options))
+        return apply_schedule(draft.program, plan.schedule), plan
+
+
+def predicted(solved: Solved) -> dict[str, int]:
+    """What the moves cost, before any buffer is reused."""
+    totals = dict.fromkeys(CRITERIA, 0.0)
+    for charge in solved.checked.charges:
+        for name, amount in solved.problem.prices.of(charge.node).by_criterion(charge.move).items():
+            totals[name] += amount
+    return {name: round(amount) for name, amount in totals.items()}
+
+
+def report(solved: Solved, program: Program, plan: Plan, strategy: str, clock: Stopwatch) -> Report:
+    options, moved = solved.problem.graph.options, predicted(solved)
+    cost = replace(
+        measure(program, options),
+        copied=moved["copied"],
+        refilled=moved["refilled"],
+        copies=moved["copies"],
+    )
+    bounds = _lower_bounds(solved, cost, moved)
+    first = options.criteria[0]
+    is_proved = solved.outcome.is_proved and bounds[first] == cost[first]
+    return Report(
+        strategy=strategy,
+        moves=options.moves,
+        objective=options.criteria,
+        rules=tuple(os.fspath(path) for path in options.rules),
+        without_exemptions=options.without_exemptions,
+        status="optimal" if is_proved else "feasible",
+        cost=cost,
+        lower_bound=bounds,
+        moves_chosen=_moves_chosen(solved, plan),
+        seconds=clock.seconds,
+        buffers=plan.schedule.buffers,
+    )
+
+
+def _lower_bounds(solved: Solved, cost: Cost, moved: dict[str, int]) -> dict[str, int]:
+    prices, outcome = solved.problem.prices, solved.outcome
+    may_share = "reuse" in solved.problem.graph.options.moves
+    bounds = dict.fromkeys(CRITERIA, 0)
+    for stage, name in enumerate(prices.stages):
+        if name in _PRICED_EXACTLY or (
+            name in bounds and not may_share and cost[name] == moved[name]
+        ):
+            is_tight = outcome.bound[stage] == outcome.cost[stage]
+            least = int(prices.amount(stage, outcome.bound[stage]))
+            bounds[name] = cost[name] if is_tight else min(least, cost[name])
+    if not cost.refilled and "refill" not in solved.problem.graph.options.moves:
+        bounds["copied"] = max(bounds["copied"], bounds["traffic"] // 2)
+    return bounds
+
+
+def _moves_chosen(solved: Solved, plan: Plan) -> dict[str, int]:
+    graph, schedule = solved.problem.graph, plan.schedule
+    made = [move for site, move in solved.outcome.moves.items() if site not in plan.unused]
+    counts = Counter(move.kind for move in made)
+    counts["refill"] = sum(move.refill is not None for move in made)
+    counts["reuse"], counts["rotate"] = schedule.reused, schedule.rotated
+    if "disjoint" in graph.options.moves:
+        answers = solved.problem.facts.windows.answers
+        counts["disjoint"] = sum(found for key, found in answers.items() if key[0] == "apart")
+    return {name: counts[name] for name in MOVES if name in graph.options.moves}

@@ -1,0 +1,154 @@
+"""Makes each tensor's buffer as its move says, when the first op asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from insitu.ir import (
+    INDEX,
+    UNIT,
+    Attribute,
+    Block,
+    Builder,
+    Index,
+    MemRefType,
+    Type,
+    Value,
+    layouts,
+)
+from insitu.ir.builder import split_mixed
+from insitu.ir.indices import Formula, Term
+from insitu.rewrite import emit
+from insitu.rewrite.constants import Constants
+from insitu.rewrite.storage import Storage
+from insitu.rules.buffer_types import allocated_type
+from insitu.rules.graph import Graph, Guard, Node, Refill, Scope
+from insitu.rules.inference import view_of
+from insitu.rules.plan import Plan
+from insitu.rules.views import Collapse, Expand, Slice, View, trusted_view_type
+
+
+class Buffers:
+    """A buffer is made at the end of what has been built so far of its tensor's own block."""
+
+    def __init__(self, graph: Graph, plan: Plan) -> None:
+        self.graph, self.plan = graph, plan
+        self.storage = Storage(graph)
+        self.builders: dict[Scope, Builder] = {}
+        self.tables: list[Constants] = []
+        self.made: dict[Node, Value] = {}
+        self._types = dict(plan.types.iteritems())
+        self._stays = set(plan.stays)
+        self.unused = set(plan.unused)
+
+    def type(self, node: Node) -> Type:
+        return self._types.get(node) or allocated_type(self.graph, node)
+
+    def bind(self, node: Node, buffer: Value) -> None:
+        self.made[node] = emit.cast(self.builders[node.scope], buffer, self.type(node))
+
+    def buffer(self, node: Node) -> Value:
+        chain = []
+        link: Node | None = node
+        while link is not None and link not in self.made:
+            chain.append(link)
+            link = move.parent if (move := self.plan.move(link)) else None
+        for link in reversed(chain):
+            b = self.builders[link.scope]
+            location, b.location = b.location, link.op.location
+            self.bind(link, self._make(b, link))
+            b.location = location
+        return self.made[node]
+
+    def settle(self, b: Builder, node: Node) -> None:
+        """Give a tensor the contents that its move promises."""
+        move = self.plan.move(node)
+        if move is None or node in self.unused:
+            return
+        if move.source and node not in self._stays:
+            source = self.buffer(move.source)
+            self.storage.copy(b, node, source, self.buffer(node))
+        elif move.refill:
+            self._refill(b, move.refill, self.buffer(node))
+
+    def tensor(self, b: Builder, node: Node, type_: Type) -> Value:
+        """For an op that stays on tensors."""
+        kept: Node | None = node
+        while kept and kept.inherits and not kept.view and (move := self.plan.move(kept)):
+            kept = move.parent if move.parent is kept.base and not kept.is_destination else None
+        if kept and isinstance(kept.supply, Value) and kept.supply.type == type_:
+            return kept.supply
+        buffer = self.buffer(node)
+        if self.graph.registry.tensor_like(type_):
+            return emit.cast(b, buffer, type_)
+        return b.value("bufferization.to_tensor", [buffer], type_)
+
+    def index(self, b: Builder, term: Term) -> Index:
+        if isinstance(term, int):
+            return term
+        if isinstance(term, Formula):
+            sides = self.index(b, term.left), self.index(b, term.right)
+            return b.index(emit.compute(b, term.operator, *sides))
+        if term in self.graph.dimensions:
+            node, dimension = self.graph.dimensions[term]
+            return b.index(emit.size(b, self.buffer(node), dimension))
+        return term if term.type == INDEX else b.value("arith.index_cast", [term], INDEX)
+
+    def indices(self, b: Builder, terms: Sequence[Term]) -> list[Index]:
+        return [self.index(b, term) for term in terms]
+
+    def _make(self, b: Builder, node: Node) -> Value:
+        move, type_ = self.plan.move(node), self.type(node)
+        if move is None:
+            return self._supplied(b, node, type_)
+        if move.parent is None:
+            return self.storage.allocate(b, node, type_, self.indices(b, node.sizes or ()))
+        return self._view(b, view_of(node, move), self.made[move.parent])
+
+    def _supplied(self, b: Builder, node: Node, type_: Type) -> Value:
+        supply = node.supply
+        assert supply is not None, f"nothing has given {node} its buffer"
+        if isinstance(supply, Value):
+            if supply.type != node.type or self.graph.registry.tensor_like(node.type):
+                return emit.cast(b, supply, type_)
+            marks = {"read_only": UNIT} if node.guard is Guard.READ_ONLY else {}
+            return b.value("bufferization.to_buffer", [supply], type_, marks)
+        if isinstance(supply, Attribute):
+            assert isinstance(type_, MemRefType)
+            supply = self.tables[-1].name(supply, type_, node.op.location)
+        return b.value("memref.get_global", [], type_, {"name": Attribute.symbol(supply)})
+
+    def _view(self, b: Builder, view: View | None, source: Value) -> Value:
+        if isinstance(view, Slice):
+            parts = (self.indices(b, part) for part in (view.offsets, view.sizes, view.strides))
+            offsets, sizes, strides = parts
+            return emit.subview(b, source, offsets, sizes, strides, view.dropped)
+        if not isinstance(view, Collapse | Expand):
+            return source
+        type_ = trusted_view_type(view, source.type)
+        groups = {"reassociation": Attribute(str([list(group) for group in view.groups]))}
+        if isinstance(view, Expand):
+            shape = zip(self.indices(b, view.sizes), view.shape, strict=True)
+            static, dynamic = split_mixed([b.index(s) if n is None else n for s, n in shape])
+            attributes = groups | {"static_output_shape": static}
+            return b.value("memref.expand_shape", [source, *dynamic], type_, attributes)
+        if emit.memref_type(source).layout is not None and view.drops_only_units:
+            dropped = layouts.dropped_dimensions(view.wide, view.shape)
+            origin = [0] * len(view.wide)
+            return emit.subview(b, source, origin, emit.sizes(b, source), None, dropped)
+        return b.value("memref.collapse_shape", [source], type_, groups)
+
+    def _refill(self, b: Builder, refill: Refill, target: Value) -> None:
+        if isinstance(refill.scalar, Attribute):
+            scalar = b.value("arith.constant", [], refill.scalar.type, {"value": refill.scalar})
+            emit.fill(b, scalar, target)
+        elif refill.scalar:
+            emit.fill(b, refill.scalar, target)
+        else:
+            assert refill.producer
+            op, body = refill.producer, refill.producer.body
+            arguments = tuple(Value(argument.type, op.location) for argument in body.arguments)
+            block = Block(arguments, (replace(body.terminator, operands=arguments[:1]),))
+            operands = (*map(self.buffer, refill.inputs), target)
+            b.ops.append(replace(op, operands=operands, results=(), regions=((block,),)))

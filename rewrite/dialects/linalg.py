@@ -1,0 +1,62 @@
+"""Linalg. Structured ops take buffers as they are, and packing becomes index arithmetic."""
+
+from __future__ import annotations
+
+from insitu.ir import Attribute, Builder, Index, Op, Value
+from insitu.ir.types import I1
+from insitu.rewrite import emit
+from insitu.rewrite.rewriter import Rewrite, Rewriter
+
+_SIGNED_LESS_THAN = {"predicate": Attribute.integer(2)}
+
+
+def structured(r: Rewriter, op: Op) -> None:
+    if not op.results or r.graph.given[op.results[0]] not in r.unused:
+        r.rebuild(op)
+
+
+def _tiling(op: Op, tiles: tuple[Value, ...], rank: int) -> tuple[dict[int, Index], list[int]]:
+    """The tile size of each tiled dimension, and the dimension behind each outer one."""
+    sizes = dict(zip(op.get("inner_dims_pos"), op.mixed("static_inner_tiles", tiles), strict=True))
+    return sizes, list(op.get("outer_dims_perm") or range(rank))
+
+
+def _pack(r: Rewriter, op: Op) -> None:
+    source, target = r.operand(op, 0), r.operand(op, 1)
+    _, _, padding, tiles = op.segments()
+    rank = emit.rank(source)
+    sizes, outer = _tiling(op, tiles, rank)
+
+    def element(b: Builder, indices: list[Value]) -> Value:
+        at: list[Index] = [indices[outer.index(dimension)] for dimension in range(rank)]
+        for (dimension, size), inner in zip(sizes.items(), indices[rank:], strict=True):
+            at[dimension] = emit.compute(b, "+", emit.compute(b, "*", at[dimension], size), inner)
+        if not padding or not sizes:
+            return emit.load(b, source, at)
+        inside = None
+        for dimension in sizes:
+            sides = [b.index(at[dimension]), b.index(emit.size(b, source, dimension))]
+            fits = b.value("arith.cmpi", sides, I1, _SIGNED_LESS_THAN)
+            inside = b.value("arith.andi", [inside, fits], I1) if inside else fits
+        then, otherwise = Builder(b.location), Builder(b.location)
+        then.op("scf.yield", [emit.load(then, source, at)])
+        otherwise.op("scf.yield", padding)
+        regions = [(then.block(),), (otherwise.block(),)]
+        return b.op("scf.if", [*filter(None, [inside])], [padding[0].type], None, regions).result
+
+    emit.generate(r.b, target, element)
+
+
+def _unpack(r: Rewriter, op: Op) -> None:
+    source, target = r.operand(op, 0), r.operand(op, 1)
+    sizes, outer = _tiling(op, op.operands[2:], emit.rank(target))
+
+    def element(b: Builder, indices: list[Value]) -> Value:
+        tiles = [emit.compute(b, "floordiv", indices[d], sizes.get(d, 1)) for d in outer]
+        within = [emit.compute(b, "mod", indices[d], size) for d, size in sizes.items()]
+        return emit.load(b, source, [*tiles, *within])
+
+    emit.generate(r.b, target, element)
+
+
+REWRITES: dict[str, Rewrite] = {"linalg.pack": _pack, "linalg.unpack": _unpack}

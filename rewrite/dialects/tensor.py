@@ -1,0 +1,173 @@
+"""The tensor dialect."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+from insitu.ir import INDEX, Attribute, Builder, Index, Op, PlainType, Type, Value
+from insitu.ir.types import I1
+from insitu.rewrite import emit
+from insitu.rewrite.rewriter import Rewrite, Rewriter, vanish
+from insitu.rules.dialects.tensor import interior, padding_value
+
+_EQUAL = {"predicate": Attribute.integer(0)}
+
+
+def _dim(r: Rewriter, op: Op) -> None:
+    """A tensor that has no buffer gets none just to be measured."""
+    node, b = r.graph.taken[op, 0], r.b
+    dimension = r.graph.indices.constant(op.operands[1])
+    if not node.sizes:
+        b.value("memref.dim", [r.buffer(node), op.operands[1]], INDEX)
+    elif dimension is None or not 0 <= dimension < len(node.sizes):
+        size = b.index(0)
+        for position, extent in enumerate(r.indices(b, node.sizes)):
+            asked = b.value("arith.cmpi", [op.operands[1], b.index(position)], I1, _EQUAL)
+            size = b.value("arith.select", [asked, b.index(extent), size], INDEX)
+    elif isinstance(known := node.sizes[dimension], int):
+        b.value("arith.constant", [], INDEX, {"value": Attribute.integer(known, INDEX)})
+    elif isinstance(known, Value) and known in r.graph.dimensions:
+        holder, position = r.graph.dimensions[known]
+        b.value("memref.dim", [r.buffer(holder), b.index(position)], INDEX)
+    else:
+        b.value("arith.addi", [b.index(r.index(b, known)), b.index(0)], INDEX)
+    emit.define(b, op.result)
+
+
+def _rank(r: Rewriter, op: Op) -> None:
+    node = r.graph.taken[op, 0]
+    if node.sizes is None:
+        r.b.value("memref.rank", [r.buffer(node)], INDEX)
+    else:
+        r.b.value("arith.constant", [], INDEX, {"value": Attribute.integer(len(node.sizes), INDEX)})
+    emit.define(r.b, op.result)
+
+
+def _extract(r: Rewriter, op: Op) -> None:
+    r.b.ops.append(replace(op, name="memref.load", operands=r.operands(op)))
+
+
+def _insert(r: Rewriter, op: Op) -> None:
+    r.b.ops.append(replace(op, name="memref.store", operands=r.operands(op), results=()))
+
+
+def _from_elements(r: Rewriter, op: Op) -> None:
+    buffer = r.output(op.result)
+    positions = product(*(range(size or 0) for size in emit.memref_type(buffer).shape or ()))
+    for element, position in zip(op.operands, positions, strict=True):
+        emit.store(r.b, element, buffer, position)
+
+
+def _splat(r: Rewriter, op: Op) -> None:
+    if r.graph.given[op.result] not in r.unused:
+        emit.fill(r.b, op.operands[0], r.output(op.result))
+
+
+def _generate(r: Rewriter, op: Op) -> None:
+    buffer = r.output(op.result)
+    (body,) = r.region(op.regions[0])
+
+    def element(b: Builder, indices: list[Value]) -> Value:
+        b.ops[:] = [replace(o, results=(v,)) for o, v in zip(b.ops, body.arguments, strict=True)]
+        b.ops += body.ops[:-1]
+        return body.terminator.operands[0]
+
+    emit.generate(r.b, buffer, element)
+
+
+def _pad(r: Rewriter, op: Op) -> None:
+    value = padding_value(op)
+    if value is None:
+        _generate(r, op)
+        r.settle(r.b, r.graph.deferred[op])
+        return
+    b, buffer, inner = r.b, r.output(op.result), interior(op, r.graph.taken[op, 0])
+    b.ops += op.body.ops[:-1]
+    lows, sizes = r.indices(b, inner.offsets), r.indices(b, inner.sizes)
+    extents = emit.sizes(b, buffer)
+    for d, high in enumerate(op.mixed("static_high", op.segments()[2])):
+        end = emit.compute(b, "+", lows[d], sizes[d]) if high != 0 else 0
+        for start, width in ((0, lows[d]), (end, high)):
+            if width != 0:
+                offsets = [*lows[:d], start, *[0] * (len(lows) - d - 1)]
+                slab = emit.subview(b, buffer, offsets, [*sizes[:d], width, *extents[d + 1 :]])
+                emit.fill(b, value, slab)
+
+
+def _reshape(r: Rewriter, op: Op) -> None:
+    node = r.graph.given[op.result]
+    source, shape = (
+        emit.cast(r.b, buffer, replace(emit.memref_type(buffer), layout=None))
+        for buffer in r.operands(op)
+    )
+    r.bind(node, r.b.value("memref.reshape", [source, shape], r.type(node)))
+
+
+def _signless(type_: Type) -> Type:
+    return PlainType(re.sub(r"^[su]i", "i", str(type_)))
+
+
+def _bitcast(r: Rewriter, op: Op) -> None:
+    def body(b: Builder, elements: Sequence[Value]) -> list[Value]:
+        old, new = elements
+        bits = emit.cast(b, old, _signless(old.type))
+        return [emit.cast(b, b.value("arith.bitcast", [bits], _signless(new.type)), new.type)]
+
+    emit.structured(r.b, "linalg.generic", r.operands(op), [r.output(op.result)], body)
+
+
+def _scattered(
+    b: Builder, at: Sequence[Value], coordinates: Value, dimensions: Sequence[int], whole: Value
+) -> list[Index]:
+    """Where an element of a gathered tensor lies in the whole one."""
+    batch = emit.rank(coordinates) - 1
+    rest = list(at[batch:])
+    keeps_units = len(rest) == emit.rank(whole)
+    found: list[Index] = []
+    for dimension in range(emit.rank(whole)):
+        own = rest.pop(0) if keeps_units or dimension not in dimensions else 0
+        if dimension in dimensions:
+            own = emit.load(b, coordinates, [*at[:batch], dimensions.index(dimension)])
+            own = own if own.type == INDEX else b.value("arith.index_cast", [own], INDEX)
+        found.append(own)
+    return found
+
+
+def _gather(r: Rewriter, op: Op) -> None:
+    source, coordinates = r.operands(op)
+
+    def element(b: Builder, at: list[Value]) -> Value:
+        return emit.load(b, source, _scattered(b, at, coordinates, op.get("gather_dims"), source))
+
+    emit.generate(r.b, r.output(op.result), element)
+
+
+def _scatter(r: Rewriter, op: Op) -> None:
+    source, target, coordinates = r.operands(op)
+
+    def body(b: Builder, at: list[Value]) -> None:
+        where = _scattered(b, at, coordinates, op.get("scatter_dims"), target)
+        emit.store(b, emit.load(b, source, at), target, where)
+
+    emit.for_each(r.b, emit.sizes(r.b, source), body)
+
+
+_VIEWS_AND_COPIES = ("cast", "collapse_shape", "concat", "empty", "expand_shape")
+REWRITES: dict[str, Rewrite] = {
+    **{f"tensor.{name}": vanish for name in (*_VIEWS_AND_COPIES, "extract_slice", "insert_slice")},
+    "tensor.bitcast": _bitcast,
+    "tensor.dim": _dim,
+    "tensor.extract": _extract,
+    "tensor.from_elements": _from_elements,
+    "tensor.gather": _gather,
+    "tensor.generate": _generate,
+    "tensor.insert": _insert,
+    "tensor.pad": _pad,
+    "tensor.rank": _rank,
+    "tensor.reshape": _reshape,
+    "tensor.scatter": _scatter,
+    "tensor.splat": _splat,
+}

@@ -1,0 +1,165 @@
+"""Builds the ops of buffer programs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from insitu.ir import (
+    INDEX,
+    Attribute,
+    Block,
+    Builder,
+    Index,
+    MemRefType,
+    PlainType,
+    Type,
+    Value,
+    layouts,
+)
+from insitu.ir.builder import segment_sizes, split_mixed
+from insitu.ir.indices import OPERATORS
+from insitu.rules.views import static
+
+_ARITHMETIC = {"+": "addi", "-": "subi", "*": "muli", "min": "minsi", "max": "maxsi"}
+_ARITHMETIC |= {"floordiv": "floordivsi", "ceildiv": "ceildivsi"}
+
+
+def memref_type(value: Value) -> MemRefType:
+    assert isinstance(value.type, MemRefType)
+    return value.type
+
+
+def rank(value: Value) -> int:
+    return len(memref_type(value).shape or ())
+
+
+def cast(b: Builder, value: Value, type_: Type) -> Value:
+    if value.type == type_:
+        return value
+    is_memref = isinstance(value.type, MemRefType) and isinstance(type_, MemRefType)
+    return b.value(
+        "memref.cast" if is_memref else "builtin.unrealized_conversion_cast", [value], type_
+    )
+
+
+def define(b: Builder, value: Value) -> None:
+    """Make the newest op give a value that later ops already use."""
+    b.ops[-1] = replace(b.ops[-1], results=(value,))
+
+
+def compute(b: Builder, operator: str, left: Index, right: Index) -> Index:
+    if operator == "mod":  # never negative, as in affine maps
+        whole = compute(b, "*", compute(b, "floordiv", left, right), right)
+        return compute(b, "-", left, whole)
+    if isinstance(left, int) and isinstance(right, int) and right != 0:
+        return left - right if operator == "-" else int(OPERATORS[operator](left, right))
+    if isinstance(left, int) and right == 0 and operator in ("*", "max"):
+        return max(left, 0) if operator == "max" else 0
+    if right == {"+": 0, "-": 0, "*": 1, "floordiv": 1}.get(operator):
+        return left
+    return b.value(f"arith.{_ARITHMETIC[operator]}", [b.index(left), b.index(right)], INDEX)
+
+
+def size(b: Builder, buffer: Value, dimension: int) -> Index:
+    extent = (memref_type(buffer).shape or ())[dimension]
+    return b.value("memref.dim", [buffer, b.index(dimension)], INDEX) if extent is None else extent
+
+
+def sizes(b: Builder, buffer: Value) -> list[Index]:
+    return [size(b, buffer, dimension) for dimension in range(rank(buffer))]
+
+
+def strided_op(
+    b: Builder, name: str, source: Value, parts: Sequence[Sequence[Index]], type_: Type
+) -> Value:
+    """An op that takes offsets, sizes and strides."""
+    split = [split_mixed(part) for part in parts]
+    names = ("static_offsets", "static_sizes", "static_strides")
+    attributes = {name: attribute for name, (attribute, _) in zip(names, split, strict=True)}
+    attributes |= segment_sizes(1, *(len(values) for _, values in split))
+    return b.value(name, [source, *(v for _, values in split for v in values)], type_, attributes)
+
+
+def subview(
+    b: Builder,
+    source: Value,
+    offsets: Sequence[Index],
+    extents: Sequence[Index],
+    strides: Sequence[Index] | None = None,
+    dropped: frozenset[int] = frozenset(),
+) -> Value:
+    parts = offsets, extents, strides or [1] * len(offsets)
+    starts, shape, steps = map(static, parts)
+    type_ = layouts.subview_type(memref_type(source), starts, shape, steps, dropped)
+    return strided_op(b, "memref.subview", source, parts, type_)
+
+
+def load(b: Builder, buffer: Value, indices: Sequence[Index]) -> Value:
+    return b.value("memref.load", [buffer, *map(b.index, indices)], memref_type(buffer).element)
+
+
+def store(b: Builder, value: Value, buffer: Value, indices: Sequence[Index]) -> None:
+    b.op("memref.store", [value, buffer, *map(b.index, indices)])
+
+
+def _identity_maps(dimensions: int, operands: Sequence[Value]) -> Attribute:
+    names = ", ".join(f"d{d}" for d in range(dimensions))
+    results = (names if isinstance(v.type, MemRefType) else "" for v in operands)
+    return Attribute(f"[{', '.join(f'affine_map<({names}) -> ({r})>' for r in results)}]")
+
+
+def structured(
+    b: Builder,
+    name: str,
+    inputs: Sequence[Value],
+    outputs: Sequence[Value],
+    body: Callable[[Builder, Sequence[Value]], Sequence[Value]],
+) -> None:
+    """A linalg op over all the elements of its operands. `body` takes one of each."""
+    operands, dimensions = [*inputs, *outputs], rank(outputs[0])
+    elements = [Value(getattr(v.type, "element", v.type), b.location) for v in operands]
+    inner = Builder(b.location)
+    inner.op("linalg.yield", body(inner, elements))
+    maps, attributes = (
+        _identity_maps(dimensions, operands),
+        segment_sizes(len(inputs), len(outputs)),
+    )
+    if name == "linalg.generic":
+        kinds = ", ".join(["#linalg.iterator_type<parallel>"] * dimensions)
+        attributes |= {"indexing_maps": maps, "iterator_types": Attribute(f"[{kinds}]")}
+    b.op(name, operands, [], attributes, [(inner.block(elements),)])
+    b.ops[-1] = replace(b.ops[-1], indexing_maps=maps)
+
+
+def generate(b: Builder, target: Value, element: Callable[[Builder, list[Value]], Value]) -> None:
+    """Write each element of a buffer, as a function of its indices."""
+
+    def body(inner: Builder, _: Sequence[Value]) -> list[Value]:
+        dimensions = ({"dim": Attribute.integer(d)} for d in range(rank(target)))
+        return [element(inner, [inner.value("linalg.index", [], INDEX, d) for d in dimensions])]
+
+    structured(b, "linalg.generic", [], [target], body)
+
+
+def fill(b: Builder, scalar: Value, target: Value) -> None:
+    if isinstance(scalar.type, PlainType) and not scalar.type.text.startswith("!"):
+        structured(b, "linalg.fill", [scalar], [target], lambda _, elements: elements[:1])
+    else:
+        structured(b, "linalg.generic", [], [target], lambda *_: [scalar])
+
+
+def for_each(
+    b: Builder,
+    extents: Sequence[Index],
+    body: Callable[[Builder, list[Value]], None],
+    outer: Sequence[Value] = (),
+) -> None:
+    if not extents:
+        body(b, list(outer))
+        return
+    counter, inner = Value(INDEX, b.location), Builder(b.location)
+    for_each(inner, extents[1:], body, [*outer, counter])
+    inner.op("scf.yield")
+    region: tuple[Block] = (inner.block([counter]),)
+    b.op("scf.for", [b.index(0), b.index(extents[0]), b.index(1)], [], None, [region])

@@ -1,0 +1,58 @@
+"""From a program and a plan to a buffer program. Nothing is decided here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from insitu.ir import Op, Program
+from insitu.ir.program import is_function
+from insitu.rewrite.dialects import (
+    arith,
+    bufferization,
+    builtin,
+    func,
+    linalg,
+    ml_program,
+    scf,
+    tensor,
+    vector,
+)
+from insitu.rewrite.rewriter import Rewrite, Rewriter
+from insitu.rules.dialects.arith import ELEMENTWISE_DIALECTS
+from insitu.rules.graph import Graph
+from insitu.rules.plan import Plan
+
+_DIALECTS = (arith, bufferization, builtin, func, linalg, ml_program, scf, tensor, vector)
+_BUILT_IN: dict[str, Rewrite] = {
+    name: rewrite for dialect in _DIALECTS for name, rewrite in dialect.REWRITES.items()
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """Each new buffer is still a plain allocation, just before its first use."""
+
+    program: Program
+    allocations: list[Op]
+
+
+def rewrite(graph: Graph, plan: Plan) -> Draft:
+    r = Rewriter(graph, plan, _choose)
+    r.visit(graph.program.module)
+    return Draft(replace(graph.program, module=r.b.ops[0]), r.storage.allocations)
+
+
+def _choose(r: Rewriter, op: Op) -> Rewrite:
+    if op in r.graph.verbatim:
+        return builtin.keep_verbatim
+    if op in r.graph.unknown:
+        return Rewriter.rebuild
+    if found := _BUILT_IN.get(op.name):
+        return found
+    if is_function(op):
+        return func.function
+    if op.indexing_maps is not None:
+        return linalg.structured
+    if op.dialect in ELEMENTWISE_DIALECTS:
+        return arith.elementwise
+    return func.leave if op.name.endswith("return") else Rewriter.rebuild

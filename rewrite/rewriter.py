@@ -1,0 +1,107 @@
+"""Walks a program and rebuilds it on buffers. Values that are not tensors stay the same objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from insitu.ir import Block, Builder, Op, Region, Type, Value
+from insitu.rewrite import emit
+from insitu.rewrite.buffers import Buffers
+from insitu.rules.graph import Graph, Node
+from insitu.rules.plan import Plan
+
+Rewrite = Callable[["Rewriter", Op], None]
+
+
+class Rewriter(Buffers):
+    def __init__(self, graph: Graph, plan: Plan, choose: Callable[[Rewriter, Op], Rewrite]) -> None:
+        super().__init__(graph, plan)
+        self._choose = choose
+        self.b = Builder()
+        self.receivers: dict[Node, Node] = {}  # for each tensor that a jump passes on
+        for jump in reversed(graph.jumps):
+            self.receivers.update(jump.pairs)
+
+    def visit(self, op: Op) -> None:
+        if op not in self.graph.described:
+            self.b.ops.append(op)
+            return
+        self.prepare(op)
+        self._choose(self, op)(self, op)
+
+    def prepare(self, op: Op) -> None:
+        """Make the copies that go before an op."""
+        self.b.location = op.location
+        for node in self.graph.agenda.get(op, ()):
+            self.settle(self.b, node)
+
+    def operand(self, op: Op, position: int) -> Value:
+        """The operand, or its buffer under the type that whatever receives it has."""
+        node = self.graph.taken.get((op, position))
+        if node is None:
+            return op.operands[position]
+        if op in self.graph.unknown:
+            return self.tensor(self.b, node, op.operands[position].type)
+        return emit.cast(self.b, self.buffer(node), self.type(self.receivers.get(node, node)))
+
+    def operands(self, op: Op) -> tuple[Value, ...]:
+        return tuple([self.operand(op, position) for position in range(len(op.operands))])
+
+    def output(self, value: Value) -> Value:
+        return self.buffer(self.graph.given[value])
+
+    def rebuild(self, op: Op, types: Mapping[Value, Type] | None = None) -> None:
+        """The same op on buffers. Of its tensor results, only those that join others are left."""
+        given, operands, regions = self.graph.given, self.operands(op), self.regions(op)
+        if op in self.graph.unknown:
+            self.b.ops.append(replace(op, operands=operands, regions=regions))
+            return
+        joins = [value for value in op.results if value in given and given[value].incoming]
+        types = types or {value: self.type(given[value]) for value in joins}
+        buffers = {value: Value(types[value], value.location) for value in joins}
+        results = tuple([buffers.get(v, v) for v in op.results if v in buffers or v not in given])
+        self.b.ops.append(replace(op, operands=operands, results=results, regions=regions))
+        for value, buffer in buffers.items():
+            self.bind(given[value], buffer)
+
+    def regions(self, op: Op) -> tuple[Region, ...]:
+        return tuple([self.region(region) for region in op.regions])
+
+    def region(self, region: Region, further: Sequence[Node] = ()) -> Region:
+        """Blocks that control never reaches are left out. The entry takes `further` arguments."""
+        if not region or region[0] not in self.graph.scopes:
+            return region
+        siblings = self.graph.scopes[region[0]].siblings
+        order = siblings.flow.order if siblings else [0]
+        places = {position: place for place, position in enumerate(sorted(order))}
+        outer, drafts = self.b, {}
+        for position in order:
+            block = region[position]
+            self.b = self.builders[self.graph.scopes[block]] = Builder(outer.location)
+            arguments = [self._argument(value) for value in block.arguments]
+            arguments += [self._receive(node, node.op) for node in (() if position else further)]
+            for op in block.ops:
+                self.visit(op)
+            # A later block may still ask this one for a buffer, which goes before its branch.
+            branch = [self.b.ops.pop()] if block.ops and block.terminator.successors else []
+            moved = [
+                replace(op, successors=tuple(places[s] for s in op.successors)) for op in branch
+            ]
+            drafts[position] = tuple(arguments), self.b, moved
+        self.b = outer
+        return tuple(Block(a, (*b.ops, *last)) for _, (a, b, last) in sorted(drafts.items()))
+
+    def _argument(self, value: Value) -> Value:
+        node = self.graph.given.get(value)
+        if node is None or node.supply is value:
+            return value
+        return self.made.get(node) or self._receive(node, value)
+
+    def _receive(self, node: Node, origin: Value | Op) -> Value:
+        self.made[node] = Value(self.type(node), origin.location)
+        return self.made[node]
+
+
+def vanish(r: Rewriter, op: Op) -> None:
+    """For an op that is nothing but the views and copies that its tensors' moves make."""

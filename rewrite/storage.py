@@ -1,0 +1,75 @@
+"""The ops that allocate and copy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from insitu.ir import Attribute, Builder, Index, MemRefType, Op, Strided, Type, Value, layouts
+from insitu.ir.builder import segment_sizes
+from insitu.rewrite import emit
+from insitu.rules.graph import Graph, Node
+from insitu.rules.views import static
+
+
+class Storage:
+    def __init__(self, graph: Graph) -> None:
+        self._options, self._registry = graph.options, graph.registry
+        self.allocations: list[Op] = []
+        self._alignment = {"alignment": Attribute.integer(self._options.buffer_alignment)}
+        self._attributes: dict[int, dict[str, Attribute]] = {}
+
+    def alignment(self) -> dict[str, Attribute]:
+        return self._alignment if self._options.buffer_alignment else {}
+
+    def allocate(self, b: Builder, node: Node, type_: Type, sizes: Sequence[Index]) -> Value:
+        if kind := self._registry.tensor_like(node.type):
+            return kind.allocate(b, type_)
+        assert isinstance(type_, MemRefType)
+        strided = layouts.strides_of(type_) if type_.layout else None
+        if strided is None:
+            return self._plain(b, type_, sizes)
+        dense = replace(type_, layout=None)
+        if layouts.fits(dense, type_):
+            return emit.cast(b, self._plain(b, dense, sizes), type_)
+        return self._with_gaps(b, type_, strided, sizes)
+
+    def _plain(self, b: Builder, type_: MemRefType, sizes: Sequence[Index]) -> Value:
+        shape = type_.shape or ()
+        dynamic = [b.index(size) for size, known in zip(sizes, shape, strict=True) if known is None]
+        if len(dynamic) not in self._attributes:
+            self._attributes[len(dynamic)] = self.alignment() | segment_sizes(len(dynamic), 0)
+        self.allocations.append(
+            b.op("memref.alloc", dynamic, [type_], self._attributes[len(dynamic)])
+        )
+        return self.allocations[-1].result
+
+    def _with_gaps(
+        self, b: Builder, type_: MemRefType, layout: Strided, sizes: Sequence[Index]
+    ) -> Value:
+        """LLVM allocates dense buffers only, so the layout is laid over one that is long enough."""
+        span: Index = 1
+        start = layout.offset or 0
+        for size, stride in zip(sizes, layout.strides, strict=True):
+            reach = emit.compute(b, "max", emit.compute(b, "-", size, 1), 0)
+            span = emit.compute(b, "+", span, emit.compute(b, "*", reach, abs(stride or 0)))
+        strides: list[Index] = []
+        for size, stride in zip(reversed(sizes), reversed(layout.strides), strict=True):
+            strides.insert(0, b.index(span) if stride is None else stride)
+            span = emit.compute(b, "*", span, size if stride is None else 1)
+        length = [emit.compute(b, "+", span, start)]
+        line = self._plain(b, replace(type_, shape=static(length), layout=None), length)
+        offset = b.index(start) if layout.offset is None else start
+        shape = zip(sizes, type_.shape or (), strict=True)
+        extents = [b.index(size) if known is None else known for size, known in shape]
+        return emit.strided_op(
+            b, "memref.reinterpret_cast", line, [[offset], extents, strides], type_
+        )
+
+    def copy(self, b: Builder, node: Node, source: Value, target: Value) -> None:
+        if kind := self._registry.tensor_like(node.type):
+            kind.copy(b, source, target)
+        elif self._options.copy_op == "linalg.copy" and node.sizes is not None:
+            emit.structured(b, "linalg.copy", [source], [target], lambda _, elements: elements[:1])
+        else:
+            b.op("memref.copy", [source, target])
