@@ -28,6 +28,7 @@ class Problem:
     def __init__(self, facts: Facts, ground: Ground, prices: Prices) -> None:
         self.facts, self.graph, self.prices = facts, facts.graph, prices
         self.sites = facts.sites
+        self.time_limit = self.graph.options.time_limit
         named = [atom for _, atom in ground.names]
         self.truth = 1 + max([0, *named, *(head for head, _ in ground.rules)])
         self.atoms = {name: atom or self.truth for name, atom in ground.names}

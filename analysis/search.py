@@ -40,7 +40,7 @@ class Search:
     def __init__(self, problem: Problem, parts: Parts, progress: Progress | None = None) -> None:
         self._problem, self._parts = problem, parts
         self._progress = progress or (lambda done, count: None)
-        self._deadline = time.monotonic() + problem.graph.options.time_limit
+        self._deadline = time.monotonic() + problem.time_limit
         self._shapes: dict[int, Incumbent] = {}
         for part in parts.open:
             if id(part.circuit) not in self._shapes:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from insitu._report import Report, Stopwatch
+from insitu.analysis.forms import pose_cheaper_form
 from insitu.analysis.measure import measure
 from insitu.analysis.memory import plan_memory
 from insitu.analysis.planner import Checked, build_graph, check, pose, solve
@@ -31,10 +32,13 @@ class Solved:
 
 
 def pose_problem(program: Program, options: Options, clock: Stopwatch) -> Problem:
-    with clock.phase("describe"):
-        graph = build_graph(program, options, Registry(), prune=True)
-    with clock.phase("ground"):
-        return pose(graph)
+    def pose_form(form: Program) -> Problem:
+        with clock.phase("describe"):
+            graph = build_graph(form, options, Registry(), prune=True)
+        with clock.phase("ground"):
+            return pose(graph)
+
+    return pose_cheaper_form(program, options, pose_form)
 
 
 def solve_problem(

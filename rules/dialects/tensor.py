@@ -164,8 +164,8 @@ def _pad(d: Describer, op: Op) -> None:
     node = assembled(d, op.result.type, sizes)
     assert node.base
     node.base.space_of = source
-    node.is_computed = True
     if padding_value(op) is None:
+        node.is_computed = True
         # The whole result is generated first, and then its interior is copied in.
         d.write(node)
         describe_regions(d, op)
