@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from insitu.ir import INDEX, MemRefType, TensorType, Type, VectorType
+from insitu.ir.layouts import fully_dynamic
 from insitu.verify.buffers import Buffer
 from insitu.verify.dialects.arith import bits_of, unsigned
 from insitu.verify.faults import Undecided
@@ -87,7 +88,7 @@ class Harness:
             type_ = dense
         plain = replace(type_, space=None)
         value = self._cast("memref.memory_space_cast", value, type_, plain)
-        source = dense if plain.shape is None else plain
+        source = replace(dense, layout=fully_dynamic(dense.shape)) if plain.shape is None else plain
         value = self._cast("memref.cast", value, plain, source)
         sizes = [
             self._emit(f"memref.dim {value}, {self._index(d)} : {source}") for d in range(rank)

@@ -59,7 +59,8 @@ def to_json(value: Any) -> Any:
     if value.size == 0 and value.ndim > 1:
         return {"shape": list(value.shape)}
     if value.dtype.names:
-        return to_json(np.asanyarray(value)["lanes"])
+        records: Any = value
+        return to_json(records["lanes"])
     values = np.ma.getdata(value)
     if values.dtype.kind not in "biuc":  # with no more digits than the type needs
         digits = values if values.dtype.kind == "f" else values.astype(np.float32)

@@ -16,6 +16,8 @@ MISSING = (
 )
 _SECONDS = 120
 _LOWERING = (
+    "--remove-shape-constraints",
+    "--cse",  # which drops the witnesses that nothing uses now
     "--convert-bufferization-to-memref",
     "--scf-forall-to-for",
     "--convert-linalg-to-loops",
@@ -90,5 +92,7 @@ def _run(command: list[str], text: str, *descriptors: int) -> subprocess.Complet
 
 
 def _complaint(done: subprocess.CompletedProcess[str]) -> str:
+    if done.returncode < 0:
+        return f"{Path(done.args[0]).name} crashes"
     lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
     return next((line for line in lines if "error" in line), lines[0]).split("error: ")[-1][:300]

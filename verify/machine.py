@@ -165,6 +165,7 @@ class Machine:
                 for value, operand in zip(op.operands, operands, strict=True)
             ]
         meaning = op.name if op.name in HANDLERS else self.meanings.get(op.name)
+        results: Sequence[Any]
         if callable(meaning):
             results = apply_meaning(meaning, self.memory, op, operands)
         elif meaning in HANDLERS:

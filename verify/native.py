@@ -27,6 +27,7 @@ from insitu.verify.buffers import scratch
 from insitu.verify.calls import Call, Counterpart, Passed
 from insitu.verify.dialects.arith import wrapped
 from insitu.verify.differences import first_difference
+from insitu.verify.expansion import expanded
 from insitu.verify.faults import Fault, Undecided
 from insitu.verify.harness import ENTRY, Harness
 from insitu.verify.machine import BRIDGES
@@ -83,7 +84,7 @@ def _require_buffers(module: Op) -> None:
     """To lower an op on tensors would take a bufferizer, whose faults would count as this one's."""
     for op in module.walk():
         on_tensors = any(isinstance(x.type, TensorType) for x in (*op.operands, *op.results))
-        if on_tensors and op.dialect != "func" and op.name not in BRIDGES:
+        if on_tensors and op.dialect not in ("func", "cf") and op.name not in BRIDGES:
             raise Undecided(f"a native run cannot lower '{op.name}' on tensors")
 
 
@@ -96,13 +97,15 @@ def _argument(harness: Harness, argument: Passed, type_: Type) -> str:
 
 def _joined(symbols: Symbols, function: Op, harness: Harness) -> str:
     """The function's module with the harness in it."""
-    module, added = symbols.modules[function], harness.text()
+    helpers: list[str] = []
+    own = [expanded(op, helpers) for op in symbols.modules[function].body.ops]
+    added = "\n".join((harness.text(), *helpers))
     signature = function.get("function_type")
     name = Attribute.symbol(function.get("sym_name")).text
     try:
         # MLIR parses a call only if it sees the callee, so a declaration stands in for it.
         _, *ops = parse(f"func.func private {name}{signature}\n{added}").module.body.ops
-        body = Block((), (*module.body.ops, *ops))
+        body = Block((), (*own, *ops))
         return write(replace(symbols.program, module=Op("builtin.module", regions=((body,),))))
     except InputError as error:
         raise Undecided(f"a native run cannot call this function: {error.cause}") from None

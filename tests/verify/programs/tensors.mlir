@@ -60,6 +60,20 @@ func.func @windows(%x: tensor<1x7x7x2xi32>, %w: tensor<2x2x2x3xi32>, %o: tensor<
   return %r : tensor<1x2x2x3xi32>
 }
 
+func.func @softmax(%t: tensor<2x?x3xf32>) -> tensor<2x?x3xf32> {
+  %witness = shape.const_witness true
+  %r = shape.assuming %witness -> tensor<2x?x3xf32> {
+    %s = linalg.softmax dimension(1) ins(%t : tensor<2x?x3xf32>) outs(%t : tensor<2x?x3xf32>) -> tensor<2x?x3xf32>
+    shape.assuming_yield %s : tensor<2x?x3xf32>
+  }
+  return %r : tensor<2x?x3xf32>
+}
+
+func.func @unranked(%t: tensor<2x3xi8>) -> tensor<*xi8> {
+  %r = tensor.cast %t : tensor<2x3xi8> to tensor<*xi8>
+  return %r : tensor<*xi8>
+}
+
 func.func @lookup(%t: tensor<5xi32>) -> tensor<5xi32> {
   %c4 = arith.constant 4 : index
   %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%t : tensor<5xi32>) {
