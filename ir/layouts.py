@@ -59,8 +59,8 @@ def dropped_dimensions(sizes: Shape, shape: Shape) -> frozenset[int]:
 
 
 def expanded_type(source: MemRefType, groups: Groups, shape: Shape) -> MemRefType:
-    if source.layout is None:
-        return replace(source, shape=shape)
+    if source.layout in (None, Strided(()), Strided((1,))):  # MLIR takes all three as the identity
+        return replace(source, shape=shape, layout=None)
     old = _strided(source)
     strides: list[int | None] = [1] * len(shape)
     for group, stride in zip(groups, old.strides, strict=True):
