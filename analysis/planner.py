@@ -11,7 +11,7 @@ from insitu.analysis.circuit import Body, holds
 from insitu.analysis.diagnosis import no_plan, read_conflict
 from insitu.analysis.frequency import Frequencies
 from insitu.analysis.greedy import visiting_order
-from insitu.analysis.parts import split
+from insitu.analysis.parts import Parts, split
 from insitu.analysis.prices import CostFunction, Prices
 from insitu.analysis.problem import Charge, Problem
 from insitu.analysis.proofs import WindowProver
@@ -80,7 +80,7 @@ def solve(
     """Raises InputError if no plan is legal."""
     graph = problem.graph
     try:
-        search = Search(problem, split(problem, [*banned, *_unanalysed(problem)]), progress)
+        search = Search(problem, parts_of(problem, banned), progress)
         if order:
             return search.greedy(order(problem.sites))
         if strategy == "optimal":
@@ -94,6 +94,10 @@ def solve(
     except TimeoutError:
         cause = "no legal plan was found in time: raise --time-limit"
         raise InputError(Location(graph.program.name), cause) from None
+
+
+def parts_of(problem: Problem, banned: Sequence[Body] = ()) -> Parts:
+    return split(problem, [*banned, *_unanalysed(problem)])
 
 
 def _is_written(site: Node) -> bool:

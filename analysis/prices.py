@@ -42,7 +42,7 @@ class Prices:
     """The stages are: demands to stay in place, a user's own cost, the objective, and ties."""
 
     def __init__(self, graph: Graph, frequencies: Frequencies, own: CostFunction | None) -> None:
-        self._graph, self._frequencies, self._own = graph, frequencies, own
+        self._graph, self.frequencies, self._own = graph, frequencies, own
         criteria = [name for name in graph.options.criteria if name != "peak"]
         self.criteria = tuple(dict.fromkeys([*criteria, "traffic", "allocated"]))
         self.stages = ("pins", *(["own"] if own else []), *self.criteria)
@@ -53,9 +53,14 @@ class Prices:
     def of(self, node: Node) -> Price:
         key = node.scope, node.type, node.sizes
         if key not in self._prices:
-            block, total = node.scope.block, self._frequencies.total
+            block, total = node.scope.block, self.frequencies.total
             self._prices[key] = Price(total(block, self._factors(node)), total(block))
         return self._prices[key]
+
+    def size(self, node: Node) -> int:
+        """The bytes that one allocation for a tensor adds to the peak."""
+        is_ours = not self._graph.registry.tensor_like(node.type)
+        return round(self.frequencies.once(self._factors(node))) if is_ours else 0
 
     def _factors(self, node: Node) -> Sequence[Term]:
         if kind := self._graph.registry.tensor_like(node.type):
@@ -69,7 +74,7 @@ class Prices:
             return combine(size.operator, self._resolved(size.left), self._resolved(size.right))
         if isinstance(size, Value) and size in self._graph.dimensions:
             node, dimension = self._graph.dimensions[size]
-            return self._frequencies.extents.shape(node.value)[dimension] if node.value else size
+            return self.frequencies.extents.shape(node.value)[dimension] if node.value else size
         return self._graph.indices.term(size)
 
     def weights(self, node: Node, move: Move) -> tuple[Vector, Vector]:

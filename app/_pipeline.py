@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from insitu._peak import Finished, lower_peak, minds_peak
 from insitu._report import Report, Stopwatch
 from insitu.analysis.forms import pose_cheaper_form
 from insitu.analysis.measure import measure
@@ -29,6 +30,8 @@ class Solved:
     problem: Problem
     outcome: Outcome
     checked: Checked
+    finished: Finished | None = None  # if the plan was carried out to learn its peak
+    peak_bound: int = 0
 
 
 def pose_problem(program: Program, options: Options, clock: Stopwatch) -> Problem:
@@ -46,12 +49,19 @@ def solve_problem(
 ) -> Solved:
     with clock.phase("search"):
         outcome = solve(problem, strategy, progress=progress)
+    if minds_peak(problem.graph.options):
+        with clock.phase("peak"):
+            seconds = problem.graph.options.time_limit - clock.seconds["search"]
+            lowest, finished = lower_peak(problem, outcome, strategy, seconds)
+        return Solved(problem, lowest.outcome, finished.checked, finished, lowest.bound)
     with clock.phase("check"):
         return Solved(problem, outcome, check(problem, outcome.moves))
 
 
 def carry_out(solved: Solved, clock: Stopwatch) -> tuple[Program, Plan]:
     """The buffer program, and the plan with its memory schedule."""
+    if solved.finished:
+        return solved.finished.program, solved.finished.plan
     graph, plan = solved.problem.graph, solved.checked.plan
     with clock.phase("rewrite"):
         draft = rewrite(graph, plan)
@@ -79,7 +89,7 @@ def report(solved: Solved, program: Program, plan: Plan, strategy: str, clock: S
     )
     bounds = _lower_bounds(solved, cost, moved)
     first = options.criteria[0]
-    is_proved = solved.outcome.is_proved and bounds[first] == cost[first]
+    is_proved = (first == "peak" or solved.outcome.is_proved) and bounds[first] == cost[first]
     return Report(
         strategy=strategy,
         moves=options.moves,
@@ -98,7 +108,7 @@ def report(solved: Solved, program: Program, plan: Plan, strategy: str, clock: S
 def _lower_bounds(solved: Solved, cost: Cost, moved: dict[str, int]) -> dict[str, int]:
     prices, outcome = solved.problem.prices, solved.outcome
     may_share = "reuse" in solved.problem.graph.options.moves
-    bounds = dict.fromkeys(CRITERIA, 0)
+    bounds = dict.fromkeys(CRITERIA, 0) | {"peak": solved.peak_bound}
     for stage, name in enumerate(prices.stages):
         if name in _PRICED_EXACTLY or (
             name in bounds and not may_share and cost[name] == moved[name]

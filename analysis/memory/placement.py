@@ -47,14 +47,16 @@ class Placement:
         sizes: Sizes,
         options: Options,
         guard: PeakGuard | None,
+        *,
+        shares: bool,
     ) -> None:
         self.slots: list[Slot] = []
         self.rings: list[Ring] = []
         self.packed: list[Slot] = []  # those for the arenas
         self._flow, self._owned, self._sizes, self._guard = flow, owned, sizes, guard
-        self._reuses = "reuse" in options.moves
-        self._rotates = "rotate" in options.moves
-        self._hoists = self._reuses or options.dealloc
+        self._reuses = shares and "reuse" in options.moves
+        self._rotates = shares and "rotate" in options.moves
+        self._hoists = self._reuses or (shares and options.dealloc)
         self._never = len(flow.steps)  # the end of a buffer that escapes
         for slot in self._region(flow.function.regions[0], options.arena):
             (self.packed if self._packs(slot, options.arena) else self.slots).append(slot)

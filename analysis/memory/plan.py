@@ -21,19 +21,25 @@ from insitu.rules.schedule import Schedule
 Item = TypeVar("Item")
 
 
-def plan_memory(draft: Program, owned: Collection[Op], options: Options) -> Schedule:
-    """`owned` are the allocs that may move or share. `dealloc` frees the program's own too."""
+def plan_memory(
+    draft: Program, owned: Collection[Op], options: Options, *, shares: bool = True
+) -> Schedule:
+    """`owned` are the allocs that may move or share. `dealloc` frees the program's own too.
+
+    Unless it `shares`, no buffer is reused, hoisted or rotated, whatever the moves.
+    """
     if not (owned or (options.dealloc and _allocates(draft))):
         return Schedule()
     owned, graph, sizes = set(owned), CallGraph(draft), Sizes(draft, options)
     flows, layout = trace_functions(graph), Layout()
     guards, ownership = {}, None
-    if owned and _keeps_peak(options):
+    if owned and shares and _keeps_peak(options):
         ownership = Ownership(graph, flows, owned, Layout())
         guards = _guards(ownership, flows, sizes)
     for function, flow in flows.items():
         if not owned.isdisjoint(flow.steps):
-            layout.add(Placement(flow, owned, sizes, options, guards.get(function)), flow, sizes)
+            placement = Placement(flow, owned, sizes, options, guards.get(function), shares=shares)
+            layout.add(placement, flow, sizes)
     freeing = Freeing()
     if options.dealloc:
         if ownership is None or layout.dropped:

@@ -1,0 +1,136 @@
+"""When each tensor's storage is surely in use. What is doubtful is left out, to keep bounds sound.
+
+Time is counted in *moments*: the points at which a buffer may be allocated or a function called.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from insitu.analysis.frequency import Frequencies
+from insitu.ir import Op
+from insitu.rules.graph import Graph, Move, Need, Node, Point, Scope, Use
+from insitu.rules.liveness import ahead_of
+from insitu.rules.uptake import surely_used, taken_up_by
+
+Span = tuple[int, int]  # from one moment up to, but not including, another
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """An op is sure to need a tensor's buffer, if `user` gets one and makes `move`."""
+
+    node: Node
+    spans: tuple[Span, ...]  # the moments from which control gets there
+    since: int | None  # from this moment on it has been allocated; None if it is only viewed
+    user: Node | None = None
+    move: Move | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """What a loop carries is `init` on the first trip, and on all if `sent` is stored in it."""
+
+    init: Node
+    sent: Node
+    loop: Span
+
+
+class Lifetimes:
+    def __init__(self, graph: Graph, frequencies: Frequencies) -> None:
+        self._graph, self._frequencies = graph, frequencies
+        self.surely_used = surely_used(graph)
+        self.takers: dict[Node, list[tuple[Node, Move]]] = defaultdict(list)
+        for node in graph.nodes:
+            for move in node.moves:
+                for taken in taken_up_by(move):
+                    self.takers[taken].append((node, move))
+        scopes = {node.point: node.scope for node in graph.nodes if node.may_move or node.source}
+        scopes |= {write.point: write.node.scope for write in graph.writes}
+        calls = {}
+        for function, sites in frequencies.call_graph.sites.items():
+            for op, block in sites:
+                if op in graph.calls:
+                    scopes[graph.calls[op].point] = graph.scopes[block]
+                    calls[graph.calls[op].point] = function
+        self._points = sorted(point for point, scope in scopes.items() if self._runs(scope))
+        self.moments = len(self._points)
+        self.callees = {n: calls[point] for n, point in enumerate(self._points) if point in calls}
+        self.functions = self._functions()  # callees first
+        self.accesses: dict[Node, list[Access]] = defaultdict(list)
+        for access in self._accesses():
+            self.accesses[access.node].append(access)
+        self.joins: dict[Node, Node] = {}  # each with the one tensor that is sure to reach it
+        self.heads: dict[Node, Head] = {}
+        self._follow_jumps()
+        self.latest_first = sorted(graph.nodes, key=lambda n: (n.point, n.id), reverse=True)
+
+    def moment(self, point: Point) -> int:
+        """The first that is not before the point."""
+        return bisect_left(self._points, point)
+
+    def _runs(self, scope: Scope) -> bool:
+        return self._frequencies.per_call(scope.block) > 0
+
+    def _span(self, start: Point, end: Point) -> Span:
+        return self.moment(start), self.moment(end)
+
+    def _functions(self) -> dict[Op, Span]:
+        found = {}
+        for function in (f for group in self._frequencies.call_graph.groups for f in group):
+            if function.regions[0] and (scope := self._graph.scopes.get(function.body)):
+                found[function] = self._span(scope.start, scope.closes)
+        return found
+
+    def _accesses(self) -> Iterator[Access]:
+        graph = self._graph
+        # A fill or broadcast that nothing takes up is dropped, and its reads with it.
+        dropped = {n.op: n for n in graph.nodes if n.refill and n.is_lazy and n.is_destination}
+        for use in graph.uses:
+            is_real = use.feeds in (None, use.node) or use.op in graph.calls
+            if use.need is Need.CONTENTS and not use.only_for and is_real:
+                yield self._access(use, dropped.get(use.op))
+        for write in graph.writes:
+            if not write.node.source:  # a copy is its move's affair
+                yield self._during(write.node, write.point, write.node, None)
+        for node in graph.nodes:
+            for move in node.moves:
+                if move.source or move.refill:
+                    yield self._during(node, node.point, node, move)
+                for taken in taken_up_by(move):
+                    if taken is move.parent:
+                        use = Use(taken, node.point, node.scope, node.op)
+                        yield Access(taken, self._ahead_of(use), None, node, move)
+                    else:
+                        yield self._during(taken, node.point, node, move)
+
+    def _during(self, node: Node, point: Point, user: Node, move: Move | None) -> Access:
+        spans = self._ahead_of(Use(node, (*point, 0), user.scope, user.op))
+        return Access(node, spans, self.moment(point), user, move)
+
+    def _access(self, use: Use, user: Node | None) -> Access:
+        return Access(use.node, self._ahead_of(use), self.moment(use.point), user)
+
+    def _ahead_of(self, use: Use) -> tuple[Span, ...]:
+        spans = (self._span(start, end) for start, end, _ in ahead_of(use))
+        return tuple([span for span in spans if span[0] < span[1]])
+
+    def _follow_jumps(self) -> None:
+        ahead: dict[Node, list[Node]] = defaultdict(list)
+        back: dict[Node, list[Node]] = defaultdict(list)
+        for jump in self._graph.jumps:
+            for source, target in jump.pairs:
+                if self._runs(source.scope):
+                    (back if jump.goes_back else ahead)[target].append(source)
+        for target, sources in ahead.items():
+            loop = target.scope.loop
+            if target in back:
+                if loop and not target.scope.siblings:
+                    span = self._span(loop.start, loop.end)
+                    self.heads[target] = Head(sources[0], back[target][0], span)
+            elif len(sources) == 1 or target.op.name in ("scf.for", "affine.for"):
+                # A loop that runs at all gives what its last trip yields.
+                self.joins[target] = max(sources, key=lambda source: source.point)

@@ -1,0 +1,250 @@
+"""Asks Z3 for a plan that keeps below a peak.
+
+A moment enters the question only once a plan has exceeded the peak there, and a part only once such
+a moment mentions it. All other parts keep the moves that are best for them alone.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from math import gcd
+
+from insitu.analysis.circuit import Body, Choice, holds
+from insitu.analysis.clauses import Clauses, disjunction, negated
+from insitu.analysis.parts import Parts
+from insitu.analysis.peak.occupancy import Formula, Occupancy, Truth, Witness
+from insitu.analysis.prices import SCALE, Prices
+from insitu.rules.graph import Move, Node
+
+Moves = dict[Node, Move]
+Caps = Mapping[int, int]  # the most that may be paid in each of the first stages
+
+_WITNESSES_PER_ROUND = 32
+_LARGEST_SUM = 1 << 30  # Z3 adds weights in 32 bits
+_LONGEST_MS = (1 << 32) - 2
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """If it is final, no plan exists but for these moves, or none is cheaper than they are."""
+
+    moves: Moves | None
+    is_final: bool
+    peak: int = 0  # the least that the moves can have
+
+
+@dataclass(slots=True)
+class Effort:
+    """What is left to spend. Steps are Z3's own, so that a plan does not depend on the machine."""
+
+    deadline: float
+    steps: int | None = None
+
+    @property
+    def is_spent(self) -> bool:
+        return time.monotonic() >= self.deadline or (self.steps is not None and self.steps <= 0)
+
+
+class Queries:
+    def __init__(self, parts: Parts, base: Moves, occupancy: Occupancy, prices: Prices) -> None:
+        self._parts, self._base, self._occupancy, self._prices = parts, base, occupancy, prices
+        self._places = {
+            site: (number, position)
+            for number, part in enumerate(parts.open)
+            for position, site in enumerate(part.sites)
+        }
+        self._offsets: dict[int, int] = {}  # of the variables of each part that has entered
+        self._variables = 0
+        self._text: list[str] = []
+        self._formulas: dict[int, Formula] = {}
+        self._witnesses: dict[Witness, None] = {}
+        self._clauses: dict[int, Clauses] = {}
+        self._paid: dict[tuple[int, Choice], list[int]] = {}
+        self._base_paid = self.paid(base)
+
+    def paid(self, moves: Moves) -> list[int]:
+        """What the open parts pay in each stage, without the weights that only break ties."""
+        rows = [self._paid_by(number, moves) for number in range(len(self._parts.open))]
+        return [sum(row[stage] for row in rows) for stage in range(len(self._prices.stages))]
+
+    def find(
+        self,
+        most: int,
+        caps: Caps,
+        effort: Effort,
+        *,
+        cheapest_in: int | None = None,
+        besides: Sequence[Moves] = (),
+    ) -> Answer:
+        """A legal plan in which no more than `most` bytes are surely live."""
+        for number in range(len(self._parts.open)) if besides else ():
+            self._enter(number)
+        if not self._witnesses:
+            self._learn(self._occupancy.profile(self._base).above(most))
+        while not effort.is_spent:
+            text = [*self._text, *self._limits(most, caps), *map(self._exclusion, besides)]
+            true, is_final = _ask(text, self._goals(cheapest_in), effort)
+            if true is None:
+                return Answer(None, is_final)
+            moves = self._moves(true)
+            profile = self._occupancy.profile(moves)
+            if not self._learn(profile.above(most)):
+                return Answer(moves, is_final, profile.peak)
+        return Answer(None, False)
+
+    def is_legal(self, moves: Moves, caps: Caps) -> bool:
+        """Clauses may flatter a plan, and so may weights that had to be rounded."""
+        circuits = ((n, self._parts.open[n].circuit) for n in self._offsets)
+        if any(circuit.cost(self._choice(n, moves)) is None for n, circuit in circuits):
+            return False
+        paid = self.paid(moves)
+        return all(paid[stage] <= cap for stage, cap in caps.items())
+
+    def _learn(self, witnesses: Iterator[Witness]) -> bool:
+        new = list(islice((w for w in witnesses if w not in self._witnesses), _WITNESSES_PER_ROUND))
+        self._witnesses.update(dict.fromkeys(new))
+        for moment in (moment for witness in new for moment in witness):
+            if moment not in self._formulas:
+                self._formulas[moment] = self._occupancy.formula(moment, self._chosen)
+                self._text.append(self._formulas[moment].definitions)
+        return bool(new)
+
+    def _chosen(self, site: Node, move: Move) -> Truth:
+        if site not in self._places:
+            return self._base[site] is move
+        number, position = self._places[site]
+        part = self._parts.open[number]
+        if move not in part.moves[position]:
+            return False
+        first = self._enter(number) + part.circuit.firsts[position]
+        return f"b{first + part.moves[position].index(move)}"
+
+    def _enter(self, number: int) -> int:
+        if number not in self._offsets:
+            circuit = self._parts.open[number].circuit
+            if id(circuit) not in self._clauses:
+                self._clauses[id(circuit)] = Clauses(circuit)
+            clauses, offset = self._clauses[id(circuit)], self._variables
+            self._offsets[number] = offset
+            self._variables += clauses.variables
+            lines = [f"(declare-const b{n + 1} Bool)" for n in range(offset, self._variables)]
+            lines += [f"(assert {disjunction(_shifted(c, offset))})" for c in clauses.hard]
+            self._text.append("\n".join(lines))
+        return self._offsets[number]
+
+    def _limits(self, most: int, caps: Caps) -> Iterator[str]:
+        for witness in self._witnesses:
+            yield _at_most([term for m in witness for term in self._formulas[m].terms], most)
+        is_best = True  # so far, in which case no part can make up for another
+        for stage, cap in caps.items():
+            is_best &= cap == self._base_paid[stage]
+            own = {n: self._paid_by(n, self._base)[stage] for n in self._offsets}
+            if is_best:
+                yield from (_at_most(self._charges(n, stage), paid) for n, paid in own.items())
+            else:
+                terms = [term for number in own for term in self._charges(number, stage)]
+                yield _at_most(terms, cap - self._base_paid[stage] + sum(own.values()))
+
+    def _charges(self, number: int, stage: int) -> list[tuple[Truth, int]]:
+        costs, offset = self._parts.open[number].circuit.costs, self._offsets[number]
+        return [
+            (f"(not {disjunction(negated(_shifted(body, offset)))})", weight)
+            for body, vector in costs
+            if (weight := self._weight(stage, vector[stage]))
+        ]
+
+    def _goals(self, stage: int | None) -> list[str]:
+        return [
+            f"(assert-soft {disjunction(negated(_shifted(body, offset)))} :weight {vector[stage]})"
+            for number, offset in self._offsets.items()
+            for body, vector in self._parts.open[number].circuit.costs
+            if stage is not None and vector[stage]
+        ]
+
+    def _exclusion(self, moves: Moves) -> str:
+        made = (self._chosen(site, moves[site]) for site in self._places)
+        return f"(assert (not (and true {' '.join(map(str, made))})))"
+
+    def _moves(self, true: set[int]) -> Moves:
+        moves = dict(self._base)
+        for number, offset in self._offsets.items():
+            part = self._parts.open[number]
+            for site, offered, first in zip(
+                part.sites, part.moves, part.circuit.firsts, strict=False
+            ):
+                chosen = (move for n, move in enumerate(offered, offset + first) if n in true)
+                moves[site] = next(chosen, offered[-1])
+        return moves
+
+    def _choice(self, number: int, moves: Moves) -> Choice:
+        part = self._parts.open[number]
+        return tuple([row.index(moves[s]) for s, row in zip(part.sites, part.moves, strict=True)])
+
+    def _paid_by(self, number: int, moves: Moves) -> list[int]:
+        circuit, choice = self._parts.open[number].circuit, self._choice(number, moves)
+        key = id(circuit), choice
+        if key not in self._paid:
+            values = circuit.evaluate(choice)
+            due = [vector for body, vector in circuit.costs if holds(body, values)]
+            self._paid[key] = [
+                sum(self._weight(stage, vector[stage]) for vector in due)
+                for stage in range(circuit.stages)
+            ]
+        return self._paid[key]
+
+    def _weight(self, stage: int, weight: int) -> int:
+        return round(self._prices.amount(stage, weight) * SCALE)
+
+
+def _shifted(body: Body, offset: int) -> Body:
+    return tuple([literal + offset if literal > 0 else literal - offset for literal in body])
+
+
+def _at_most(terms: Sequence[tuple[Truth, int]], most: int) -> str:
+    """Where the weights are too large, they are rounded down, which rules out no plan."""
+    most -= sum(weight for truth, weight in terms if truth is True)
+    if most < 0:
+        return "(assert false)"
+    open_ = [(truth, weight) for truth, weight in terms if isinstance(truth, str)]
+    lines = [f"(assert (not {truth}))" for truth, weight in open_ if weight > most]
+    open_ = [(truth, weight) for truth, weight in open_ if weight <= most]
+    if (total := sum(weight for _, weight in open_)) > most:
+        unit = gcd(*(weight for _, weight in open_))
+        unit *= -(-total // (unit * _LARGEST_SUM))
+        weights = " ".join(str(weight // unit) for _, weight in open_)
+        truths = " ".join(truth for truth, _ in open_)
+        lines.append(f"(assert ((_ pble {most // unit} {weights}) {truths}))")
+    return "\n".join(lines)
+
+
+def _ask(text: list[str], goals: list[str], effort: Effort) -> tuple[set[int] | None, bool]:
+    """The variables that are true in a model, if there is one, and whether Z3 came to an end."""
+    import z3
+
+    solver = z3.Optimize() if goals else z3.SolverFor("QF_FD")
+    left = max(effort.deadline - time.monotonic(), 0)
+    solver.set(timeout=int(min(left * 1000 + 1, _LONGEST_MS)), rlimit=effort.steps or 0)
+    source = "\n".join([*text, *goals])
+    solver.from_string(source)
+    before = _steps(solver)
+    verdict = solver.check()
+    if effort.steps is not None:
+        effort.steps -= _steps(solver) - before + len(source) // 8
+    if verdict == z3.unknown and "keyboard" in solver.reason_unknown():
+        raise KeyboardInterrupt
+    if verdict == z3.unsat or (verdict == z3.unknown and not goals):
+        return None, verdict == z3.unsat
+    try:
+        model = solver.model().sexpr()
+    except z3.Z3Exception:  # stopped before it had any
+        return None, False
+    entries = (entry.split() for entry in model.split("(define-fun b")[1:])
+    return {int(words[0]) for words in entries if words[3].startswith("true")}, verdict == z3.sat
+
+
+def _steps(solver: object) -> int:
+    statistics = solver.statistics()  # type: ignore[attr-defined]
+    return int(dict(iter(statistics)).get("rlimit count", 0))
