@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import BinaryIO
 
 from insitu import _pipeline
 from insitu._files import Source, as_program
 from insitu._report import Report, Stopwatch
 from insitu.ir import Program, write
+from insitu.ir.writer import write_to
 from insitu.rules.options import Options
 
 
@@ -27,6 +29,10 @@ class Bufferized:
     def to_text(self, *, debug_info: bool = False) -> str:
         with self._clock.phase("write"):
             return write(self.program, debug_info=debug_info)
+
+    def _print(self, file: BinaryIO, *, debug_info: bool) -> None:
+        with self._clock.phase("write"):
+            write_to(self.program, file, debug_info=debug_info)
 
     @cached_property
     def report(self) -> Report:

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from mmap import ACCESS_READ, mmap
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,52 +22,75 @@ from insitu.ir.bindings import generic_ops, new_context
 from insitu.ir.decode import decode_type
 from insitu.ir.errors import InputError, Location
 from insitu.ir.program import Block, Op, Program, Region, Value
+from insitu.ir.text import decode_text, without_blobs
 from insitu.ir.types import Type
 
 MLIR_VERSION = 22
 _BYTECODE_MAGIC = b"ML\xefR"
 _UNNAMED = "-"  # MLIR's name for text that it was handed as a string
 _FRAMES_PER_LEVEL = 25
+_LARGE_FILE = 1 << 20
 
 
 def load(path: str | Path) -> tuple[bytes, str]:
     """A file's bytes and the name that messages give it. `-` is standard input."""
     if path == "-":
         return sys.stdin.buffer.read(), "<stdin>"
-    try:
+    with _blaming(str(path)):
         return Path(path).read_bytes(), str(path)
-    except OSError as error:
-        raise InputError(Location(str(path)), f"cannot read the file: {error.strerror}") from None
 
 
 def read(path: str | Path) -> Program:
     """The program in a file of text or bytecode. Raises InputError."""
-    return parse(*load(path))
+    name = str(path)
+    if not _is_large_file(name):
+        return parse(*load(path))
+    # MLIR maps the file itself, which spares two copies of its constants.
+    with (
+        _blaming(name),
+        open(name, "rb") as file,
+        mmap(file.fileno(), 0, access=ACCESS_READ) as data,
+    ):
+        if data[: len(BOM_UTF8)] == BOM_UTF8:
+            return parse(data[len(BOM_UTF8) :], name)
+        _check(data, name)
+    return _parse(mlir.Module.parseFile, name, name)
 
 
 def parse(source: str | bytes, name: str = "<string>") -> Program:
     """The program in MLIR text or bytecode. Raises InputError."""
-    if isinstance(source, bytes) and not source.startswith(_BYTECODE_MAGIC):
-        source = decode_text(source, name)
-    if isinstance(source, str):
-        limits.check_text(source, name)
-    context = new_context()
+    data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
+    _check(data, name)
+    return _parse(mlir.Module.parse, data.removeprefix(BOM_UTF8), name)
+
+
+def _is_large_file(name: str) -> bool:
+    can_be_named = name != "-" and name.isprintable()  # to MLIR, which takes UTF-8
+    return can_be_named and os.path.isfile(name) and os.path.getsize(name) >= _LARGE_FILE
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
     try:
-        module = mlir.Module.parse(source, context)
+        yield
+    except OSError as error:
+        raise InputError(Location(name), f"cannot read the file: {error.strerror}") from None
+
+
+def _check(data: bytes | mmap, name: str) -> None:
+    if data[: len(_BYTECODE_MAGIC)] != _BYTECODE_MAGIC:
+        limits.check_text(decode_text(without_blobs(data), name), name)
+
+
+def _parse(parser: Callable[[Any, Any], Any], source: str | bytes, name: str) -> Program:
+    try:
+        module = parser(source, new_context())
     except mlir.MLIRError as error:
         found = located_error(error, name)
         hint = (found.location, f"insitu reads the syntax of MLIR {MLIR_VERSION}")
         raise InputError(found.location, found.cause, (*found.notes, hint)) from None
-    return convert(module.operation, name)
-
-
-def decode_text(data: bytes, name: str) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start]
-        location = Location(name, before.count(b"\n") + 1, len(before) - before.rfind(b"\n"))
-        raise InputError(location, "the file is neither UTF-8 text nor MLIR bytecode") from None
+    program = convert(module.operation, name)
+    return replace(program, parsed=(source, program.module)) if isinstance(source, str) else program
 
 
 def convert(module: Any, name: str) -> Program:
@@ -89,7 +118,7 @@ def _location(raw: Any, name: str) -> Location:
     while pending:
         inner = pending.pop()
         if inner.is_a_file():
-            if inner.filename != _UNNAMED:
+            if inner.filename not in (_UNNAMED, name):
                 return Location(inner.filename, inner.start_line, inner.start_col, raw)
             line, column = max(inner.start_line, 1), max(inner.start_col, 1)
             return Location(name, line, column, None if inner is raw else raw)

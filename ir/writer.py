@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 from iree.compiler import ir as mlir
 from iree.compiler.passmanager import PassManager
@@ -24,6 +24,12 @@ def write(program: Program, *, debug_info: bool = False, generic: bool = False) 
             enable_debug_info=debug_info, print_generic_op_form=generic, assume_verified=True
         )
     )
+
+
+def write_to(program: Program, file: BinaryIO, *, debug_info: bool = False) -> None:
+    """As `write`, but piece by piece, so that the constants are never all held as text."""
+    module = _build(program)
+    module.print(enable_debug_info=debug_info, assume_verified=True, file=file, binary=True)
 
 
 def run_passes(program: Program, pipeline: str) -> Program:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 
 import insitu
 from insitu.commands.flags import UsageError, add_options, options_from
@@ -17,14 +18,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from insitu._files import write_files
+    from insitu._files import Content, write_files
 
     options = options_from(arguments)
     if arguments.report == arguments.output:
         raise UsageError("the program and the report need a file each")
     done = insitu.bufferize(arguments.file, options)
-    texts = {arguments.output: done.to_text(debug_info=arguments.mlir_print_debuginfo)}
+    printer = partial(done._print, debug_info=arguments.mlir_print_debuginfo)
+    texts: dict[str, Content] = {arguments.output: printer}
     if arguments.report:
-        texts[arguments.report] = done.report.to_json()
+        report = done.report  # its times go on to include the printing
+        texts[arguments.report] = lambda file: file.write(report.to_json().encode())
     write_files(texts)
     return 0
