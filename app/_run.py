@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from insitu._files import Source, as_program
+from insitu._plugins import load_plugins
 from insitu.ir import InputError, Location, Op
 from insitu.ir.reader import load
 from insitu.verify.calls import evaluate, function_named, out_parameters
@@ -90,9 +89,4 @@ def read_arguments(function: Op, inputs: Inputs, count: int | None = None) -> li
 
 
 def meanings_of(plugins: Sequence[str | os.PathLike[str]]) -> Mapping[str, Meaning]:
-    if not find_spec("insitu._plugins"):
-        return {}
-    meanings: Mapping[str, Meaning] = (
-        import_module("insitu._plugins").load_plugins(plugins).meanings
-    )
-    return meanings
+    return load_plugins(plugins).meanings

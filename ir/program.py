@@ -100,6 +100,12 @@ class Program:
     module: Op
     name: str
     context: Any = field(repr=False)
+    parsed: tuple[str, Op] | None = field(default=None, repr=False)  # a text, and its module
+
+    @property
+    def text(self) -> str | None:
+        """What this very module was read from, if that was text."""
+        return self.parsed[0] if self.parsed and self.parsed[1] is self.module else None
 
 
 def is_function(op: Op) -> bool:

@@ -17,6 +17,7 @@ from insitu.rewrite.dialects import (
     tensor,
     vector,
 )
+from insitu.rewrite.plugged import rewrite_plugged
 from insitu.rewrite.rewriter import Rewrite, Rewriter
 from insitu.rules.dialects.arith import ELEMENTWISE_DIALECTS
 from insitu.rules.graph import Graph
@@ -47,6 +48,8 @@ def _choose(r: Rewriter, op: Op) -> Rewrite:
         return builtin.keep_verbatim
     if op in r.graph.unknown:
         return Rewriter.rebuild
+    if op.name in r.graph.registry.models and not is_function(op):
+        return rewrite_plugged
     if found := _BUILT_IN.get(op.name):
         return found
     if is_function(op):

@@ -5,16 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from insitu.ir import Attribute, Builder, Index, MemRefType, Op, Strided, Type, Value, layouts
+from insitu.ir import (
+    Attribute,
+    Builder,
+    Index,
+    InputError,
+    MemRefType,
+    Op,
+    Strided,
+    Type,
+    Value,
+    layouts,
+)
 from insitu.ir.builder import segment_sizes
 from insitu.rewrite import emit
+from insitu.rewrite.splicing import check_built
 from insitu.rules.graph import Graph, Node
+from insitu.rules.registry import TensorLike
 from insitu.rules.views import static
 
 
 class Storage:
     def __init__(self, graph: Graph) -> None:
         self._options, self._registry = graph.options, graph.registry
+        self._program = graph.program
         self.allocations: list[Op] = []
         self._alignment = {"alignment": Attribute.integer(self._options.buffer_alignment)}
         self._attributes: dict[int, dict[str, Attribute]] = {}
@@ -23,9 +37,11 @@ class Storage:
         return self._alignment if self._options.buffer_alignment else {}
 
     def allocate(self, b: Builder, node: Node, type_: Type, sizes: Sequence[Index]) -> Value:
-        if kind := self._registry.tensor_like(node.type):
-            return kind.allocate(b, type_)
+        if kind := self._registry.own_buffer(node.type):
+            return self._own(b, kind, node, type_)
         assert isinstance(type_, MemRefType)
+        if self._registry.tensor_like(node.type):
+            sizes = [size or 0 for size in type_.shape or ()]
         strided = layouts.strides_of(type_) if type_.layout else None
         if strided is None:
             return self._plain(b, type_, sizes)
@@ -33,6 +49,15 @@ class Storage:
         if layouts.fits(dense, type_):
             return emit.cast(b, self._plain(b, dense, sizes), type_)
         return self._with_gaps(b, type_, strided, sizes)
+
+    def _own(self, b: Builder, kind: TensorLike, node: Node, type_: Type) -> Value:
+        own, who = Builder(b.location), f"`allocate` of {node.type}"
+        buffer = kind.allocate(own, type_)
+        if not isinstance(buffer, Value) or buffer.type != type_:
+            raise InputError(b.location, f"{who} must return a value of type {type_}")
+        check_built(own, self._program, [], [buffer], who)
+        b.ops += own.ops
+        return buffer
 
     def _plain(self, b: Builder, type_: MemRefType, sizes: Sequence[Index]) -> Value:
         shape = type_.shape or ()
@@ -67,8 +92,11 @@ class Storage:
         )
 
     def copy(self, b: Builder, node: Node, source: Value, target: Value) -> None:
-        if kind := self._registry.tensor_like(node.type):
-            kind.copy(b, source, target)
+        if kind := self._registry.own_buffer(node.type):
+            own = Builder(b.location)
+            kind.copy(own, source, target)
+            check_built(own, self._program, [source, target], [], f"`copy` of {node.type}")
+            b.ops += own.ops
         elif self._options.copy_op == "linalg.copy" and node.sizes is not None:
             emit.structured(b, "linalg.copy", [source], [target], lambda _, elements: elements[:1])
         else:

@@ -19,7 +19,8 @@ def allocated_type(graph: Graph, node: Node) -> Type:
 def converted(graph: Graph, node: Node, conversion: str) -> Type:
     """The type at a boundary, under one of One-Shot's layout conversions."""
     buffer = allocated_type(graph, node)
-    if isinstance(buffer, MemRefType) and conversion != "identity-layout-map":
+    has_layouts = isinstance(node.type, TensorType)  # a plugin's type has one buffer type
+    if has_layouts and isinstance(buffer, MemRefType) and conversion != "identity-layout-map":
         return replace(buffer, layout=layouts.fully_dynamic(buffer.shape))
     return buffer
 

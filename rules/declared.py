@@ -12,14 +12,12 @@ from insitu.rules.views import Cast, Collapse, Opaque, Slice
 
 def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
     values = [op.results[i] for i in d.tensors(op.results)]
-    if len(values) != len(effects.results):
-        raise d.fail(
-            f"'{op.name}' has {len(values)} tensor results, "
-            f"but its effects describe {len(effects.results)}"
-        )
     reads = [Read(read) if isinstance(read, int) else read for read in effects.reads]
     reads = [read for read in reads if d.survey.is_tensor(op.operands[read.operand].type)]
+    inputs = _inputs(d, effects)
     nodes = [_result(d, value, kind) for value, kind in zip(values, effects.results, strict=True)]
+    for position, type_ in effects.operand_types.items():
+        d.graph.taken[op, position].wanted = type_
     written = [
         (node, kind)
         for node, kind in zip(nodes, effects.results, strict=True)
@@ -28,29 +26,39 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
     targets = [_target(d, node, kind) for node, kind in written]
     for (node, kind), target in zip(written, targets, strict=True):
         node.is_computed = True
-        node.in_step = tuple(d.operand(i) for i in kind.in_step)
+        node.in_step = tuple(inputs[i] for i in kind.in_step)
         d.write(target, spares=None if target is node else node)
     for read in reads:
-        d.graph.taken.setdefault((op, read.operand), d.operand(read.operand))
+        d.graph.taken.setdefault((op, read.operand), inputs[read.operand])
         if any(read.operand in kind.in_step for _, kind in written):
-            d.read(d.operand(read.operand))  # every earlier write counts, whatever its order
+            d.read(inputs[read.operand])  # every earlier write counts, whatever its order
+    if op.regions and any(map(d.survey.around_tensors.__contains__, _inner(op))):
+        bans = effects.no_allocation_in_regions
+        describe_regions(d, op, runs=effects.regions_run, bans_allocation=bans)
     d.tick()
-    for read in reads:
-        use = d.read(d.operand(read.operand), read.window)
+    for read in reads:  # as late as they may be
+        use = d.read(inputs[read.operand], read.window)
         use.in_step = tuple(node for node, kind in written if read.operand in kind.in_step)
     if len(targets) > 1:
         d.hold(targets)
     for position in d.tensors(op.operands):
         d.graph.taken.setdefault((op, position), d.operand(position))
     if effects.refills is not False and "refill" in d.options.moves:
-        inputs = tuple(d.operand(read.operand) for read in reads)
+        sources = tuple(inputs[read.operand] for read in reads)
         scalar = effects.refills if isinstance(effects.refills, Value) else None
-        nodes[0].refill = Refill(scalar) if scalar else Refill(None, op, inputs)
+        nodes[0].refill = Refill(scalar) if scalar else Refill(None, op, sources)
         nodes[0].is_lazy = not nodes[0].pin and not d.survey.has_outside_storage
-    if op.regions and any(map(d.survey.around_tensors.__contains__, _inner(op))):
-        describe_regions(d, op, bans_allocation=effects.no_allocation_in_regions)
     for value, node in zip(values, nodes, strict=True):
         d.bind(value, node)
+
+
+def _inputs(d: Describer, effects: Effects) -> dict[int, Node]:
+    """What the op sees of each tensor operand: the tensor, or else a copy that it can take."""
+    inputs = {position: d.operand(position) for position in d.tensors(d.op.operands)}
+    for position in effects.operand_types:
+        if not any(isinstance(k, Update) and k.operand == position for k in effects.results):
+            inputs[position] = d.pass_operand(position)
+    return inputs
 
 
 def _inner(op: Op) -> list[Op]:
@@ -85,7 +93,12 @@ def _target(d: Describer, node: Node, kind: Update | New) -> Node:
 def _new(d: Describer, value: Value, kind: New) -> Node:
     node = d.new(value.type, kind.sizes if kind.like is None else d.operand(kind.like).sizes)
     node.is_computed = True
-    if not kind.owns_buffer:
+    if kind.owns_buffer:
+        node.declared = kind.buffer_type
+        if d.scope.bans_allocation:
+            raise d.fail(f"'{d.op.name}' would allocate in a region that may hold no allocation")
+    else:
+        node.wanted = kind.buffer_type
         if node.sizes is None or any(size in d.graph.dimensions for size in _own_sizes(d, node)):
             raise d.fail(f"cannot tell the size of the {value.type} that '{d.op.name}' makes")
         node.may_move = node.is_placeable = node.is_destination = True

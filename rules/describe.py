@@ -10,6 +10,7 @@ from insitu.rules.describer import Describer
 from insitu.rules.dialects import (
     arith,
     bufferization,
+    builtin,
     func,
     linalg,
     ml_program,
@@ -41,6 +42,10 @@ def describe(program: Program, options: Options, registry: Registry) -> Graph:
     for call in graph.calls.values():
         func.link_call(call)
     return graph
+
+
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN or name.startswith(("builtin.", "cf.", "func.", "scf.", *_MODULES))
 
 
 def _visit(d: Describer, op: Op) -> None:
@@ -79,6 +84,8 @@ def _model(d: Describer, op: Op) -> Model | None:
         return None
     if model := d.graph.registry.models.get(op.name) or _BUILT_IN.get(op.name):
         return model
+    if builtin.crosses(d.graph.registry, op):
+        return builtin.describe_crossing
     if op.indexing_maps is not None and op in d.survey.on_tensors:
         return linalg.STRUCTURED
     if op.dialect in arith.ELEMENTWISE_DIALECTS and op.origin is None and op.operands:

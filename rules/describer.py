@@ -76,6 +76,8 @@ class Describer:
             )
 
     def encoded_space(self, type_: Type) -> str | None:
+        if kind := self.graph.registry.tensor_like(type_):
+            return getattr(kind.buffer_type(type_), "space", None)
         if self.options.use_encoding_for_memory_space and isinstance(type_, TensorType):
             spaced = type_.encoding and self.survey.parse_type(f"memref<i8, {type_.encoding}>")
             if spaced is None and type_.encoding:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 from insitu.ir import Op, Type, Value
 from insitu.ir.indices import Term
 from insitu.rules.views import Slice, View
+
+# At most one region, once; or any of them any number of times, one after another or at once.
+RegionRuns = Literal["once", "repeatedly", "in_parallel"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,7 @@ class New:
     like: int | None = None  # or an operand of the same shape
     in_step: Sequence[int] = ()
     owns_buffer: bool = False  # the op's rewrite allocates it, and returns the buffer
+    buffer_type: Type | None = None  # by default an identity layout, or any if insitu allocates it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +62,9 @@ class Effects:
 
     reads: Sequence[int | Read] = ()
     results: Sequence[Update | New | Alias] = ()  # one for each tensor result
+    # By operand, where the op takes no other buffer type. One that does not fit is copied.
+    operand_types: Mapping[int, Type] = field(default_factory=dict)
+    regions_run: RegionRuns = "in_parallel"
     no_allocation_in_regions: bool = False
     # Set if running the op again is cheaper than copying its result: to the scalar that it fills
     # in, or else to True.

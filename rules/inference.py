@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from insitu.ir import MemRefType, Type, layouts
+from insitu.ir import MemRefType, TensorType, Type, layouts
 from insitu.rules.buffer_types import allocated_type, satisfies
 from insitu.rules.contents import closure
 from insitu.rules.graph import Graph, Move, Node
@@ -26,6 +26,8 @@ def fresh_type(graph: Graph, node: Node) -> Type:
 
 def _shaped_as(node: Node, buffer: Type) -> Type:
     """A view's sizes may be better known than its tensor's type says, or less well."""
+    if not isinstance(node.type, TensorType):
+        return buffer
     if isinstance(buffer, MemRefType) and buffer.shape != node.shape and node.shape is not None:
         return replace(buffer, shape=node.shape)
     return buffer

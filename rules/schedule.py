@@ -16,6 +16,9 @@ from insitu.ir.errors import Location
 from insitu.ir.indices import Term
 from insitu.ir.program import Block, Op, Value
 
+# In a draft, a plugin's op goes by one of these names: it only accesses its buffers, or views one.
+ACCESS, VIEW = "insitu.access", "insitu.view"
+
 Condition = bool | Value  # settled now, or an `i1` flag at run time
 Edge = tuple[Op, int]  # a branch, and the position of one of its successors
 Point = Op | Edge  # just before an op, or on the way along an edge

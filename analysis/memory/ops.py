@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from insitu.ir.program import Block, Op, Region, Value
 from insitu.ir.types import MemRefType
+from insitu.rules.schedule import ACCESS, VIEW
 
 ALLOCATIONS = frozenset({"memref.alloc", "bufferization.clone"})
 # The first result is a view of the first operand.
 VIEWS = frozenset(
     {
+        VIEW,
         "memref.assume_alignment",
         "memref.cast",
         "memref.collapse_shape",
@@ -50,6 +52,7 @@ EXITS = frozenset(
 )
 _ACCESSES = frozenset(
     {
+        ACCESS,
         "bufferization.clone",
         "bufferization.materialize_in_destination",
         "memref.atomic_rmw",

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from insitu.ir import MemRefType, Op
+from insitu.ir import Op
 from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewrite, Rewriter, vanish
 
 
 def _to_buffer(r: Rewriter, op: Op) -> None:
-    is_memref = isinstance(op.result.type, MemRefType)
-    name = "memref.cast" if is_memref else "builtin.unrealized_conversion_cast"
-    r.b.value(name, [r.operand(op, 0)], op.result.type)
+    r.b.value("memref.cast", [r.operand(op, 0)], op.result.type)
     emit.define(r.b, op.result)
 
 

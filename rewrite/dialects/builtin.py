@@ -37,4 +37,14 @@ def substitute(op: Op, values: dict[Value, Value]) -> Op:
     return replace(op, operands=tuple(values.get(v, v) for v in op.operands), regions=regions)
 
 
-REWRITES: dict[str, Rewrite] = {"builtin.module": _module, "gpu.module": _module}
+def _crossing(r: Rewriter, op: Op) -> None:
+    """A cast between a plugin's tensor and its buffer."""
+    if op.result not in r.graph.given:
+        r.rebuild(op)
+
+
+REWRITES: dict[str, Rewrite] = {
+    "builtin.unrealized_conversion_cast": _crossing,
+    "builtin.module": _module,
+    "gpu.module": _module,
+}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from insitu.ir import MemRefType, Op, TensorType, Type
+from insitu.ir import MemRefType, Op, TensorType
 from insitu.rules.declared import check_space
 from insitu.rules.describer import Describer
 from insitu.rules.dialects.tensor import sizes_of
@@ -35,15 +35,7 @@ def _dealloc_tensor(d: Describer, op: Op) -> None:
     d.write(node, frees=True)
 
 
-def _check_agreement(d: Describer, tensor: Type, buffer: Type) -> None:
-    if kind := d.graph.registry.tensor_like(tensor):
-        compatible = kind.is_compatible or (lambda _, given: given == kind.buffer_type(tensor))
-        if not compatible(tensor, buffer):
-            raise d.fail(f"{buffer} cannot stand for {tensor}")
-
-
 def _to_tensor(d: Describer, op: Op) -> None:
-    _check_agreement(d, op.result.type, op.operands[0].type)
     node = memref_node(d, op.operands[0], restrict="restrict" in op.attributes)
     node.type, node.is_computed = op.result.type, True
     node.guard = Guard.LENT if "writable" in op.attributes else Guard.READ_ONLY

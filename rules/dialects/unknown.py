@@ -8,6 +8,7 @@ from itertools import combinations
 from insitu.ir import Block, Op, Value
 from insitu.rules.buffer_types import converted
 from insitu.rules.describer import Describer
+from insitu.rules.effects import RegionRuns
 from insitu.rules.graph import Guard, Node
 
 
@@ -67,11 +68,16 @@ def may_alias(d: Describer, results: Sequence[Node], operands: Sequence[Node]) -
 
 
 def describe_regions(
-    d: Describer, op: Op, operands: Sequence[Node] = (), *, bans_allocation: bool = False
+    d: Describer,
+    op: Op,
+    operands: Sequence[Node] = (),
+    *,
+    runs: RegionRuns = "in_parallel",
+    bans_allocation: bool = False,
 ) -> list[Node]:
-    """They may run any number of times, and in parallel. Returns what may come out of them."""
+    """Returns what may come out of them."""
     opens = d.tick()
-    loop = d.new_loop(op, is_parallel=True)
+    loop = None if runs == "once" else d.new_loop(op, is_parallel=runs == "in_parallel")
     leaving: list[Node] = []
 
     def on_entry(block: Block) -> None:
@@ -93,5 +99,5 @@ def describe_regions(
     outcomes = [d.new(node.type, at=d.now) for node in leaving]
     for node, outcome in zip(leaving, outcomes, strict=True):
         outcome.is_lazy = True
-        d.connect([(node, outcome)], loop.start)
+        d.connect([(node, outcome)], (opens[0] + 1,))
     return outcomes

@@ -1,0 +1,65 @@
+"""Loads plugins: those that installed packages offer, and those in files."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from insitu._plugin_checks import blaming
+from insitu.ir import InputError, Location
+from insitu.ir.reader import load
+from insitu.rules.registry import Registry
+
+if TYPE_CHECKING:
+    from insitu.verify.meanings import Meaning
+
+GROUP = "insitu.plugins"
+
+
+@dataclass
+class Extensions(Registry):
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+
+
+def load_plugins(paths: Sequence[str | os.PathLike[str]]) -> Extensions:
+    """Raises InputError, at the line of the plugin that is at fault."""
+    extensions = Extensions()
+    for point in _installed():
+        where = Location(f"<entry point {point.name} = {point.value}>")
+        _register(point.load, extensions, where)
+    # A file that is named twice is loaded once.
+    for path in {Path(path).resolve(): os.fspath(path) for path in paths}.values():
+        _register(partial(_module_in, path), extensions, Location(path))
+    return extensions
+
+
+@cache
+def _installed() -> list[EntryPoint]:
+    return sorted(entry_points(group=GROUP), key=lambda point: point.name)
+
+
+def _register(get: Callable[[], object], extensions: Extensions, where: Location) -> None:
+    from insitu.plugin import Plugin
+
+    with blaming("loading the plugin", where):
+        found = get()
+        register = getattr(found, "register", None) if isinstance(found, ModuleType) else found
+        if not callable(register):
+            raise InputError(where, "a plugin must define a function `register(plugin)`")
+        register(Plugin(extensions))
+
+
+def _module_in(path: str) -> ModuleType:
+    source, name = load(path)
+    module = ModuleType(f"<plugin {name}>")
+    module.__file__ = name
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    exec(compile(source, name, "exec", dont_inherit=True), vars(module))
+    return module

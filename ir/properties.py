@@ -1,0 +1,42 @@
+"""The properties of an unregistered op, which MLIR's bindings show only in print."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from iree.compiler import ir as mlir
+
+from insitu.ir.attributes import Attribute
+from insitu.ir.bindings import generic_ops
+from insitu.ir.program import Op
+
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_HEAD = re.compile(rf'[^"]*{_STRING}\([^)]*\)(?:\[[^\]]*\])? <(?=\{{)')
+_TOKEN = re.compile(rf"{_STRING}|[{{}}]")
+
+
+def with_properties(op: Op) -> Op:
+    """The op with its `<{...}>` among its attributes, which a parser that knows the op accepts."""
+    if op.origin is None:
+        return op
+    with generic_ops():
+        # Printing an op in its place would number every value of its function.
+        alone = op.origin[0].clone(False).operation
+        text = alone.get_asm(use_local_scope=True, assume_verified=True, skip_regions=True)
+        context = alone.context
+        alone.erase()
+        found = _dictionary(text)
+        entries = Attribute(mlir.Attribute.parse(found, context)).entries if found else {}
+    return replace(op, attributes=op.attributes.update(entries), origin=None)
+
+
+def _dictionary(text: str) -> str | None:
+    head, depth = _HEAD.match(text), 0
+    if head is None:
+        return None
+    for token in _TOKEN.finditer(text, head.end()):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if depth == 0:
+            return text[head.end() : token.end()]
+    return None
