@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from insitu._bufferize import Bufferized, bufferize
+    from insitu._compare.corpus import compare
+    from insitu._compare.results import Comparison
     from insitu._fuzz import fuzz
     from insitu._run import run
     from insitu._verify import verify
@@ -20,10 +22,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bufferized",
+    "Comparison",
     "InputError",
     "Options",
     "Program",
     "bufferize",
+    "compare",
     "fuzz",
     "parse",
     "read",
@@ -33,10 +37,12 @@ __all__ = [
 
 _HOMES = {
     "Bufferized": "_bufferize",
+    "Comparison": "_compare.results",
     "InputError": "ir",
     "Options": "rules.options",
     "Program": "ir",
     "bufferize": "_bufferize",
+    "compare": "_compare.corpus",
     "fuzz": "_fuzz",
     "parse": "ir",
     "read": "ir",

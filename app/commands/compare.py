@@ -1,0 +1,134 @@
+"""Set the optimum beside the greedy orders, MLIR's One-Shot Bufferize and other tools."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from insitu.commands.flags import UsageError, add_options, options_from
+
+if TYPE_CHECKING:
+    from insitu._compare.tables import Table
+
+_KEYWORDS = ("strategies", "tools", "each_move", "trade_off", "timeout", "jobs", "resume")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument
+    flag("paths", metavar="PATH", nargs="+", help="a program, a folder of them, or - for stdin")
+    flag("--format", choices=("table", "json", "csv"), default="table", help="(default: table)")
+    flag("-o", "--output", metavar="OUT", default="-", help="default: stdout")
+    flag("--strategies", metavar="A,B", help="beside optimal (default: all, and one-shot)")
+    flag(
+        "--tool",
+        metavar="'COMMAND {}'",
+        action="append",
+        default=[],
+        dest="tools",
+        help="add a row for this, which prints the file {} bufferized",
+    )
+    flag("--each-move", action="store_true", help="show what each move saves")
+    flag("--trade-off", action="store_true", help="list the best traffic for each peak")
+    flag("--jobs", metavar="N", type=int, default=1, help="programs at a time (default: 1)")
+    flag(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        help="stop a strategy or tool on one program (default: twice --time-limit, and 30)",
+    )
+    flag("--resume", metavar="JOURNAL", help="keep finished programs here, and skip those that are")
+    add_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    options = options_from(arguments)
+    _check_outputs([arguments.output, arguments.resume], arguments.paths)
+
+    from insitu._compare.corpus import BadRequest, compare
+    from insitu._compare.tables import problems, programs_of, tables
+    from insitu._files import write_files
+
+    keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    try:
+        with _progress_bar() as progress:
+            found = compare(arguments.paths, options, progress=progress, **keywords)
+    except BadRequest as error:
+        raise UsageError(str(error)) from None
+
+    is_alone = len(arguments.paths) == 1 and not os.path.isdir(arguments.paths[0])
+    if is_alone and not any(row.cost for row in found.rows):
+        first = found.rows[0]
+        where = "" if first.status == "failed" else f"{programs_of(found)[0]}:1:1: error: "
+        print(where + first.message, file=sys.stderr)
+        return 1
+    for problem in problems(found):
+        print(problem, file=sys.stderr)
+    if arguments.format == "table":
+        text = _as_text(tables(found))
+    else:
+        text = found.to_json() if arguments.format == "json" else found.to_csv()
+    write_files({arguments.output: text})
+    return int(is_alone and found.rows[0].cost is None)
+
+
+def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
+    """Before the run, which may be long."""
+    from insitu.ir import InputError, Location
+
+    named = [name for name in outputs if name is not None]
+    places = [name if name == "-" else os.path.realpath(name) for name in named]
+    taken = {os.path.realpath(name) for name in inputs}
+    if len(set(places)) < len(places) or not taken.isdisjoint(places):
+        raise UsageError("each output needs a file of its own")
+    for name, place in zip(named, places, strict=True):
+        if name != "-" and os.path.isdir(place):
+            raise InputError(Location(name), "cannot write the file: it is a folder")
+        if name != "-" and not os.path.isdir(os.path.dirname(place)):
+            raise InputError(Location(name), "cannot write the file: its folder does not exist")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    is_log = not console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=is_log) as bar:
+        task, logged = bar.add_task("comparing", total=None), 0
+
+        def update(done: int, count: int) -> None:
+            nonlocal logged
+            bar.update(task, completed=done, total=count if count > 1 else None)
+            if is_log and count > 1 and done * 10 >= logged * count:  # a line for each tenth
+                logged = done * 10 // count + 1
+                print(f"{done} of {count} programs", file=sys.stderr)
+
+        yield update
+
+
+def _as_text(tables: Sequence[Table]) -> str:
+    from rich import table as rich
+    from rich.console import Console
+
+    # So wide that no figure is ever cut or wrapped.
+    text = io.StringIO()
+    console = Console(file=text, width=100_000, markup=False, emoji=False, color_system=None)
+    for position, table in enumerate(tables):
+        columns = [
+            rich.Column(heading, justify="left" if at < table.labels else "right")
+            for at, heading in enumerate(table.headings)
+        ]
+        shown = rich.Table(*columns, box=None, pad_edge=False)
+        for row in table.rows:
+            shown.add_row(*(cell if cell.isprintable() else repr(cell) for cell in row))
+        if position:
+            console.print(f"\n{table.title}")
+        console.print(shown)
+    return text.getvalue()
