@@ -44,7 +44,8 @@ class Workers(Generic[T, R]):
         if self._pool is None:
             context = multiprocessing.get_context("spawn")
             self._pool = ProcessPoolExecutor(self._jobs, context, _follow_parent)
-            self._pool.submit(int).result()  # a worker that cannot start is no item's fault
+            # Start them all now: the pool hangs if it adds a worker while another is dying.
+            list(self._pool.map(int, range(self._jobs)))
         try:
             return list(self._pool.map(self._function, lot))
         except BrokenProcessPool:

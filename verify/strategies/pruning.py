@@ -15,8 +15,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from insitu.ir import InputError, Op, TensorType
-from insitu.ir.types import is_static
+from insitu.ir import INDEX, InputError, Op
 from insitu.verify.strategies.example import Example, size_of
 from insitu.verify.strategies.values import listed
 
@@ -24,12 +23,21 @@ _NAME = re.compile(r"%\w+")
 _PARAMETER = re.compile(r"%\w+: [^%]*?(?=, %|$)")
 _HEADER = re.compile(r"( *func\.func @\w+\()(.*)(\) -> \()(.*)(\) \{)")
 _RETURN = re.compile(r"( *func\.return) (.*) : (.*)")
+_EDGE = re.compile(r"\^\w+(?:\([^)]*\))?")
+_HOLDS_NUMBERS = re.compile(r"(tensor<(\d+x)*)?[if](8|32|64)>?")
 _MOST_SUBSTITUTIONS = 12  # for one op
 
 
 def pruned(example: Example) -> Iterator[Example]:
     """Smaller programs that are valid MLIR. One may have no meaning on its inputs."""
-    for edit in (_without_op, _without_result, _with_op_as_argument, _without_argument):
+    for edit in (
+        _without_op,
+        _without_result,
+        _with_region_inlined,
+        _without_branch,
+        _with_op_as_argument,
+        _without_argument,
+    ):
         for candidate in edit(example, example.text.splitlines()):
             if size_of(candidate) < size_of(example):
                 with suppress(InputError):
@@ -66,12 +74,46 @@ def _without_op(example: Example, lines: list[str]) -> Iterator[Example]:
         known, wanted = set(_NAME.findall(before)), set(_NAME.findall(rest))
         taken = dict.fromkeys(n for n in _NAME.findall(" ".join(lines[start:end])) if n in known)
         used = [name for name in results if name in wanted]
+        if used and op.name in ("arith.addi", "arith.subi") and op.result.type == INDEX:
+            continue  # it may be what brings a loop to its end
         choices = ([n for n in taken if _is_tensor(n) == _is_tensor(name)] for name in used)
         for chosen in islice(product(*choices), _MOST_SUBSTITUTIONS):
-            renamed = rest
-            for old, new in zip(used, chosen, strict=True):
-                renamed = re.sub(rf"{old}\b", new, renamed)
-            yield _of(example, [*lines[:start], *renamed.splitlines()])
+            names = dict(zip(used, chosen, strict=True))
+            yield _of(example, [*lines[:start], *_renamed(lines[end:], names)])
+
+
+def _renamed(lines: list[str], names: dict[str, str]) -> list[str]:
+    return [_NAME.sub(lambda name: names.get(name[0], name[0]), line) for line in lines]
+
+
+def _with_region_inlined(example: Example, lines: list[str]) -> Iterator[Example]:
+    """One arm in place of a branch, or one trip in place of a loop."""
+    for op, start, end, results in _statements(example, lines):
+        if op.name not in ("scf.if", "scf.index_switch", "scf.execute_region", "scf.for"):
+            continue
+        first_trip = dict(re.findall(r"(%\w+) = (%\w+)", lines[start]))
+        indent, arm = len(lines[start]) - len(lines[start].lstrip()), list[str]()
+        for line in _renamed(lines[start + 1 : end], first_trip):
+            if line[indent + 2 :].startswith("scf.yield"):
+                names = dict(zip(results, _NAME.findall(line), strict=False))
+                yield _of(example, [*lines[:start], *arm, *_renamed(lines[end:], names)])
+                arm = []
+            elif line[indent] == " ":
+                arm.append(line[2:])
+
+
+def _without_branch(example: Example, lines: list[str]) -> Iterator[Example]:
+    """A jump in place of a choice that ends no loop, and no block that nothing jumps to."""
+    text = "\n".join(lines)
+    for at, line in enumerate(lines):
+        indent, words = line[: -len(line.lstrip())], line.split()
+        if words[0] in ("cf.cond_br", "cf.switch"):
+            if f"{words[1].rstrip(',')} = arith.cmpi ult" not in text:
+                for edge in _EDGE.findall(line):
+                    yield _of(example, [*lines[:at], f"{indent}cf.br {edge}", *lines[at + 1 :]])
+        elif (label := re.match(r"\^\w+\b", words[0])) and text.count(label[0]) == 1:
+            ends = (n for n in range(at + 1, len(lines)) if lines[n][len(indent)] != " ")
+            yield _of(example, [*lines[:at], *lines[next(ends) :]])
 
 
 def _is_tensor(name: str) -> bool:
@@ -105,18 +147,16 @@ def _less(items: str, position: int) -> str:
 def _with_op_as_argument(example: Example, lines: list[str]) -> Iterator[Example]:
     at, (head, parameters, *tail) = _entry(example, lines)
     for op, start, end, results in _statements(example, lines):
-        type_ = op.results[0].type if len(results) == 1 and start > at else None
-        if isinstance(type_, TensorType) and is_static(type_) and _is_number(str(type_.element)):
-            shape = [size or 0 for size in type_.shape or ()]
+        if len(results) != 1 or start < at:
+            continue
+        type_ = op.result.type
+        if _HOLDS_NUMBERS.fullmatch(str(type_)):
+            shape = [size or 0 for size in getattr(type_, "shape", ())]
             contents = ((np.arange(math.prod(shape)) + 7 * start) % 127).reshape(shape)
             longer = listed(filter(None, [parameters, f"{results[0]}: {type_}"]))
             header = "".join([head, longer, *tail])
             edited = _of(example, [*lines[:at], header, *lines[at + 1 : start], *lines[end:]])
             yield replace(edited, inputs=tuple([*x, contents.tolist()] for x in example.inputs))
-
-
-def _is_number(element: str) -> bool:
-    return bool(re.fullmatch(r"[if](8|32|64)", element))
 
 
 def _without_argument(example: Example, lines: list[str]) -> Iterator[Example]:

@@ -30,7 +30,11 @@ def shared_fill(d: Draft) -> None:
     shared = (
         linalg.broadcast(d, empty(d, form)) if d.dice.chance(0.2) and form.rank else make(d, form)
     )
-    updates: list[Callable[[Draft, Tensor], Tensor]] = [operands.insert_into, linalg.contract, touch]
+    updates: list[Callable[[Draft, Tensor], Tensor]] = [
+        operands.insert_into,
+        linalg.contract,
+        touch,
+    ]
     for _ in range(2):
         d.dice.choose(*updates)(d, d.use(shared))
 
