@@ -28,6 +28,7 @@ class Conflict:
     rule: str
     node: Node | None  # None if a user's rule names something else
     other: Op | None  # the reading op, or the one behind a second tensor
+    tensor: Node | None  # the one that is read, or the second
 
     @property
     def cause(self) -> str:
@@ -38,11 +39,13 @@ class Conflict:
 
 def read_conflict(graph: Graph, name: str) -> Conflict:
     """From an atom's text, `conflict(Rule, Node, NodeOrUse)`."""
-    rule, first, second = name.removeprefix("conflict(").removesuffix(")").rsplit(",", 2)
-    seconds = graph.uses if rule == "read_after_write" else graph.nodes
+    rule, first, second = name.removeprefix("conflict(").removesuffix(")").split(",", 2)
     node = graph.nodes[int(first) - 1] if _is_among(first, len(graph.nodes)) else None
-    other = seconds[int(second) - 1].op if _is_among(second, len(seconds)) else None
-    return Conflict(rule, node, other)
+    if rule == "read_after_write":
+        use = graph.uses[int(second) - 1]
+        return Conflict(rule, node, use.op, use.node)
+    tensor = graph.nodes[int(second) - 1] if _is_among(second, len(graph.nodes)) else None
+    return Conflict(rule, node, tensor.op if tensor else None, tensor)
 
 
 def _is_among(text: str, count: int) -> bool:

@@ -47,6 +47,11 @@ def visiting_order(graph: Graph, sites: Sequence[Node], strategy: str) -> list[N
     return sorted(sites, key=lambda site: (site not in first, -ranks[site.op]))
 
 
+def pinned_first(order: Sequence[Node]) -> list[Node]:
+    """Sites that are asked to stay in place go first."""
+    return sorted(order, key=lambda site: not site.pin)
+
+
 def _number(op: Op, ranks: dict[Op, int]) -> None:
     for region in op.regions:
         for block in region:

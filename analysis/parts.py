@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from insitu.analysis.circuit import Body, Circuit, total
@@ -25,6 +25,15 @@ class Parts:
     open: list[Part]
     settled: dict[Node, Move]  # sites with one legal move
     constant: Vector  # what every legal plan pays
+    rest: Callable[[Body], Body | None]  # what is still open of a body, or None if it is false
+    homes: dict[int, tuple[int, int]]  # if any body is watched: each atom's part and number there
+
+    def locate(self, watched: Iterable[Body]) -> Iterator[tuple[int | None, Body]]:
+        """For those that may hold: the part that decides it, if any, and the body in its terms."""
+        for body in watched:
+            if (rest := self.rest(body)) is not None:
+                local = tuple(self.homes[abs(lit)][1] * (1 if lit > 0 else -1) for lit in rest)
+                yield self.homes[abs(rest[0])][0] if rest else None, local
 
 
 @dataclass(slots=True)
@@ -34,9 +43,9 @@ class _Draft:
     costs: list[tuple[Body, Vector]] = field(default_factory=list)
 
 
-def split(problem: Problem, banned: Sequence[Body] = ()) -> Parts:
+def split(problem: Problem, banned: Sequence[Body] = (), watched: Sequence[Body] = ()) -> Parts:
     """A plan under which a banned body holds is illegal. Raises Contradiction if none is legal."""
-    costs, ban = problem.costs(), problem.truth + 1
+    costs, ban = dict.fromkeys(watched, problem.prices.zero) | problem.costs(), problem.truth + 1
     conflicts = [atom for _, atom in problem.conflicts]
     mentioned = (abs(literal) for body in (*costs, *banned) for literal in body)
     definitions = problem.definitions([*conflicts, *mentioned])
@@ -75,16 +84,20 @@ def split(problem: Problem, banned: Sequence[Body] = ()) -> Parts:
 
     stages = len(problem.prices.stages)
     shapes: dict[Circuit, Circuit] = {}
-    parts = []
+    parts: list[Part] = []
+    homes: dict[int, tuple[int, int]] = {}
     for draft in drafts.values():
         sites = [open_atoms[position] for position in draft.sites]
         own = {atom: definitions[atom] for atom in draft.atoms}
         forbidden = (atom for atom in draft.atoms if atom in known.forbidden)
-        circuit, _ = assemble(sites, own, forbidden, draft.costs, stages)
+        circuit, numbers = assemble(sites, own, forbidden, draft.costs, stages)
+        if watched:
+            homes.update((atom, (len(parts), number)) for atom, number in numbers.items())
         nodes = [problem.sites[position] for position in draft.sites]
         offered = [[moves[atom] for atom in site] for site in sites]
         parts.append(Part(shapes.setdefault(circuit, circuit), nodes, offered))
-    return Parts(parts, settled, total((vector for body, vector in paid if not body), stages))
+    constant = total((vector for body, vector in paid if not body), stages)
+    return Parts(parts, settled, constant, known.rest, homes)
 
 
 def _still_open(

@@ -26,6 +26,7 @@ from insitu.rules.facts import Facts
 from insitu.rules.graph import Graph, Move, Node
 from insitu.rules.grounding import ground
 from insitu.rules.inference import infer_types
+from insitu.rules.naming import Names
 from insitu.rules.offers import offer_moves
 from insitu.rules.options import Options
 from insitu.rules.plan import Plan
@@ -34,6 +35,7 @@ from insitu.rules.spaces import settle_spaces
 from insitu.rules.uptake import used_under
 
 Order = Callable[[Sequence[Node]], Sequence[Node]]
+OwnRules = Callable[[Facts, Names, Callable[[Node], int]], str]  # given each tensor's bytes too
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,18 +57,21 @@ def pose(
     graph: Graph,
     *,
     cost: CostFunction | None = None,
-    rules: Sequence[str] = (),
+    rules: OwnRules | None = None,
+    written: Program | None = None,
     naive: bool = False,
     name_all: bool = False,
 ) -> Problem:
-    """`rules` are texts of a user's own, which see all the facts."""
+    """`rules` are a user's own. `written` is the user's program, if the graph's is made of it."""
     frequencies = Frequencies(graph.program, graph.options, graph.indices)
     calls = frequencies.call_graph
     recursive = {f for group in calls.groups if calls.is_recursive(group) for f in group}
     for call in graph.calls.values():
         call.may_recurse = call.callee.op in recursive
     facts = Facts(graph, WindowProver(graph), naive=naive, complete=bool(rules) or name_all)
-    return Problem(facts, ground(facts, rules, name_all=name_all), Prices(graph, frequencies, cost))
+    prices, names = Prices(graph, frequencies, cost), Names(graph, written)
+    extra = [rules(facts, names, prices.size)] if rules else []
+    return Problem(facts, ground(facts, extra, name_all=name_all), prices, names)
 
 
 def solve(
@@ -85,10 +90,7 @@ def solve(
             return search.greedy(order(problem.sites))
         if strategy == "optimal":
             return search.optimal()
-        sites = problem.sites
-        if strategy == "copy-before-write":
-            sites = [site for site in sites if not _is_written(site)]
-        return search.greedy(visiting_order(graph, sites, strategy))
+        return search.greedy(greedy_order(problem, strategy))
     except Contradiction:
         raise no_plan(problem) from None
     except TimeoutError:
@@ -96,8 +98,15 @@ def solve(
         raise InputError(Location(graph.program.name), cause) from None
 
 
-def parts_of(problem: Problem, banned: Sequence[Body] = ()) -> Parts:
-    return split(problem, [*banned, *_unanalysed(problem)])
+def greedy_order(problem: Problem, strategy: str) -> list[Node]:
+    sites = problem.sites
+    if strategy == "copy-before-write":
+        sites = [site for site in sites if not _is_written(site)]
+    return visiting_order(problem.graph, sites, strategy)
+
+
+def parts_of(problem: Problem, banned: Sequence[Body] = (), watched: Sequence[Body] = ()) -> Parts:
+    return split(problem, [*banned, *_unanalysed(problem)], watched)
 
 
 def _is_written(site: Node) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from insitu.analysis.frequency import Frequencies
-from insitu.ir import TensorType, Value
+from insitu.ir import MemRefType, TensorType, Value
 from insitu.ir.indices import Formula, Term, combine
 from insitu.ir.types import element_bytes
 from insitu.rules.graph import Graph, Move, Node
@@ -42,7 +42,7 @@ class Prices:
     """The stages are: demands to stay in place, a user's own cost, the objective, and ties."""
 
     def __init__(self, graph: Graph, frequencies: Frequencies, own: CostFunction | None) -> None:
-        self._graph, self.frequencies, self._own = graph, frequencies, own
+        self._graph, self.frequencies, self.own = graph, frequencies, own
         criteria = [name for name in graph.options.criteria if name != "peak"]
         self.criteria = tuple(dict.fromkeys([*criteria, "traffic", "allocated"]))
         self.stages = ("pins", *(["own"] if own else []), *self.criteria)
@@ -64,7 +64,10 @@ class Prices:
 
     def _factors(self, node: Node) -> Sequence[Term]:
         if kind := self._graph.registry.tensor_like(node.type):
-            return [kind.size(node.type)]
+            buffer = kind.buffer_type(node.type)
+            if isinstance(buffer, MemRefType):
+                return [element_bytes(buffer.element), *(n or 0 for n in buffer.shape or ())]
+            return [kind.size(buffer)]
         assert isinstance(node.type, TensorType)
         sizes = [self._graph.options.assume_size] if node.sizes is None else node.sizes
         return [element_bytes(node.type.element), *map(self._resolved, sizes)]
@@ -82,9 +85,9 @@ class Prices:
         price = self.of(node)
         work = bool(move.source), bool(move.refill), move.parent is None
         key = price, move.kind, work, bool(node.pin), node.is_destination
-        if self._own or key not in self._vectors:
+        if self.own or key not in self._vectors:
             amounts = price.by_criterion(move)
-            own = [self._own(node, move, price)] if self._own else []
+            own = [self.own(node, move, price)] if self.own else []
             paid = [round(x * SCALE) for x in (0, *own, *map(amounts.__getitem__, self.criteria))]
             paid[-1] *= _TIE_SCALE
             # Among equals, stay in place, and copy at the write rather than ahead of it.

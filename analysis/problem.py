@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from insitu.analysis.circuit import Body, Circuit
@@ -11,6 +12,7 @@ from insitu.analysis.prices import Prices, Vector, add
 from insitu.rules.facts import Facts
 from insitu.rules.graph import Move, Node
 from insitu.rules.grounding import Ground
+from insitu.rules.naming import Names
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +27,8 @@ class Charge:
 class Problem:
     """Atoms are numbered as the ground rules number them."""
 
-    def __init__(self, facts: Facts, ground: Ground, prices: Prices) -> None:
-        self.facts, self.graph, self.prices = facts, facts.graph, prices
+    def __init__(self, facts: Facts, ground: Ground, prices: Prices, names: Names) -> None:
+        self.facts, self.graph, self.prices, self.names = facts, facts.graph, prices, names
         self.sites = facts.sites
         self.time_limit = self.graph.options.time_limit
         named = [atom for _, atom in ground.names]
@@ -51,6 +53,17 @@ class Problem:
                 if move.parent and move.source and (stays := self.stays(node)):
                     body.append(-stays)
                 yield Charge(node, move, tuple(body))
+
+    def forbidding(self, rule: str, bans: Mapping[Node, Sequence[Body]]) -> Problem:
+        """The same problem, with a conflict at a node wherever one of its bodies holds."""
+        other = copy(self)
+        other._rules, other.conflicts = self._rules.copy(), [*self.conflicts]
+        other.truth += len(bans) + 1  # which must stay the highest atom
+        other._rules[other.truth] = [()]
+        for atom, (node, bodies) in enumerate(bans.items(), self.truth + 1):
+            other._rules[atom] = list(bodies)
+            other.conflicts.append((f"conflict({rule},{node.id},{node.id})", atom))
+        return other
 
     def stays(self, node: Node) -> int | None:
         return self.atoms.get(f"stays({node.id})")

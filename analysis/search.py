@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from insitu.analysis import exhaustive
 from insitu.analysis.circuit import Choice, Circuit, total
-from insitu.analysis.greedy import descend, visiting_order
+from insitu.analysis.greedy import descend, pinned_first, visiting_order
 from insitu.analysis.incumbent import Incumbent
 from insitu.analysis.parts import Part, Parts
 from insitu.analysis.prices import Vector, add
@@ -125,8 +125,7 @@ class Search:
 
 
 def _ranks(order: Sequence[Node]) -> dict[Node, int]:
-    """Sites that are asked to stay in place go first."""
-    return {site: rank for rank, site in enumerate(sorted(order, key=lambda site: not site.pin))}
+    return {site: rank for rank, site in enumerate(pinned_first(order))}
 
 
 def _local(part: Part, ranks: dict[Node, int]) -> tuple[int, ...]:

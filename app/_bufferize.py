@@ -11,6 +11,7 @@ from insitu._files import Source, as_program
 from insitu._report import Report, Stopwatch
 from insitu.ir import Program, write
 from insitu.ir.writer import write_to
+from insitu.rewrite.stand_ins import with_own_ops
 from insitu.rules.options import Options
 
 
@@ -19,8 +20,8 @@ class Bufferized:
 
     def __init__(self, solved: _pipeline.Solved, strategy: str, clock: Stopwatch) -> None:
         self._solved, self._strategy, self._clock = solved, strategy, clock
-        self.program: Program
-        self.program, self._plan = _pipeline.carry_out(solved, clock)
+        self._measured, self._plan = _pipeline.carry_out(solved, clock)
+        self.program: Program = with_own_ops(self._measured, solved.problem.graph.registry)
 
     @cached_property
     def text(self) -> str:
@@ -36,7 +37,9 @@ class Bufferized:
 
     @cached_property
     def report(self) -> Report:
-        return _pipeline.report(self._solved, self.program, self._plan, self._strategy, self._clock)
+        return _pipeline.report(
+            self._solved, self._measured, self._plan, self._strategy, self._clock
+        )
 
 
 def bufferize(

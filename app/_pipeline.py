@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from insitu._peak import Finished, lower_peak, minds_peak
+from insitu._plugins import load_plugins
 from insitu._report import Report, Stopwatch
 from insitu.analysis.forms import pose_cheaper_form
 from insitu.analysis.measure import measure
@@ -20,7 +21,6 @@ from insitu.rewrite.program import rewrite
 from insitu.rules.cost import Cost
 from insitu.rules.options import CRITERIA, MOVES, Options
 from insitu.rules.plan import Plan
-from insitu.rules.registry import Registry
 
 _PRICED_EXACTLY = ("traffic", "copied", "refilled", "copies")  # the memory schedule adds to none
 
@@ -35,9 +35,11 @@ class Solved:
 
 
 def pose_problem(program: Program, options: Options, clock: Stopwatch) -> Problem:
+    registry = load_plugins(options.plugins)
+
     def pose_form(form: Program) -> Problem:
         with clock.phase("describe"):
-            graph = build_graph(form, options, Registry(), prune=True)
+            graph = build_graph(form, options, registry, prune=True)
         with clock.phase("ground"):
             return pose(graph)
 

@@ -51,6 +51,16 @@ def parse_type(text: str, program: Program) -> Type | None:
         return None
 
 
+def is_attribute(attribute: Attribute, program: Program) -> bool:
+    """False if MLIR cannot read the text that it was made from."""
+    try:
+        with generic_ops():
+            attribute.within(program.context)
+    except mlir.MLIRError:
+        return False
+    return True
+
+
 def _build(program: Program) -> Any:
     try:
         with program.context, generic_ops():
