@@ -22,6 +22,10 @@ class Bufferized:
         self._solved, self._strategy, self._clock = solved, strategy, clock
         self._measured, self._plan = _pipeline.carry_out(solved, clock)
         self.program: Program = with_own_ops(self._measured, solved.problem.graph.registry)
+        if solved.problem.graph.options.test_analysis_only:
+            from insitu._marks import marked
+
+            self.program = marked(solved.problem, self._plan)
 
     @cached_property
     def text(self) -> str:

@@ -112,6 +112,8 @@ class _Writer:
             raw.successors[position] = successor
         for position, result in enumerate(op.results):
             raw.results[position].set_type(self._type(result.type))
+        for name in [name for name, _ in raw.attributes.items() if name not in op.attributes]:
+            del raw.attributes[name]
         for name, attribute in op.attributes.items():
             raw.attributes[name] = self._attribute(attribute)
         waste = mlir.Operation.create("insitu.waste", regions=1, loc=raw.location, ip=False)

@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 import insitu
 from insitu.commands.flags import UsageError, add_options, options_from
+
+if TYPE_CHECKING:
+    from insitu._files import Content, Source
+
+_SEPARATOR = "// -----"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,16 +24,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="default: stdout")
     parser.add_argument("--report", metavar="R.json", help="write costs, bounds and times")
     parser.add_argument("--mlir-print-debuginfo", action="store_true", help="print locations")
+    parser.add_argument(
+        "--split-input-file", action="store_true", help=f"a line `{_SEPARATOR}` ends a program"
+    )
     add_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from insitu._files import Content, write_files
+    from insitu._files import write_files
 
     options = options_from(arguments)
     if arguments.report == arguments.output:
         raise UsageError("the program and the report need a file each")
-    done = insitu.bufferize(arguments.file, options)
+    if arguments.split_input_file:
+        if arguments.report:
+            raise UsageError("a report is of one program, so --split-input-file has none")
+        return _each_part(arguments, options)
+    done = _bufferize(arguments.file, options)
     printer = partial(done._print, debug_info=arguments.mlir_print_debuginfo)
     texts: dict[str, Content] = {arguments.output: printer}
     if arguments.report:
@@ -31,3 +48,58 @@ def execute(arguments: argparse.Namespace) -> int:
         texts[arguments.report] = lambda file: file.write(report.to_json().encode())
     write_files(texts)
     return 0
+
+
+def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
+    """Every part is tried. If one fails, standard output gets the rest, and a file nothing."""
+    from insitu._files import write_files
+    from insitu.ir.reader import load
+
+    data, name = load(arguments.file)
+    texts, status = [], 0
+    for part in _parts(data):
+        try:
+            done = _bufferize(insitu.parse(part, name), options)
+            texts.append(done.to_text(debug_info=arguments.mlir_print_debuginfo))
+        except insitu.InputError as error:
+            print(error, file=sys.stderr)
+            texts.append("")
+            status = 1
+    if status == 0 or arguments.output == "-":
+        write_files({arguments.output: f"{_SEPARATOR}\n".join(texts)})
+    return status
+
+
+def _parts(data: bytes) -> Iterator[bytes]:
+    """Each after as many empty lines as precede it, so that its locations are the file's."""
+    lines = 0
+    for part in re.split(rb"(?m)^[ \t]*%b[ \t\r]*$" % _SEPARATOR.encode(), data):
+        yield b"\n" * lines + part
+        lines += part.count(b"\n")
+
+
+def _bufferize(source: Source, options: insitu.Options) -> insitu.Bufferized:
+    with _progress_bar() as progress:
+        done = insitu.bufferize(source, options, progress=progress)
+    if done._solved.outcome.was_interrupted:
+        print("interrupted: writing the best plan so far", file=sys.stderr)
+    return done
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():  # a build should not wait for rich to load
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("analysing", total=None)
+
+        def update(done: int, count: int) -> None:
+            doing = f"searching part {done + 1:,} of {count:,} (Ctrl-C takes the best so far)"
+            bar.update(task, completed=done, total=count, description=doing)
+
+        yield update
