@@ -11,10 +11,11 @@ from iree.compiler.passmanager import PassManager
 from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops
 from insitu.ir.decode import decode_type
+from insitu.ir.dominance import successor_operands
 from insitu.ir.errors import InputError, Location
 from insitu.ir.program import Op, Program, Region, Value
 from insitu.ir.reader import convert, located_error
-from insitu.ir.types import Type
+from insitu.ir.types import MemRefType, Type
 
 
 def write(program: Program, *, debug_info: bool = False, generic: bool = False) -> str:
@@ -83,6 +84,8 @@ class _Writer:
     def op(self, op: Op, where: Any, blocks: list[Any]) -> Any:
         operands = [self._values.get(value) or self._await(value) for value in op.operands]
         successors = [blocks[position] for position in op.successors]
+        if op.name == "cf.switch":
+            self._name_alone(op, operands, where)
         if op.origin is not None:
             raw = self._clone(op, operands, successors, where)
         else:
@@ -102,6 +105,19 @@ class _Writer:
         for position, result in enumerate(op.results):
             self._define(result, raw.results[position])
         return raw
+
+    def _name_alone(self, switch: Op, operands: list[Any], where: Any) -> None:
+        """MLIR prints `%0#1` among what a switch passes by default, but cannot read it there."""
+        for position in (successor_operands(switch) or [range(0)])[0]:
+            raw = operands[position]
+            if isinstance(raw.owner, mlir.Block) or len(raw.owner.results) == 1:
+                continue
+            is_memref = isinstance(switch.operands[position].type, MemRefType)
+            name = "memref.cast" if is_memref else "builtin.unrealized_conversion_cast"
+            self._load(name.partition(".")[0])
+            location = self._location(switch.location)
+            cast = mlir.Operation.create(name, [raw.type], [raw], loc=location, ip=where)
+            operands[position] = cast.result
 
     def _clone(self, op: Op, operands: list[Any], successors: list[Any], where: Any) -> Any:
         raw = op.origin[0].clone(where).operation
