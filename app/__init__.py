@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from insitu._bufferize import Bufferized, bufferize
     from insitu._compare.corpus import compare
     from insitu._compare.results import Comparison
+    from insitu._explain import explain
+    from insitu._explanation import Explanation
     from insitu._fuzz import fuzz
     from insitu._run import run
     from insitu._verify import verify
@@ -23,11 +25,13 @@ if TYPE_CHECKING:
 __all__ = [
     "Bufferized",
     "Comparison",
+    "Explanation",
     "InputError",
     "Options",
     "Program",
     "bufferize",
     "compare",
+    "explain",
     "fuzz",
     "parse",
     "read",
@@ -38,11 +42,13 @@ __all__ = [
 _HOMES = {
     "Bufferized": "_bufferize",
     "Comparison": "_compare.results",
+    "Explanation": "_explanation",
     "InputError": "ir",
     "Options": "rules.options",
     "Program": "ir",
     "bufferize": "_bufferize",
     "compare": "_compare.corpus",
+    "explain": "_explain",
     "fuzz": "_fuzz",
     "parse": "ir",
     "read": "ir",

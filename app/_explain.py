@@ -13,7 +13,7 @@ from insitu.analysis.alternatives import Alternatives, Misstep
 from insitu.analysis.causes import Cause, Causes
 from insitu.analysis.greedy import pinned_first
 from insitu.analysis.planner import greedy_order
-from insitu.analysis.problem import Charge
+from insitu.analysis.problem import Charge, Problem
 from insitu.analysis.variants import MAIN
 from insitu.analysis.wording import in_words
 from insitu.ir import Location, Op
@@ -28,20 +28,24 @@ def explain(source: Source, options: Options | None = None) -> Explanation:
     options, clock = options or Options(), Stopwatch()
     problem = _pipeline.pose_problem(as_program(source), options, clock)
     solved = _pipeline.solve_problem(problem, options.strategy, clock)
-    return explain_solved(solved, options.strategy)
+    return explain_solved(solved, options.strategy, widen=True)
 
 
 def explain_solved(
-    solved: _pipeline.Solved, strategy: str, order: Sequence[Node] | None = None
+    solved: _pipeline.Solved,
+    strategy: str,
+    order: Sequence[Node] | None = None,
+    *,
+    widen: bool = False,
 ) -> Explanation:
-    """`order` is the one in which a user's greedy strategy visited the sites."""
+    """`order` is that of a user's greedy strategy. `widen` if the problem lacks some moves."""
     problem, outcome, charges = solved.problem, solved.outcome, solved.checked.charges
     prices, listing = problem.prices, problem.names.listing
     copies: list[Copy] = []
     mistakes: list[Mistake] = []
     optimum, is_proved = outcome.cost[MAIN], outcome.is_proved
     if not is_proved or any(charge.move.source for charge in charges):
-        teller = _Teller(solved, strategy)
+        teller = _Teller(solved, _pipeline.with_every_move(problem) if widen else problem, strategy)
         optimum, is_proved = teller.alternatives.optimum, teller.alternatives.is_proved
         copies = [teller.copy(charge) for charge in charges if charge.move.source]
         if order is None and strategy != "optimal":
@@ -65,8 +69,7 @@ def explain_solved(
 class _Teller:
     """Works on the problem with every move, since the refused ones hold the reasons."""
 
-    def __init__(self, solved: _pipeline.Solved, strategy: str) -> None:
-        problem = _pipeline.with_every_move(solved.problem)
+    def __init__(self, solved: _pipeline.Solved, problem: Problem, strategy: str) -> None:
         plan, posed = solved.checked.plan, solved.problem.graph.nodes
         self._problem, self._names, self._strategy = problem, problem.names, strategy
         self._moves = {site: _like(plan.move(posed[site.id - 1]), site) for site in problem.sites}

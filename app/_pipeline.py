@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from insitu._peak import Finished, lower_peak, minds_peak
@@ -12,13 +13,15 @@ from insitu._report import Report, Stopwatch
 from insitu.analysis.forms import pose_cheaper_form
 from insitu.analysis.measure import measure
 from insitu.analysis.memory import plan_memory
-from insitu.analysis.planner import Checked, build_graph, check, pose, solve
+from insitu.analysis.planner import Checked, Order, build_graph, check, pose, solve
+from insitu.analysis.prices import CostFunction
 from insitu.analysis.problem import Problem
 from insitu.analysis.search import Outcome, Progress
 from insitu.ir import Program
 from insitu.rewrite.memory import apply_schedule
 from insitu.rewrite.program import rewrite
 from insitu.rules.cost import Cost
+from insitu.rules.naming import Names
 from insitu.rules.options import CRITERIA, MOVES, Options
 from insitu.rules.plan import Plan
 
@@ -34,23 +37,45 @@ class Solved:
     peak_bound: int = 0
 
 
-def pose_problem(program: Program, options: Options, clock: Stopwatch) -> Problem:
-    registry = load_plugins(options.plugins)
+def pose_problem(
+    program: Program,
+    options: Options,
+    clock: Stopwatch,
+    *,
+    cost: Callable[[Names], CostFunction] | None = None,
+    every_move: bool = False,
+) -> Problem:
+    """Unless `every_move`, sites leave out the moves that insitu's own rules and costs rule out."""
+    registry, rules = load_plugins(options.plugins), None
 
     def pose_form(form: Program) -> Problem:
         with clock.phase("describe"):
-            graph = build_graph(form, options, registry, prune=True)
+            graph = build_graph(form, options, registry, prune=not (every_move or rules))
         with clock.phase("ground"):
-            return pose(graph)
+            priced = cost(Names(graph, program)) if cost else None
+            return pose(graph, cost=priced, rules=rules, written=program)
 
     return pose_cheaper_form(program, options, pose_form)
 
 
+def with_every_move(problem: Problem) -> Problem:
+    """For a problem that was posed without `every_move`. Its tensors keep their numbers."""
+    old = problem.graph
+    if old.options.rules:
+        return problem
+    graph = build_graph(old.program, old.options, old.registry, prune=False)
+    return pose(graph, written=problem.names.written)
+
+
 def solve_problem(
-    problem: Problem, strategy: str, clock: Stopwatch, progress: Progress | None = None
+    problem: Problem,
+    strategy: str,
+    clock: Stopwatch,
+    progress: Progress | None = None,
+    order: Order | None = None,
 ) -> Solved:
     with clock.phase("search"):
-        outcome = solve(problem, strategy, progress=progress)
+        outcome = solve(problem, strategy, order=order, progress=progress)
     if minds_peak(problem.graph.options):
         with clock.phase("peak"):
             seconds = problem.graph.options.time_limit - clock.seconds["search"]

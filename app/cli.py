@@ -11,7 +11,7 @@ from importlib import import_module
 from insitu.commands.flags import UsageError
 
 # Each is a module in `commands`, with `configure(parser)` and `execute(arguments) -> status`.
-COMMANDS = ("bufferize", "compare", "verify", "fuzz", "run")
+COMMANDS = ("bufferize", "compare", "explain", "verify", "fuzz", "run")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -21,13 +21,12 @@ from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops, new_context
 from insitu.ir.decode import decode_type
 from insitu.ir.errors import InputError, Location
-from insitu.ir.program import Block, Op, Program, Region, Value
-from insitu.ir.text import decode_text, without_blobs
+from insitu.ir.program import NO_ATTRIBUTES, Block, Op, Program, Region, Value
+from insitu.ir.text import check_encoding, without_blobs
 from insitu.ir.types import Type
 
 MLIR_VERSION = 22
 _BYTECODE_MAGIC = b"ML\xefR"
-_UNNAMED = "-"  # MLIR's name for text that it was handed as a string
 _FRAMES_PER_LEVEL = 25
 _LARGE_FILE = 1 << 20
 
@@ -60,8 +59,10 @@ def read(path: str | Path) -> Program:
 def parse(source: str | bytes, name: str = "<string>") -> Program:
     """The program in MLIR text or bytecode. Raises InputError."""
     data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
+    data = data.removeprefix(BOM_UTF8)
     _check(data, name)
-    return _parse(mlir.Module.parse, data.removeprefix(BOM_UTF8), name)
+    program = _parse(mlir.Module.parse, data, name)
+    return replace(program, parsed=(source, program.module)) if isinstance(source, str) else program
 
 
 def _is_large_file(name: str) -> bool:
@@ -79,7 +80,9 @@ def _blaming(name: str) -> Iterator[None]:
 
 def _check(data: bytes | mmap, name: str) -> None:
     if data[: len(_BYTECODE_MAGIC)] != _BYTECODE_MAGIC:
-        limits.check_text(decode_text(without_blobs(data), name), name)
+        text = without_blobs(data)
+        check_encoding(text, name)
+        limits.check_text(text, name)
 
 
 def _parse(parser: Callable[[Any, Any], Any], source: str | bytes, name: str) -> Program:
@@ -89,15 +92,14 @@ def _parse(parser: Callable[[Any, Any], Any], source: str | bytes, name: str) ->
         found = located_error(error, name)
         hint = (found.location, f"insitu reads the syntax of MLIR {MLIR_VERSION}")
         raise InputError(found.location, found.cause, (*found.notes, hint)) from None
-    program = convert(module.operation, name)
-    return replace(program, parsed=(source, program.module)) if isinstance(source, str) else program
+    return convert(module.operation, name)
 
 
 def convert(module: Any, name: str) -> Program:
     # Everything that walks a program recurses on its nesting, and never on its length.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_PER_LEVEL * limits.MAX_NESTING))
     with generic_ops():
-        return Program(_Reader(name, module).op(module, 0, {}), name, module.context)
+        return Program(_Reader(name, module).op(), name, module.context)
 
 
 def located_error(error: Any, name: str) -> InputError:
@@ -105,34 +107,18 @@ def located_error(error: Any, name: str) -> InputError:
         return InputError(Location(name), error.message)
     first = error.error_diagnostics[0]
     notes = tuple(
-        (_location(note.location, name), note.message)
+        (Location(name, raw=note.location), note.message)
         for note in first.notes
         if not note.message.startswith("see current operation")
     )
-    return InputError(_location(first.location, name), first.message.strip(), notes)
-
-
-def _location(raw: Any, name: str) -> Location:
-    """The first place in a file that MLIR's location mentions."""
-    pending = [raw]
-    while pending:
-        inner = pending.pop()
-        if inner.is_a_file():
-            if inner.filename not in (_UNNAMED, name):
-                return Location(inner.filename, inner.start_line, inner.start_col, raw)
-            line, column = max(inner.start_line, 1), max(inner.start_col, 1)
-            return Location(name, line, column, None if inner is raw else raw)
-        if inner.is_a_name():
-            pending.append(inner.child_loc)
-        elif inner.is_a_callsite():
-            pending.append(inner.callee)
-        elif inner.is_a_fused():
-            pending.extend(reversed(inner.locations))
-    return Location(name, raw=raw)
+    return InputError(Location(name, raw=first.location), first.message.strip(), notes)
 
 
 class _Reader:
-    """Converts one module, making each distinct type, attribute and attribute map once."""
+    """Converts one module, making each distinct type, attribute and attribute map once.
+
+    Every call into the bindings counts here, and an iterator of theirs ends in a C++ exception.
+    """
 
     def __init__(self, name: str, module: Any) -> None:
         self._name = name
@@ -141,62 +127,72 @@ class _Reader:
         self._types: dict[Any, Type] = {}
         self._attributes: dict[Any, Attribute] = {}
         self._maps: dict[tuple[tuple[str, Any], ...], PMap[str, Attribute]] = {}
-        self._registered: dict[str, bool] = {}
-        self._count = 0
+        self._kinds: dict[str, tuple[str, bool]] = {}  # one string a name, and if MLIR knows it
+        self._upcoming = iter(_in_source_order(module, name))
 
-    def op(self, raw: Any, depth: int, blocks: dict[Any, int]) -> Op:
-        name, location = raw.name, _location(raw.location, self._name)
-        self._count += 1
-        if self._count > limits.MAX_OPS:
-            raise InputError(location, limits.TOO_LONG)
+    def op(self, depth: int = 0, blocks: dict[Any, int] | None = None) -> Op:
+        """The next op. `blocks` has the position of each block that it could branch to."""
+        raw = next(self._upcoming)
+        location = Location(self._name, 1, 1, raw.location)
         if depth > limits.MAX_NESTING + 2:  # the module and the function are not levels
             raise InputError(location, limits.TOO_DEEP)
-        if name not in self._registered:
-            self._registered[name] = raw.context.is_registered_operation(name)
-        attributes = self._attribute_map(raw.attributes)
-        operands = tuple([self._value(operand, location) for operand in _items(raw.operands)])
-        regions = tuple([self._region(region, depth + 1) for region in _items(raw.regions)])
-        maps = get_indexing_maps(raw) if regions and name.startswith("linalg.") else None
+        name, is_registered = self._kinds.get(raw.name) or self._kind(raw)
+        known, define = self._values.get, self._define
+        operands = tuple([known(operand) or define(operand) for operand in raw.operands])
+        results = tuple([known(result) or define(result, location) for result in raw.results])
+        regions: tuple[Region, ...] = ()
+        maps = None
+        if count := len(held := raw.regions):
+            regions = tuple([self._region(held[at], depth + 1) for at in range(count)])
+            maps = get_indexing_maps(raw) if name.startswith("linalg.") else None
         return Op(
             name,
             operands,
-            tuple([self._value(result, location) for result in _items(raw.results)]),
-            attributes,
+            results,
+            self._attribute_map(raw.attributes),
             regions,
-            tuple([blocks[successor] for successor in _items(raw.successors)]),
+            tuple([blocks[successor] for successor in raw.successors]) if blocks else (),
             location,
             None if maps is None else self._attribute(maps),
-            None if self._registered[name] else (raw, self._module),
+            None if is_registered else (raw, self._module),
         )
 
+    def _kind(self, raw: Any) -> tuple[str, bool]:
+        name = sys.intern(raw.name)
+        self._kinds[name] = name, raw.context.is_registered_operation(name)
+        return self._kinds[name]
+
     def _region(self, raw: Any, depth: int) -> Region:
-        positions = {block: position for position, block in enumerate(raw.blocks)}
+        blocks = raw.blocks
+        count = len(blocks)
+        if count == 1:  # an entry block is nobody's successor
+            return (self._block(blocks[0], depth, None),)
+        positions = {block: position for position, block in enumerate(blocks)}
         return tuple([self._block(block, depth, positions) for block in positions])
 
-    def _block(self, raw: Any, depth: int, blocks: dict[Any, int]) -> Block:
-        arguments = [
-            self._value(argument, _location(argument.location, self._name))
-            for argument in _items(raw.arguments)
-        ]
-        ops = [self.op(op.operation, depth, blocks) for op in raw.operations]
-        return Block(tuple(arguments), tuple(ops))
+    def _block(self, raw: Any, depth: int, blocks: dict[Any, int] | None) -> Block:
+        known = self._values.get
+        arguments = tuple([known(argument) or self._define(argument) for argument in raw.arguments])
+        return Block(arguments, tuple([self.op(depth, blocks) for _ in range(len(raw.operations))]))
 
-    def _value(self, raw: Any, location: Location) -> Value:
-        value = self._values.get(raw)
-        if value is None:
-            raw_type = raw.type
-            type_ = self._types.get(raw_type)
-            if type_ is None:
-                type_ = self._types[raw_type] = decode_type(raw_type)
-            value = self._values[raw] = Value(type_, location)
+    def _define(self, raw: Any, location: Location | None = None) -> Value:
+        raw_type = raw.type
+        type_ = self._types.get(raw_type)
+        if type_ is None:
+            type_ = self._types[raw_type] = decode_type(raw_type)
+        location = location or Location(self._name, 1, 1, raw.location)
+        value = self._values[raw] = Value(type_, location)
         return value
 
     def _attribute(self, raw: Any) -> Attribute:
-        if raw not in self._attributes:
-            self._attributes[raw] = Attribute(raw)
-        return self._attributes[raw]
+        attribute = self._attributes.get(raw)
+        if attribute is None:
+            attribute = self._attributes[raw] = Attribute(raw)
+        return attribute
 
     def _attribute_map(self, raw: Any) -> PMap[str, Attribute]:
+        if not len(raw):
+            return NO_ATTRIBUTES
         entries = tuple(raw.items())
         known = self._maps.get(entries)
         if known is None:
@@ -204,6 +200,15 @@ class _Reader:
         return known
 
 
-def _items(sequence: Any) -> list[Any]:
-    """Indexing is several times quicker than iterating, which ends in a C++ exception."""
-    return [sequence[position] for position in range(len(sequence))]
+def _in_source_order(module: Any, name: str) -> list[Any]:
+    ops: list[Any] = []
+    advance = mlir.WalkResult.ADVANCE
+
+    def visit(op: Any) -> Any:
+        ops.append(op)
+        return advance if len(ops) <= limits.MAX_OPS else mlir.WalkResult.INTERRUPT
+
+    module.walk(visit, mlir.WalkOrder.PRE_ORDER)
+    if len(ops) > limits.MAX_OPS:
+        raise InputError(Location(name, raw=ops[-1].location), limits.TOO_LONG)
+    return ops
