@@ -42,6 +42,11 @@ class Slot:
     confined: bool = False  # its contents never leave the block that is being placed
     conditional: bool = False  # it is allocated in a branch of that block
     moved: bool = False  # it has left a loop
+    mixed: bool = False  # its tenants differ in element type, so it is a row of bytes
+
+    @property
+    def element(self) -> Type | None:
+        return None if self.mixed else self.type.element
 
     @property
     def is_packable(self) -> bool:
@@ -49,7 +54,8 @@ class Slot:
 
     def take(self, later: Slot) -> None:
         """Give the storage to the tenants of another slot, once its own are dead."""
-        if later.type.element != self.type.element:
+        if self.mixed or later.element != self.element:
+            self.mixed = True
             self.alignment = max(self.natural_alignment, later.natural_alignment)
             self.type = MemRefType((max(self.size, later.size),), I8, None, self.type.space)
         elif later.size > self.size or not later.confined:
@@ -70,16 +76,16 @@ class Pool:
 
     def __init__(self) -> None:
         # By size, and the most recently used first. Only slots on one shelf can serve each other.
-        self._shelves: dict[Hashable, dict[Type, list[tuple[int, int, int, Slot]]]]
+        self._shelves: dict[Hashable, dict[Type | None, list[tuple[int, int, int, Slot]]]]
         self._shelves = defaultdict(lambda: defaultdict(list))
         self._serial = count()
 
     def add(self, slot: Slot) -> None:
         entry = (slot.size, -slot.end, next(self._serial), slot)
-        insort(self._shelves[_shelf(slot)][slot.type.element], entry)
+        insort(self._shelves[_shelf(slot)][slot.element], entry)
 
     def remove(self, slot: Slot) -> None:
-        row = self._shelves[_shelf(slot)][slot.type.element]
+        row = self._shelves[_shelf(slot)][slot.element]
         position = bisect_left(row, (slot.size, -slot.end))
         while row[position][3] is not slot:
             position += 1
@@ -90,7 +96,7 @@ class Pool:
         found = []
         for element, row in self._shelves[_shelf(wanted)].items():
             # A buffer that leaves its block must be a whole allocation of its own type.
-            if not wanted.confined and element != wanted.type.element:
+            if not wanted.confined and element != wanted.element:
                 continue
             above = bisect_left(row, (wanted.size,))
             if above < len(row) and (wanted.confined or row[above][0] == wanted.size):
@@ -102,7 +108,7 @@ class Pool:
             key=lambda slot: (
                 max(wanted.size - slot.size, 0),
                 slot.size,
-                slot.type.element != wanted.type.element,
+                slot.element != wanted.element,
             ),
         )
 

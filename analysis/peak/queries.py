@@ -225,6 +225,8 @@ def _ask(text: list[str], goals: list[str], effort: Effort) -> tuple[set[int] | 
     import z3
 
     solver = z3.Optimize() if goals else z3.SolverFor("QF_FD")
+    if not goals:  # clauses alone take for ever to count buffers that can stand in for each other
+        solver.set("pb.resolve", "rounding")
     left = max(effort.deadline - time.monotonic(), 0)
     solver.set(timeout=int(min(left * 1000 + 1, _LONGEST_MS)), rlimit=effort.steps or 0)
     source = "\n".join([*text, *goals])
