@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import time
 from collections.abc import Iterator, Mapping
@@ -70,6 +71,12 @@ class Stopwatch:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
+        # A phase builds millions of lasting objects, which the collector would scan again and again.
+        start, collects = time.perf_counter(), gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collects:
+                gc.enable()
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
