@@ -8,12 +8,14 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from insitu._compare import sandbox
+from insitu._compare.details import Detail
 from insitu._compare.journal import Journal
-from insitu._compare.program import ONE_SHOT, Request, compare_program
+from insitu._compare.program import ONE_SHOT, Answers, Request, compare_program
 from insitu._compare.results import Comparison, Row
 from insitu._compare.runs import File
 from insitu._files import Source
@@ -36,6 +38,7 @@ def compare(
     tools: Sequence[str] = (),
     each_move: bool = False,
     trade_off: bool = False,
+    details: bool = False,
     timeout: float | None = None,
     jobs: int = 1,
     executor: Executor | None = None,
@@ -46,7 +49,8 @@ def compare(
 
     A program that fails, crashes or takes too long becomes rows that say so. Raises InputError if
     a path leads to no program, and ValueError for a bad argument. `progress` is told how many
-    programs are done, and how many there are.
+    programs are done, and how many there are. With `details`, the page of a single program also
+    shows each strategy's buffers and copies.
     """
     options = options or Options()
     request = Request(
@@ -64,29 +68,37 @@ def compare(
     keys = [_key(question, file) for file in files]
     journal = Journal(resume) if resume is not None else None
     finished = dict(journal.finished) if journal else {}
+    if details and len(files) == 1:  # a journal keeps none, so the program runs again
+        request, finished = replace(request, detailed=True), {}
+    waiting: dict[str, File] = {}
     for key, file in zip(keys, files, strict=True):
         if isinstance(file, InputError):
-            finished[key] = _unreadable(file, request)
-    waiting = {key: file for key, file in zip(keys, files, strict=True) if key not in finished}
+            finished[key] = _lost(file.location.file, request, "failed", str(file))
+        elif key not in finished:
+            waiting[key] = file
 
     run = uuid.uuid4().hex
-    details: dict[str, Any] = {}
-    futures: dict[Future[tuple[list[Row], dict[str, Any]]], str] = {}
+    shown: dict[str, Detail] = {}
+    futures: dict[Future[Answers], str] = {}
     tell = progress or (lambda done, count: None)
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(jobs))
         stack.callback(sandbox.end, run)
         stack.callback(lambda: [future.cancel() for future in futures])
         for key, file in waiting.items():
-            assert isinstance(file, File)
             futures[executor.submit(compare_program, run, request, file)] = key
         tell(len(files) - len(waiting), len(files))
         for done, future in enumerate(as_completed(futures), len(files) - len(waiting) + 1):
-            finished[futures[future]], details = future.result()
-            if journal:
-                journal.add(futures[future], finished[futures[future]])
+            key = futures[future]
+            if error := future.exception():  # no fault of the program's, so a resumed run retries
+                cause = f"the executor failed: {type(error).__name__}: {error}"
+                finished[key] = _lost(waiting[key].name, request, "crashed", cause)
+            else:
+                finished[key], shown = future.result()
+                if journal:
+                    journal.add(key, finished[key])
             tell(done, len(files))
-    return Comparison(options.criteria, tuple(row for k in keys for row in finished[k]), details)
+    return Comparison(options.criteria, tuple(row for k in keys for row in finished[k]), shown)
 
 
 def _strategies(given: Sequence[str] | None, options: Options) -> tuple[str, ...]:
@@ -146,9 +158,9 @@ def _printable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def _unreadable(error: InputError, request: Request) -> list[Row]:
+def _lost(program: str, request: Request, status: str, message: str) -> list[Row]:
     return [
-        Row(program=error.location.file, strategy=name, status="failed", message=str(error))
+        Row(program=program, strategy=name, status=status, message=message)
         for name in (*request.strategies, *request.tools)
     ]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from insitu._compare import runs, sandbox
+from insitu._compare.details import Detail
 from insitu._compare.results import Row, ratio_of
 from insitu._compare.runs import Answer, File
 from insitu.rules.options import STRATEGIES, Options
@@ -27,18 +27,22 @@ class Request:
     each_move: bool
     trade_off: bool
     timeout: float
+    detailed: bool = False
 
 
-def compare_program(run: str, request: Request, file: File) -> tuple[list[Row], dict[str, Any]]:
+Answers = tuple[list[Row], dict[str, Detail]]
+
+
+def compare_program(run: str, request: Request, file: File) -> Answers:
     return _Contest(run, request, file).answers()
 
 
 class _Contest:
     def __init__(self, run: str, request: Request, file: File) -> None:
         self._run, self._request, self._file = run, request, file
-        self._details: dict[str, Any] = {}
+        self._details: dict[str, Detail] = {}
 
-    def answers(self) -> tuple[list[Row], dict[str, Any]]:
+    def answers(self) -> Answers:
         request, options = self._request, self._request.options
         ours = [name for name in request.strategies if name != ONE_SHOT]
         rows = self._solve(options, ours, "strategies")
@@ -56,18 +60,19 @@ class _Contest:
     def _solve(self, options: Options, names: Sequence[str], series: str) -> list[Row]:
         blank = replace(self._blank(""), moves=options.moves, memory_limit=options.memory_limit)
         blanks = [replace(blank, strategy=name, series=series) for name in names]
-        return self._guarded(
-            blanks, lambda left: partial(runs.strategies, self._file, options, left)
-        )
+        detailed = self._request.detailed and series == "strategies"
+        solve = partial(runs.strategies, self._file, options, detailed=detailed)
+        return self._guarded(blanks, lambda left: partial(solve, left))
 
     def _one_shot(self) -> list[Row]:
-        blank = self._blank(ONE_SHOT)
-        produce = partial(runs.one_shot, self._file, self._request.options, blank)
-        return self._guarded([blank], lambda _: produce)
+        blank, request = self._blank(ONE_SHOT), self._request
+        produce = partial(runs.one_shot, self._file, request.options, blank)
+        return self._guarded([blank], lambda _: partial(produce, detailed=request.detailed))
 
     def _tool(self, command: str) -> list[Row]:
         blank, request = self._blank(command), self._request
         produce = partial(runs.tool, self._file, request.options, blank, request.timeout)
+        produce = partial(produce, detailed=request.detailed)
         return self._guarded([blank], lambda _: produce, _GRACE_SECONDS)
 
     def _blank(self, strategy: str) -> Row:
@@ -76,7 +81,7 @@ class _Contest:
     def _guarded(
         self,
         blanks: Sequence[Row],
-        producer: Callable[[Sequence[Row]], Callable[[], Iterator[Answer | None]]],
+        producer: Callable[[Sequence[Row]], Callable[[], Iterator[Answer]]],
         grace: float = 0,
     ) -> list[Row]:
         """A death costs the row in hand, or all that are left if it came in their shared work."""
@@ -86,11 +91,12 @@ class _Contest:
             try:
                 for answer in sandbox.stream(self._run, seconds + grace, producer(left)):
                     is_shared = False
-                    if answer:
-                        rows.append(answer[0])
-                        if answer[1]:
-                            self._details[answer[0].strategy] = answer[1]
+                    if isinstance(answer, Row):
+                        rows.append(answer)
+                    elif answer:
+                        self._details[answer.strategy] = answer
             except sandbox.Died as death:
+                self._lose_details(rows, death.message)
                 spent = seconds if death.status == "timeout" else 0.0
                 lost = left if is_shared else blanks[len(rows) :][:1]
                 message = death.message
@@ -98,6 +104,13 @@ class _Contest:
                     replace(b, status=death.status, message=message, seconds=spent) for b in lost
                 ]
         return rows
+
+    def _lose_details(self, rows: Sequence[Row], trouble: str) -> None:
+        for row in rows:
+            if self._request.detailed and row.series == "strategies" and row.cost:
+                detail = self._details.get(row.strategy, Detail(strategy=row.strategy))
+                if detail.explanation is None:
+                    self._details[row.strategy] = replace(detail, trouble=trouble)
 
     def _each_move(self, names: Sequence[str], known: Sequence[Row]) -> list[Row]:
         """Every strategy with no move and with all, and the optimum with or without each."""

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field
 from statistics import geometric_mean
 from typing import Any
 
+from insitu._compare.details import Detail
 from insitu.rules.cost import Cost
 from insitu.rules.options import CRITERIA
 
@@ -23,7 +24,7 @@ class Row:
     """One strategy or tool on one program."""
 
     program: str
-    strategy: str  # a strategy's or an order's name, `one-shot`, or a tool's command
+    strategy: str  # a strategy's name, `one-shot`, or a tool's command
     series: str = "strategies"  # or `moves`, or `trade-off`
     moves: tuple[str, ...] = ()  # empty for another tool
     memory_limit: int | None = None
@@ -56,7 +57,7 @@ class Comparison:
     objective: tuple[str, ...]
     rows: tuple[Row, ...]
     # What the page shows of a single program, by strategy.
-    _details: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    _details: Mapping[str, Detail] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def gaps(self) -> tuple[Gap, ...]:
@@ -82,6 +83,12 @@ class Comparison:
         writer.writerow(_csv_fields(Row(program="", strategy="", status="")))
         writer.writerows(map(_inert, _csv_fields(row).values()) for row in self.rows)
         return text.getvalue()
+
+    def to_html(self) -> str:
+        """One page, which needs no other file, no network and no script."""
+        from insitu._compare.page import render
+
+        return render(self, self._details)
 
 
 def ratio_of(amount: int, optimum: int) -> float:

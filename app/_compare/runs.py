@@ -1,4 +1,4 @@
-"""What runs in the sandbox. Each generator yields None when its shared work is done, then rows."""
+"""What runs in the sandbox. Each generator yields its rows, and then any details."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
 
+from insitu._compare import details
 from insitu._compare.results import Row
 from insitu.ir import InputError, Program, TensorType, parse, run_passes, write
 from insitu.rules.options import Options
 
-Answer = tuple[Row, Any]  # and what the page shows of it, if that was asked for
+Answer = Row | details.Detail | None  # None: the work that all the rows share is done
 
 _ONE_SHOT_OPTIONS = (
     *("allow_unknown_ops", "bufferize_function_boundaries", "buffer_alignment"),
@@ -47,7 +47,9 @@ class File:
         return self.data.decode("utf-8-sig", errors="replace")
 
 
-def strategies(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[Answer | None]:
+def strategies(
+    file: File, options: Options, blanks: Sequence[Row], *, detailed: bool
+) -> Iterator[Answer]:
     """They share one posed problem, and each is charged the seconds that posing it took."""
     from insitu import _pipeline
     from insitu._report import Stopwatch
@@ -60,7 +62,7 @@ def strategies(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[
     except InputError as error:
         yield from (_failed(blank, error) for blank in blanks)
         return
-    posing = time.perf_counter() - start
+    posing, plans = time.perf_counter() - start, []
     yield None
     for blank in blanks:
         start, clock = time.perf_counter(), Stopwatch()
@@ -72,17 +74,25 @@ def strategies(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[
             continue
         seconds = posing + time.perf_counter() - start
         report = _pipeline.report(solved, output, plan, blank.strategy, clock)
-        yield replace(blank, status=report.status, cost=report.cost, seconds=seconds), None
+        yield replace(blank, status=report.status, cost=report.cost, seconds=seconds)
+        if detailed:
+            plans.append((blank.strategy, solved, plan))
+    if plans:
+        yield from details.of_plans(plans)
 
 
-def one_shot(file: File, options: Options, blank: Row) -> Iterator[Answer | None]:
+def one_shot(file: File, options: Options, blank: Row, *, detailed: bool) -> Iterator[Answer]:
     try:
         program = file.parse()
         start = time.perf_counter()
         output = run_passes(program, one_shot_pipeline(options))
-        yield _measured(output, options, replace(blank, seconds=time.perf_counter() - start))
+        row = _measured(output, options, replace(blank, seconds=time.perf_counter() - start))
     except InputError as error:
         yield _failed(blank, error)
+        return
+    yield row
+    if detailed:
+        yield details.of_output(row.strategy, output, options)
 
 
 def one_shot_pipeline(options: Options) -> str:
@@ -96,7 +106,9 @@ def one_shot_pipeline(options: Options) -> str:
     return ",".join(passes + [_DEALLOCATION] * options.dealloc)
 
 
-def tool(file: File, options: Options, blank: Row, seconds: float) -> Iterator[Answer | None]:
+def tool(
+    file: File, options: Options, blank: Row, seconds: float, *, detailed: bool
+) -> Iterator[Answer]:
     from insitu._fuzz_tool import Misuse, Refusal, run_tool
 
     try:
@@ -110,18 +122,23 @@ def tool(file: File, options: Options, blank: Row, seconds: float) -> Iterator[A
             signal.signal(signal.SIGTERM, before)
             blank = replace(blank, seconds=time.perf_counter() - start)
         yield None
-        yield _measured(parse(printed, "<output>"), options, blank)
+        output = parse(printed, "<output>")
+        row = _measured(output, options, blank)
     except (InputError, Misuse, Refusal) as error:
         status = "timeout" if blank.seconds >= seconds else "failed"
         yield _failed(blank, error, status)
+        return
+    yield row
+    if detailed:
+        yield details.of_output(row.strategy, output, options)
 
 
-def _measured(output: Program, options: Options, blank: Row) -> Answer:
+def _measured(output: Program, options: Options, blank: Row) -> Row:
     from insitu.analysis.measure import measure
 
     if not (options.allow_unknown_ops or options.dialect_filter):
         _refuse_tensors(output)
-    return replace(blank, status="measured", cost=measure(output, options)), None
+    return replace(blank, status="measured", cost=measure(output, options))
 
 
 def _refuse_tensors(output: Program) -> None:
@@ -133,5 +150,5 @@ def _refuse_tensors(output: Program) -> None:
             raise InputError(op.location, f"'{op.name}' was left on tensors")
 
 
-def _failed(blank: Row, error: Exception, status: str = "failed") -> Answer:
-    return replace(blank, status=status, message=str(error)), None
+def _failed(blank: Row, error: Exception, status: str = "failed") -> Row:
+    return replace(blank, status=status, message=str(error))

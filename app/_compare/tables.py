@@ -11,6 +11,7 @@ from insitu._compare.results import Comparison, Row
 from insitu.rules.options import CRITERIA
 
 _NOTHING = "-"
+_MOST_MISSES = 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,23 @@ def gap_table(comparison: Comparison) -> Table:
     return Table(title, headings, rows)
 
 
+def worst_table(comparison: Comparison) -> Table:
+    """A program stands once, with the strategies that lose most on it."""
+    criterion = comparison.objective[0]
+    losers: dict[tuple[int, int, str], list[Row]] = {}
+    for row in series_of(comparison, "strategies"):
+        if row.cost and row.optimum is not None and row.cost[criterion] > row.optimum:
+            key = row.cost[criterion] - row.optimum, row.optimum, row.program
+            losers.setdefault(key, []).append(row)
+    cells: dict[str, list[str]] = {}
+    for (loss, optimum, program), rows in sorted(losers.items(), key=lambda item: -item[0][0]):
+        names = rows[0].strategy + f" and {len(rows) - 1} more" * (len(rows) > 1)
+        figures = [_number(optimum + loss), _number(optimum), ratio_text(rows[0].ratio)]
+        cells.setdefault(program, [program, names, *figures])
+    headings = ["program", "strategy", criterion, "optimum", "ratio"]
+    return Table("The largest misses", headings, list(cells.values())[:_MOST_MISSES], 2)
+
+
 def extra_tables(comparison: Comparison) -> Iterator[Table]:
     if rows := series_of(comparison, "moves"):
         yield from _move_tables(rows, comparison.objective[:2])
@@ -88,8 +106,14 @@ def problems(comparison: Comparison) -> list[str]:
     lines = []
     for (program, message), names in stopped.items():
         located = message if message.startswith(f"{program}:") else f"{program}: {message}"
-        lines.append(f"{located}\n  for {', '.join(dict.fromkeys(names))}")
+        stops = f"  for {', '.join(dict.fromkeys(names))}"
+        lines.append("\n".join(map(printable, [*located.split("\n"), stops])))
     return lines
+
+
+def printable(text: str) -> str:
+    """A name must not steer the terminal, or spoil a figure's XML."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def ratio_text(ratio: float | None) -> str:

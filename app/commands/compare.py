@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("paths", metavar="PATH", nargs="+", help="a program, a folder of them, or - for stdin")
     flag("--format", choices=("table", "json", "csv"), default="table", help="(default: table)")
     flag("-o", "--output", metavar="OUT", default="-", help="default: stdout")
+    flag("--html", metavar="OUT.html", help="also write a page with figures, which works offline")
     flag("--strategies", metavar="A,B", help="beside optimal (default: all, and one-shot)")
     flag(
         "--tool",
@@ -47,13 +48,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
-    _check_outputs([arguments.output, arguments.resume], arguments.paths)
+    _check_outputs([arguments.output, arguments.html, arguments.resume], arguments.paths)
 
     from insitu._compare.corpus import BadRequest, compare
     from insitu._compare.tables import problems, programs_of, tables
     from insitu._files import write_files
 
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    keywords["details"] = arguments.html is not None
     try:
         with _progress_bar() as progress:
             found = compare(arguments.paths, options, progress=progress, **keywords)
@@ -72,7 +74,8 @@ def execute(arguments: argparse.Namespace) -> int:
         text = _as_text(tables(found))
     else:
         text = found.to_json() if arguments.format == "json" else found.to_csv()
-    write_files({arguments.output: text})
+    page = {} if arguments.html is None else {arguments.html: found.to_html()}
+    write_files({arguments.output: text, **page})
     return int(is_alone and found.rows[0].cost is None)
 
 
@@ -117,6 +120,8 @@ def _as_text(tables: Sequence[Table]) -> str:
     from rich import table as rich
     from rich.console import Console
 
+    from insitu._compare.tables import printable
+
     # So wide that no figure is ever cut or wrapped.
     text = io.StringIO()
     console = Console(file=text, width=100_000, markup=False, emoji=False, color_system=None)
@@ -127,7 +132,7 @@ def _as_text(tables: Sequence[Table]) -> str:
         ]
         shown = rich.Table(*columns, box=None, pad_edge=False)
         for row in table.rows:
-            shown.add_row(*(cell if cell.isprintable() else repr(cell) for cell in row))
+            shown.add_row(*map(printable, row))
         if position:
             console.print(f"\n{table.title}")
         console.print(shown)

@@ -1,0 +1,113 @@
+"""Figures of what the strategies cost."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from insitu._compare.page.drawing import Picture, drawing, in_bytes, label
+from insitu._compare.results import Comparison, Row
+from insitu._compare.tables import series_of
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. The first is the optimum's.
+_PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#777777", "#d55e00", "#222222")
+_BARS = ("traffic", "copied", "allocated", "peak")
+_EDGES = (1.1, 1.5, 2, 4, math.nextafter(math.inf, 0))  # the upper ends of the bins of ratios
+_BINS = ("to 1.1×", "to 1.5×", "to 2×", "to 4×", "over 4×", "optimum is 0")
+_SHADES = ("#fdd49e", "#fdbb84", "#fc8d59", "#e34a33", "#b30000", "#4d004b")
+
+
+def colours(comparison: Comparison) -> dict[str, str]:
+    names = dict.fromkeys(row.strategy for row in comparison.rows)
+    return dict(zip(names, cycle(_PALETTE)))
+
+
+def side_by_side(rows: Sequence[Row], colours: Mapping[str, str]) -> Picture:
+    picture = Picture("strategies", f"Bars of {', '.join(_BARS)} for each strategy")
+    with drawing(picture, 0.6 + 0.3 * len(rows)) as figure:
+        panels = figure.subplots(1, len(_BARS), sharey=True)
+        for axes, criterion in zip(panels, _BARS, strict=True):
+            amounts = [float(row.cost[criterion]) for row in rows if row.cost]
+            bars = axes.barh(range(len(rows)), amounts, color=[colours[r.strategy] for r in rows])
+            texts = [EngFormatter("B")(float(f"{amount:.3g}")) for amount in amounts]
+            axes.bar_label(bars, texts, padding=3, fontsize=9)
+            axes.set(xlim=(0, 1.45 * max(*amounts, 1)), xticks=[])
+            axes.set_title(criterion, loc="left")
+            axes.spines.bottom.set_visible(False)
+        _name_rows(panels[0], [row.strategy for row in rows])
+    return picture
+
+
+def trade_off(rows: Sequence[Row]) -> Picture | None:
+    points = sorted((float(r.cost.peak), float(r.cost.traffic)) for r in rows if r.cost)
+    if len(points) < 2:
+        return None
+    picture = Picture("trade-off", "The least traffic that fits under each peak")
+    with drawing(picture, 3) as figure:
+        axes = figure.subplots()
+        peaks, traffics = zip(*points, strict=True)
+        axes.step(peaks, traffics, "o-", where="post", color=_PALETTE[0])
+        axes.set(xlabel="peak", ylabel="traffic")
+        in_bytes(axes.xaxis, 8)
+        in_bytes(axes.yaxis)
+    return picture
+
+
+def gap_distribution(comparison: Comparison) -> Picture | None:
+    ratios: dict[str, list[float]] = {}
+    for row in series_of(comparison, "strategies"):
+        if row.ratio is not None and row.strategy != "optimal":
+            ratios.setdefault(row.strategy, []).append(row.ratio)
+    if not ratios:
+        return None
+    picture = Picture("gaps", "How many programs each strategy misses the optimum on, and how far")
+    with drawing(picture, max(3.6, 1.6 + 0.35 * len(ratios))) as figure:
+        counts, profile = figure.subplots(1, 2)
+        _misses(counts, ratios)
+        _profile(profile, ratios, colours(comparison))
+    return picture
+
+
+def _misses(axes: Axes, ratios: Mapping[str, Sequence[float]]) -> None:
+    bins = [Counter(bisect_left(_EDGES, r) for r in each if r > 1) for each in ratios.values()]
+    totals = [0] * len(bins)
+    for position, (name, shade) in enumerate(zip(_BINS, _SHADES, strict=True)):
+        widths = [counts[position] for counts in bins]
+        bars = axes.barh(range(len(bins)), widths, left=totals, color=shade, label=name)
+        totals = [total + width for total, width in zip(totals, widths, strict=True)]
+    texts = [f"{n:,} of {len(each):,}" for n, each in zip(totals, ratios.values(), strict=True)]
+    axes.bar_label(bars, texts, padding=3, fontsize=9)
+    axes.set(xlim=(0, 1.3 * max(*totals, 1)), title="Programs on which it costs more")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.legend(ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.1), fontsize=9)
+    _name_rows(axes, list(ratios))
+
+
+def _profile(axes: Axes, ratios: Mapping[str, Sequence[float]], colours: Mapping[str, str]) -> None:
+    """A performance profile. A curve stays below 100% by the programs whose optimum is zero."""
+    end = 1.2 * max([2, *(r for each in ratios.values() for r in each if math.isfinite(r))])
+    lines = []
+    for (name, each), dashes in zip(ratios.items(), cycle(("-", "--", "-.", ":")), strict=False):
+        misses = sorted(r for r in each if 1 < r < math.inf)
+        met = sum(r <= 1 for r in each)
+        shares = [100 * (met + n) / len(each) for n in range(len(misses) + 1)]
+        corners = [1, *misses, end], [*shares, shares[-1]]
+        lines += axes.step(*corners, dashes, where="post", color=colours[name])
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:,.0f}×")
+    axes.yaxis.set_major_formatter("{x:g}%")
+    axes.set(xlim=(1, end), title="Programs within a factor of the optimum")
+    axes.grid(alpha=0.25)
+    names = list(map(label, ratios))
+    axes.legend(lines, names, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.1), fontsize=9)
+
+
+def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), list(map(label, names)))
+    axes.invert_yaxis()

@@ -1,0 +1,45 @@
+"""The lines of the source that a strategy's copies and mistakes are about."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from insitu._explanation import Copy, Explanation, Mistake
+
+_SHORT = 80  # lines: such a program is shown whole
+_CONTEXT = 2  # lines on either side of a mark
+
+
+@dataclass(slots=True)
+class Line:
+    number: int = 0
+    text: str = ""
+    skipped: int = 0  # lines that are left out just before it
+    is_involved: bool = False  # it defines, writes or reads in some copy's conflict
+    copies: list[tuple[int, Copy]] = field(default_factory=list)  # each with its rank by cost
+    mistakes: list[Mistake] = field(default_factory=list)
+
+
+def marked_lines(explanation: Explanation, most: int) -> list[Line]:
+    marks: defaultdict[int, Line] = defaultdict(Line)
+    for rank, copy in enumerate(explanation.copies[:most], 1):
+        marks[copy.at.location.line].copies.append((rank, copy))
+        for mention in filter(None, (copy.definition, copy.write, copy.read)):
+            marks[mention.location.line].is_involved = True
+    for mistake in explanation.mistakes[:most]:
+        marks[mistake.at.location.line].mistakes.append(mistake)
+
+    source = explanation.lines
+    numbers = range(1, len(source) + bool(source and source[-1]))  # a last newline ends no line
+    near = {n + step for n in marks for step in range(-_CONTEXT, _CONTEXT + 1)}
+    lines: list[Line] = []
+    for number in numbers:
+        if len(numbers) <= _SHORT or number in near:
+            line = marks[number]
+            line.number, line.text = number, source[number - 1]
+            line.skipped = number - 1 - (lines[-1].number if lines else 0)
+            lines.append(line)
+    return lines

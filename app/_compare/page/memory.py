@@ -1,0 +1,127 @@
+"""Figures of when each buffer is in use. Time is counted in the ops of the buffer program."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+
+from insitu._compare.details import Detail
+from insitu._compare.page.drawing import Picture, drawing, in_bytes, label
+from insitu._compare.tables import Table
+from insitu.rules.schedule import Buffer
+
+_MOST_FUNCTIONS = 3
+_MOST_LISTED = 10  # buffers
+_MOST_SHAPES = 3000  # above this, a bitmap is smaller and quicker to show
+
+Curve = tuple[tuple[int, int], ...]  # a step, and the bytes that are live from there on
+
+
+def main_functions(details: Mapping[str, Detail]) -> list[str]:
+    """Those whose buffers take the most bytes."""
+    sizes = Counter[str]()
+    for detail in details.values():
+        for buffer in detail.buffers:
+            sizes[buffer.function] += buffer.size
+    return [function for function, _ in sizes.most_common(_MOST_FUNCTIONS)]
+
+
+def live_bytes(buffers: Sequence[Buffer]) -> Curve:
+    changes = Counter({0: 0})
+    for buffer in buffers:
+        changes[buffer.first_step] += buffer.size
+        changes[buffer.last_step + 1] -= buffer.size
+    steps = sorted(changes)
+    return tuple(zip(steps, accumulate(changes[step] for step in steps), strict=True))
+
+
+def live(details: Mapping[str, Detail], function: str, colours: Mapping[str, str]) -> Picture:
+    """Strategies with the same curve share one line."""
+    curves: dict[Curve, list[str]] = {}
+    for name in colours:
+        if (detail := details.get(name)) and (detail.buffers or not detail.trouble):
+            curves.setdefault(live_bytes(_within(detail, function)), []).append(name)
+    picture = Picture("live-memory", f"The bytes in use over time in @{function}, by strategy")
+    with drawing(picture, max(3.2, 0.8 + 0.25 * len(details))) as figure:
+        axes, lines = figure.subplots(), []
+        end = max(curve[-1][0] for curve in curves)
+        for rank, (curve, names) in enumerate(curves.items()):
+            steps, amounts = [*(s for s, _ in curve), end], [*(float(n) for _, n in curve), 0]
+            look = {"lw": 1.1 if rank else 1.8, "zorder": 2 if rank else 3}
+            lines += axes.step(steps, amounts, where="post", color=colours[names[0]], **look)
+        legends = ["\n".join(map(label, names)) for names in curves.values()]
+        figure.legend(lines, legends, loc="outside right upper", fontsize=9, labelspacing=0.9)
+        _over_time(axes, function, "bytes in use")
+    return picture
+
+
+def lifetimes(
+    detail: Detail, every: Mapping[str, Detail], functions: Sequence[str], colour: str
+) -> list[Picture]:
+    """A box for each buffer, in a band for its allocation. All strategies get the same axes."""
+    pictures = []
+    for function in functions:
+        if not (buffers := _within(detail, function)):
+            continue
+        others = [_within(other, function) for other in every.values()]
+        end = max(buffer.last_step + 1 for each in others for buffer in each)
+        heights = _allocation_sizes(buffers)
+        floors = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
+        picture = Picture("lifetimes", f"The lifetime of each buffer in @{function}")
+        with drawing(picture, 3.4) as figure:
+            axes = figure.subplots()
+            bands = [_box(0, end, floors[n], heights[n]) for n in list(heights)[::2]]
+            boxes = [
+                _box(b.first_step, b.last_step + 1, floors[b.allocation] + b.offset, b.size)
+                for b in buffers
+            ]
+            look = {"rasterized": len(boxes) > _MOST_SHAPES, "linewidth": 0.4}
+            axes.add_collection(PolyCollection(bands, fc="#f1f1f1", ec="none", **look))
+            axes.add_collection(PolyCollection(boxes, fc=(colour, 0.6), ec=colour, **look))
+            axes.set(xlim=(0, end), ylim=(0, float(max(sum(heights.values()), 1))))
+            _over_time(axes, function, "allocations, stacked")
+        pictures.append(picture)
+    return pictures
+
+
+def largest(detail: Detail) -> Table:
+    buffers = sorted(detail.buffers, key=lambda buffer: -buffer.size)[:_MOST_LISTED]
+    rows = [
+        [
+            f"@{b.function}",
+            f"{b.size:,}",
+            *map(str, (b.location.line, b.last_use.line, b.first_step, b.last_step)),
+        ]
+        for b in buffers
+    ]
+    headings = ["function", "bytes", "made on line", "last used on line", "from op", "to op"]
+    return Table(f"The largest {len(rows)} of {len(detail.buffers):,} buffers", headings, rows)
+
+
+def _within(detail: Detail, function: str) -> list[Buffer]:
+    return [buffer for buffer in detail.buffers if buffer.function == function]
+
+
+def _allocation_sizes(buffers: Sequence[Buffer]) -> dict[int, int]:
+    sizes: dict[int, int] = {}
+    for buffer in buffers:
+        sizes[buffer.allocation] = max(sizes.get(buffer.allocation, 0), buffer.offset + buffer.size)
+    return sizes
+
+
+def _box(start: int, stop: int, floor: int, height: int) -> list[tuple[float, float]]:
+    low, high = float(floor), float(floor + height)
+    return [(start, low), (stop, low), (stop, high), (start, high)]
+
+
+def _over_time(axes: Axes, function: str, amount: str) -> None:
+    axes.set(xlabel=f"ops of @{label(function)}, in order", ylabel=amount)
+    axes.set_xlim(left=0)
+    axes.set_ylim(bottom=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    in_bytes(axes.yaxis)
