@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,9 +13,27 @@ from insitu.commands.flags import UsageError
 
 # Each is a module in `commands`, with `configure(parser)` and `execute(arguments) -> status`.
 COMMANDS = ("bufferize", "compare", "explain", "verify", "fuzz", "run")
+# A program is millions of objects and hardly any cycles, so collecting often only wastes time.
+_OBJECTS_PER_COLLECTION = 1_000_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Without `argv` it takes the process's own arguments, and tunes the process to its work."""
+    try:
+        if argv is not None:
+            return _execute(_parse(argv))
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        arguments = _parse(sys.argv[1:])
+        _import_mlir_alone()
+        return _execute(arguments)
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        if argv is None:
+            gc.freeze()  # or Python searches them all once more as it exits
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="insitu", description="An optimal bufferizer for MLIR.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
@@ -22,8 +41,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         subparser.set_defaults(execute=command.execute, parser=subparser)
         command.configure(subparser)
-    arguments = parser.parse_args(argv)
+    return parser.parse_args(argv)
 
+
+def _import_mlir_alone() -> None:
+    """The bindings import NumPy if they can, for helpers that nothing here calls."""
+    if "numpy" not in sys.modules:
+        sys.modules["numpy"] = None  # type: ignore[assignment]
+        try:
+            import_module("insitu.ir")
+        finally:
+            del sys.modules["numpy"]
+
+
+def _execute(arguments: argparse.Namespace) -> int:
     from insitu.ir import InputError
 
     try:
@@ -38,5 +69,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has seen enough. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
-        return 130

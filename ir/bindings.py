@@ -34,6 +34,6 @@ def _dense(attribute: Any) -> Any:
 
 
 # The bindings' own caster raises on dense attributes of complex numbers.
-mlir.register_type_caster(
-    mlir.Attribute.parse("dense<0> : tensor<i8>", new_context()).typeid, replace=True
-)(_dense)
+with generic_ops():
+    _DENSE = mlir.Attribute.parse("dense<0> : tensor<i8>", new_context()).typeid
+    mlir.register_type_caster(_DENSE, replace=True)(_dense)

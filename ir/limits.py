@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import islice
-
-import numpy as np
+from itertools import accumulate, islice
 
 from insitu.ir.errors import InputError, Location
 
@@ -16,20 +14,43 @@ TOO_LONG = f"too many ops: the limit is {MAX_OPS:,} (2 million)"
 
 # A module, a function and an attribute's own brackets may stand around and within the levels.
 _BRACKET_LIMIT = MAX_NESTING + 16
-_PROSE = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\r\n]*|->|[<>]=')
-_OP_START = re.compile(r'(?m)%[\w$.:-]+ *= *(?:""|[a-z_])|^[ \t]*(?:""\(|[a-z_]\w*\.[a-z_])')
+_SHORTEST_OP = 4
+_PROSE = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\r\n]*')
+_OP_START = rb'(?m)%[\w$.:-]+ *= *(?:"|[a-z_])|^[ \t]*(?:" *"\(|[a-z_]\w*\.[a-z_])'
 
 
-def check_text(text: str, name: str) -> None:
-    code = _PROSE.sub(lambda found: '""' if found[0][0] == '"' else "", text)
+def check_text(text: bytes, name: str) -> None:
+    code = _PROSE.sub(_blanked, text)
     if not code or code.isspace():
         raise InputError(Location(name), "the file is empty: it holds no operation")
-    characters = np.frombuffer(code.encode("ascii", "replace"), np.uint8)
-    for opening, closing in (b"{}", b"()", b"[]", b"<>"):
-        places = np.flatnonzero((characters == opening) | (characters == closing))
-        depths = np.cumsum(np.where(characters[places] == opening, 1, -1))
-        if (too_deep := places[depths > _BRACKET_LIMIT]).size:
-            raise InputError(Location(name, code.count("\n", 0, too_deep[0]) + 1), TOO_DEEP)
-    could_be_too_long = len(code) > 4 * MAX_OPS
-    if could_be_too_long and (extra := next(islice(_OP_START.finditer(code), MAX_OPS, None), None)):
-        raise InputError(Location(name, code.count("\n", 0, extra.start()) + 1), TOO_LONG)
+    for operator in (b"->", b"<=", b">="):
+        code = code.replace(operator, b"  ")
+    for pair in (b"{}", b"()", b"[]", b"<>"):
+        if (offset := _too_deep(code, pair)) is not None:
+            raise InputError(Location.at(name, code, offset), TOO_DEEP)
+    # An op has a result or starts a line, and counting both is far quicker than matching.
+    if len(code) > _SHORTEST_OP * MAX_OPS and code.count(b"=") + code.count(b"\n") >= MAX_OPS:
+        extra = next(islice(re.finditer(_OP_START, code), MAX_OPS, None), None)
+        if extra:
+            raise InputError(Location.at(name, code, extra.start()), TOO_LONG)
+
+
+def _blanked(prose: re.Match[bytes]) -> bytes:
+    """A string keeps its length, so that columns stay true. A comment ends its line anyway."""
+    return b'"'.ljust(len(prose[0]) - 1) + b'"' if prose[0].startswith(b'"') else b""
+
+
+def _too_deep(code: bytes, pair: bytes) -> int | None:
+    """The offset of the first bracket of this kind that stands beyond the limit."""
+    steps = {pair[0]: 1, pair[1]: -1}
+    brackets = code.translate(None, bytes(set(range(256)) - set(pair)))
+    # Most brackets are innermost pairs. Without them the depth is at most one less.
+    depths = accumulate(map(steps.__getitem__, brackets.replace(pair, b"")))
+    if max(depths, default=0) < _BRACKET_LIMIT:
+        return None
+    depth = 0
+    for bracket in re.finditer(b"[%b]" % re.escape(pair), code):
+        depth += steps[bracket[0][0]]
+        if depth > _BRACKET_LIMIT:
+            return bracket.start()
+    return None

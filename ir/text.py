@@ -24,10 +24,9 @@ def without_blobs(data: bytes | mmap) -> bytes:
     return b"".join([*pieces, data[kept_from:]])
 
 
-def decode_text(data: bytes, name: str) -> str:
+def check_encoding(data: bytes, name: str) -> None:
     try:
-        return data.decode("utf-8-sig")
+        data.decode()
     except UnicodeDecodeError as error:
-        before = error.object[: error.start]
-        location = Location(name, before.count(b"\n") + 1, len(before) - before.rfind(b"\n"))
+        location = Location.at(name, data, error.start)
         raise InputError(location, "the file is neither UTF-8 text nor MLIR bytecode") from None

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
 
 from iree.compiler import ir as mlir
 from iree.compiler.passmanager import PassManager
+from pyrsistent import PMap
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops
 from insitu.ir.decode import decode_type
 from insitu.ir.dominance import successor_operands
-from insitu.ir.errors import InputError, Location
+from insitu.ir.errors import UNNAMED, InputError, Location
 from insitu.ir.program import Op, Program, Region, Value
 from insitu.ir.reader import convert, located_error
 from insitu.ir.types import MemRefType, Type
@@ -21,7 +23,7 @@ from insitu.ir.types import MemRefType, Type
 def write(program: Program, *, debug_info: bool = False, generic: bool = False) -> str:
     """The program's text. Raises InputError, at the op's location, if it is not valid MLIR."""
     return str(
-        _build(program).get_asm(
+        _build(program, debug_info).get_asm(
             enable_debug_info=debug_info, print_generic_op_form=generic, assume_verified=True
         )
     )
@@ -29,7 +31,7 @@ def write(program: Program, *, debug_info: bool = False, generic: bool = False) 
 
 def write_to(program: Program, file: BinaryIO, *, debug_info: bool = False) -> None:
     """As `write`, but piece by piece, so that the constants are never all held as text."""
-    module = _build(program)
+    module = _build(program, debug_info)
     module.print(enable_debug_info=debug_info, assume_verified=True, file=file, binary=True)
 
 
@@ -62,10 +64,10 @@ def is_attribute(attribute: Attribute, program: Program) -> bool:
     return True
 
 
-def _build(program: Program) -> Any:
+def _build(program: Program, debug_info: bool = False) -> Any:
     try:
         with program.context, generic_ops():
-            module = _Writer(program).op(program.module, False, [])
+            module = _Writer(program, debug_info).op(program.module, False, [])
         module.verify()
     except mlir.MLIRError as error:
         raise located_error(error, program.name) from None
@@ -73,35 +75,42 @@ def _build(program: Program) -> Any:
 
 
 class _Writer:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, debug_info: bool) -> None:
         self._context = program.context
+        self._debug_info = debug_info
         self._values: dict[Value, Any] = {}
         self._awaited: dict[Value, Any] = {}  # stand-ins for values used before their definition
-        self._types: dict[Type, Any] = {}
         self._attributes: dict[Attribute, Any] = {}
-        self._dialects: set[str] = set()
+        self._names: set[str] = set()
+        self._types: dict[Type, Any] = {}
+        # By identity, since hashing these is slow. The program keeps them alive.
+        self._same_types: dict[int, Any] = {}
+        self._same_maps: dict[int, dict[str, Any]] = {}
 
     def op(self, op: Op, where: Any, blocks: list[Any]) -> Any:
-        operands = [self._values.get(value) or self._await(value) for value in op.operands]
-        successors = [blocks[position] for position in op.successors]
+        known = self._values.get
+        operands = [known(value) or self._await(value) for value in op.operands]
+        successors = [blocks[position] for position in op.successors] if op.successors else []
         if op.name == "cf.switch":
             self._name_alone(op, operands, where)
         if op.origin is not None:
             raw = self._clone(op, operands, successors, where)
         else:
-            self._load(op.dialect)
+            if op.name not in self._names:
+                self._load(op)
             raw = mlir.Operation.create(
                 op.name,
                 [self._type(result.type) for result in op.results],
                 operands,
-                {name: self._attribute(attribute) for name, attribute in op.attributes.iteritems()},
+                self._attribute_map(op.attributes),
                 successors,
                 len(op.regions),
                 self._location(op.location),
                 where,
-            ).operation
-        for position, region in enumerate(op.regions):
-            self._region(region, raw.regions[position])
+            )
+        if op.regions:
+            for position, region in enumerate(op.regions):
+                self._region(region, raw.regions[position])
         for position, result in enumerate(op.results):
             self._define(result, raw.results[position])
         return raw
@@ -145,8 +154,9 @@ class _Writer:
             types = [self._type(argument.type) for argument in block.arguments]
             locations = [self._location(argument.location) for argument in block.arguments]
             blocks.append(raw.blocks.append(*types, arg_locs=locations))
+            arguments = blocks[-1].arguments
             for position, argument in enumerate(block.arguments):
-                self._define(argument, blocks[-1].arguments[position])
+                self._define(argument, arguments[position])
         for block, raw_block in zip(region, blocks, strict=True):
             where = mlir.InsertionPoint(raw_block)
             for op in block.ops:
@@ -166,15 +176,18 @@ class _Writer:
             stand_in.result.replace_all_uses_with(raw)
             stand_in.erase()
 
-    def _load(self, dialect: str) -> None:
-        if dialect not in self._dialects:
-            self._dialects.add(dialect)
-            try:
-                self._context.get_dialect_descriptor(dialect)
-            except ValueError:  # unregistered, which a plugin's ops may be
-                return
+    def _load(self, op: Op) -> None:
+        self._names.add(op.name)
+        with suppress(ValueError):  # unregistered, which a plugin's ops may be
+            self._context.get_dialect_descriptor(op.dialect)
 
     def _type(self, type_: Type) -> Any:
+        raw = self._same_types.get(id(type_))
+        if raw is None:
+            raw = self._same_types[id(type_)] = self._parsed_type(type_)
+        return raw
+
+    def _parsed_type(self, type_: Type) -> Any:
         raw = self._types.get(type_)
         if raw is None:
             try:
@@ -184,6 +197,13 @@ class _Writer:
                 raise InputError(Location(), f"{type_} is not a valid type: {cause}") from None
         return raw
 
+    def _attribute_map(self, attributes: PMap[str, Attribute]) -> dict[str, Any]:
+        raw = self._same_maps.get(id(attributes))
+        if raw is None:
+            raw = {name: self._attribute(attribute) for name, attribute in attributes.iteritems()}
+            self._same_maps[id(attributes)] = raw
+        return raw
+
     def _attribute(self, attribute: Attribute) -> Any:
         raw = self._attributes.get(attribute)
         if raw is None:
@@ -191,7 +211,9 @@ class _Writer:
         return raw
 
     def _location(self, location: Location) -> Any:
-        if location.raw is not None and location.raw.context is self._context:
-            return location.raw
+        raw = location.raw
+        is_ours = raw is not None and raw.context is self._context
+        if is_ours and not (self._debug_info and raw.is_a_file() and raw.filename == UNNAMED):
+            return raw
         file = location.file.encode(errors="replace").decode()
         return mlir.Location.file(file, location.line, location.column, context=self._context)
