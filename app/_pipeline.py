@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from insitu._peak import Finished, lower_peak, minds_peak
 from insitu._plugins import load_plugins
@@ -17,6 +18,7 @@ from insitu.analysis.planner import Checked, Order, build_graph, check, pose, so
 from insitu.analysis.prices import CostFunction
 from insitu.analysis.problem import Problem
 from insitu.analysis.search import Outcome, Progress
+from insitu.analysis.shortcut import pose_free_plan
 from insitu.ir import Program
 from insitu.rewrite.memory import apply_schedule
 from insitu.rewrite.program import rewrite
@@ -44,14 +46,21 @@ def pose_problem(
     *,
     cost: Callable[[Names], CostFunction] | None = None,
     every_move: bool = False,
+    optimum_only: bool = False,
 ) -> Problem:
-    """Unless `every_move`, sites leave out the moves that insitu's own rules and costs rule out."""
+    """Unless `every_move`, sites leave out the moves that insitu's own rules and costs rule out.
+
+    With `optimum_only`, the problem may hold no plan but the optimal one.
+    """
     registry, rules = load_plugins(options.plugins), None
 
     def pose_form(form: Program) -> Problem:
         with clock.phase("describe"):
             graph = build_graph(form, options, registry, prune=not (every_move or rules))
         with clock.phase("ground"):
+            may_narrow = optimum_only and not (rules or cost or minds_peak(options))
+            if may_narrow and (free := pose_free_plan(graph, partial(pose, written=program))):
+                return free
             priced = cost(Names(graph, program)) if cost else None
             return pose(graph, cost=priced, rules=rules, written=program)
 

@@ -71,7 +71,7 @@ class Stopwatch:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        # A phase builds millions of lasting objects, which the collector would scan again and again.
+        # A phase builds millions of lasting objects, which the collector would scan in vain.
         start, collects = time.perf_counter(), gc.isenabled()
         gc.disable()
         try:

@@ -54,7 +54,7 @@ class Facts:
     def _conditions(self, node: Node, move: Move | None) -> list[int]:
         """The moves of which one must be chosen for a node to make this move."""
         if node.serves is not None:
-            return [self.numbers[served] for served in node.serves]
+            return [self.numbers.get(served, 0) for served in node.serves]
         return [self.numbers.get(move, 0) if move else 0]
 
     def _uses(self) -> None:
