@@ -62,7 +62,7 @@ def _conflict(names: Names, conflict: Conflict, path: tuple[Node, ...]) -> str:
     line = names.listing.place(conflict.other.location).line
     return _CONFLICTS[conflict.rule].format(
         writer=_op(names, one),
-        reader=f"{conflict.other.name} (line {line})",
+        reader="it" if conflict.other is one.op else f"{conflict.other.name} (line {line})",
         one=names.of(one),
         other=names.of(other),
         owner=names.of(path[0]),
@@ -77,7 +77,10 @@ def _unavoidable(problem: Problem, node: Node, source: Node) -> tuple[str, str]:
         return "memory_space", f"{copied} must get from memory space {' to '.join(spaces)}"
     if node.may_move and node.base is None:
         return "requested", f"{op} asks for a copy of {copied} in a new buffer"
-    needs = f"{op} needs {copied} inside the buffer of {names.of(node.base or node)}"
+    target = node.base or node
+    while target.op is node.op and target.base:  # the op's destination, rather than its result
+        target = target.base
+    needs = f"{op} needs {copied} inside the buffer of {names.of(target)}"
     while owner.base and not owner.is_destination:
         owner = owner.base
     if owner.supply is not None or (is_function(owner.op) and owner.value):

@@ -88,10 +88,10 @@ class Explanation:
         copies = f"{count:,} {'copy' if count == 1 else 'copies'} of {_number(moved)} bytes"
         best = "the optimum" if self.is_proved else "the best found"
         if self.cost != self.optimum:
-            best = f"{best} is {_number(self.optimum)}"
+            best = f"and {best} is {_number(self.optimum)}"
         return (
             f"{self.file}: {copies if count else 'no copies'} under {self.strategy}; "
-            f"{self.criterion} is {_number(self.cost)}, {'and ' * (self.cost != self.optimum)}{best}"
+            f"{self.criterion} is {_number(self.cost)}, {best}"
         )
 
     def _copy(self, copy: Copy) -> Iterator[str]:
@@ -140,6 +140,9 @@ def _doing(move: Move) -> str:
 
 
 def _copies(copies: Sequence[Mention]) -> str:
+    if len(copies) > 1 and len({copy.name for copy in copies}) == 1:
+        lines = _shortened([str(copy.location.line) for copy in copies])
+        return f"{len(copies)} copies of {copies[0].name} (lines {', '.join(lines)})"
     listed = _shortened([f"{copy.name} (line {copy.location.line})" for copy in copies])
     return f"{'a copy' if len(copies) == 1 else f'{len(copies)} copies'} of {', '.join(listed)}"
 
@@ -167,6 +170,8 @@ def _fields(record: object) -> dict[str, object]:
 def _plain(item: object) -> object:
     if isinstance(item, tuple):
         return [_plain(each) for each in item]
+    if isinstance(item, Location):
+        return {"file": item.file, "line": item.line, "column": item.column}
     if isinstance(item, float):
         return int(item) if item.is_integer() else item
     return _fields(item) if is_dataclass(item) else item

@@ -22,6 +22,7 @@ class Listing:
 
     def __init__(self, program: Program) -> None:
         text, self.file = program.text, program.name
+        is_written = text is not None
         if text is None:
             text, self.file = write(program), f"{program.name} (printed)"
         self.lines = [line.removesuffix("\r") for line in text.split("\n")]
@@ -29,7 +30,7 @@ class Listing:
         self._starts = [0, *(found.end() for found in re.finditer(b"\n", self._text))]
         self._results = {found.end(): found[1] for found in _RESULTS.finditer(self._text)}
         bare = _without_locations(self._text)
-        is_bare = program.text is not None and bare == self._text
+        is_bare = is_written and bare == self._text
         twin = program if is_bare else parse(bare.decode(), self.file)
         # By the identity of locations, which ops that are rebuilt from these ones keep.
         self._program = program

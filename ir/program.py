@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
@@ -100,12 +100,13 @@ class Program:
     module: Op
     name: str
     context: Any = field(repr=False)
-    parsed: tuple[str, Op] | None = field(default=None, repr=False)  # a text, and its module
+    # What gives the text that was read, and the module that it made.
+    parsed: tuple[Callable[[], str | None], Op] | None = field(default=None, repr=False)
 
     @property
     def text(self) -> str | None:
         """What this very module was read from, if that was text."""
-        return self.parsed[0] if self.parsed and self.parsed[1] is self.module else None
+        return self.parsed[0]() if self.parsed and self.parsed[1] is self.module else None
 
 
 def is_function(op: Op) -> bool:

@@ -6,7 +6,7 @@ import os
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
@@ -53,7 +53,14 @@ def read(path: str | Path) -> Program:
         if data[: len(BOM_UTF8)] == BOM_UTF8:
             return parse(data[len(BOM_UTF8) :], name)
         _check(data, name)
-    return _parse(mlir.Module.parseFile, name, name)
+        stamp = _stamp(name)
+
+    def unchanged() -> bytes | None:
+        with suppress(OSError):
+            return Path(name).read_bytes() if _stamp(name) == stamp else None
+        return None
+
+    return _with_text(_parse(mlir.Module.parseFile, name, name), unchanged)
 
 
 def parse(source: str | bytes, name: str = "<string>") -> Program:
@@ -61,8 +68,22 @@ def parse(source: str | bytes, name: str = "<string>") -> Program:
     data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
     data = data.removeprefix(BOM_UTF8)
     _check(data, name)
-    program = _parse(mlir.Module.parse, data, name)
-    return replace(program, parsed=(source, program.module)) if isinstance(source, str) else program
+    return _with_text(_parse(mlir.Module.parse, data, name), lambda: data)
+
+
+def _with_text(program: Program, content: Callable[[], bytes | None]) -> Program:
+    """Explanations quote the text. Nothing else needs it, so it is decoded on demand."""
+
+    def text() -> str | None:
+        data = content()
+        return None if not data or data.startswith(_BYTECODE_MAGIC) else data.decode()
+
+    return replace(program, parsed=(text, program.module))
+
+
+def _stamp(name: str) -> tuple[int, int]:
+    status = os.stat(name)
+    return status.st_size, status.st_mtime_ns
 
 
 def _is_large_file(name: str) -> bool:
