@@ -43,6 +43,7 @@ class Frequencies:
     def __init__(self, program: Program, options: Options, indices: Indices) -> None:
         self.extents = Extents(indices)
         self.call_graph = CallGraph(program)
+        self.took_odds = False  # whether any count so far rests on the odds of a branch
         self._options = options
         self._indices = indices
         self._owners: dict[Block, tuple[Op, Block | None, int]] = {}
@@ -116,6 +117,7 @@ class Frequencies:
             op, parent, position = self._owners[block]
             outer = _OUTSIDE if parent is None else self._nest(parent)
             nest, region = self._enter(op, position, outer), op.regions[position]
+            self.took_odds |= len(region) > 1
             weights = block_weights(region, self._indices, self._options)
             self._nests.update(zip(region, map(nest.times, weights), strict=True))
         return self._nests[block]
@@ -129,6 +131,7 @@ class Frequencies:
         if op.name == "scf.index_switch":
             chosen, cases = self._indices.constant(op.operands[0]), op.get("cases")
             if chosen is None:
+                self.took_odds = True
                 return nest.times(1 / len(op.regions))
             return nest.times(position == (cases.index(chosen) + 1 if chosen in cases else 0))
         if op.name == "scf.while":
@@ -150,7 +153,7 @@ class Frequencies:
     def _branch(self, op: Op, position: int, nest: _Nest) -> _Nest:
         holds = comparison(op.operands[0], self._indices) if op.name == "scf.if" else None
         if holds is None or not nest.knows(holds := self.extents.resolve(holds)):
-            odds = self._options.assume_odds
+            odds, self.took_odds = self._options.assume_odds, True
             return nest.times(1 - odds if position else odds)
         taken = combine("+", 1, combine("*", holds, -1)) if position else holds
         return replace(nest, factors=(*nest.factors, taken))

@@ -33,7 +33,9 @@ def measure(program: Program, options: Options) -> Cost:
             if (source := _copied(op)) is not None:
                 copies += frequencies.total(block)
                 copied += frequencies.total(block, frequencies.extents.byte_factors(source))
-    peak = Simulation(frequencies, indices, options).peak() if frees else round(allocated)
+    peak = round(allocated)
+    if frees or frequencies.took_odds:
+        peak = Simulation(frequencies, indices, options).peak()
     return Cost(round(copied), 0, round(allocated), round(copies), round(allocs), peak)
 
 
