@@ -7,7 +7,6 @@ import os
 import random
 import shlex
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
@@ -40,10 +39,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from insitu.verify.search import without_cache
+
     options = options_from(arguments)
     seed = random.randrange(10**9) if arguments.seed is None else arguments.seed
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
-    with _scratch_for_hypothesis(), _progress_bar(arguments.examples, seed) as progress:
+    with without_cache(), _progress_bar(arguments.examples, seed) as progress:
         from insitu._fuzz import fuzz
         from insitu._fuzz_tool import Misuse
 
@@ -64,19 +65,6 @@ def execute(arguments: argparse.Namespace) -> int:
     if found.failures:
         return 1
     return 3 if found.verdicts["undecided"] and not found.verdicts["right"] else 0
-
-
-@contextmanager
-def _scratch_for_hypothesis() -> Iterator[None]:
-    """It would leave a cache in the user's working directory."""
-    from hypothesis.configuration import set_hypothesis_home_dir
-
-    with tempfile.TemporaryDirectory(prefix="insitu-") as folder:
-        set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            set_hypothesis_home_dir(None)
 
 
 @contextmanager
