@@ -23,11 +23,12 @@ _ONE_SHOT_OPTIONS = (
     "use_encoding_for_memory_space",
 )
 _CLEAN_UP = "canonicalize,cse,canonicalize"
-# MLIR's `buffer-deallocation-pipeline`, which the bindings do not know by that name.
+# MLIR's `buffer-deallocation-pipeline`, which the bindings do not know by that name. It frees at
+# the end of a block, so a last pass moves each free up to the buffer's last use.
 _DEALLOCATION = (
     "expand-realloc{emit-deallocs=false},canonicalize,ownership-based-buffer-deallocation,"
     "canonicalize,buffer-deallocation-simplification,bufferization-lower-deallocations,"
-    "cse,canonicalize"
+    "cse,canonicalize,func.func(optimize-allocation-liveness)"
 )
 
 
@@ -39,7 +40,10 @@ class File:
     data: bytes
 
     def parse(self) -> Program:
-        return parse(self.data, self.name)
+        try:
+            return parse(self.data.decode("utf-8-sig"), self.name)  # which keeps the text to quote
+        except UnicodeDecodeError:  # bytecode, or a fault for the reader to locate
+            return parse(self.data, self.name)
 
     def text(self) -> str:
         if b"\0" in self.data:  # bytecode

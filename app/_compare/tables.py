@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 
 from insitu._compare.results import Comparison, Row
 from insitu.rules.options import CRITERIA
 
 _NOTHING = "-"
-_MOST_MISSES = 15
+_MOST_MISSES = 3  # of one strategy
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,20 +70,18 @@ def gap_table(comparison: Comparison) -> Table:
 
 
 def worst_table(comparison: Comparison) -> Table:
-    """A program stands once, with the strategies that lose most on it."""
     criterion = comparison.objective[0]
-    losers: dict[tuple[int, int, str], list[Row]] = {}
+    misses: dict[str, list[tuple[int, int, Row]]] = {gap.strategy: [] for gap in comparison.gaps}
     for row in series_of(comparison, "strategies"):
         if row.cost and row.optimum is not None and row.cost[criterion] > row.optimum:
-            key = row.cost[criterion] - row.optimum, row.optimum, row.program
-            losers.setdefault(key, []).append(row)
-    cells: dict[str, list[str]] = {}
-    for (loss, optimum, program), rows in sorted(losers.items(), key=lambda item: -item[0][0]):
-        names = rows[0].strategy + f" and {len(rows) - 1} more" * (len(rows) > 1)
-        figures = [_number(optimum + loss), _number(optimum), ratio_text(rows[0].ratio)]
-        cells.setdefault(program, [program, names, *figures])
-    headings = ["program", "strategy", criterion, "optimum", "ratio"]
-    return Table("The largest misses", headings, list(cells.values())[:_MOST_MISSES], 2)
+            misses[row.strategy].append((row.cost[criterion], row.optimum, row))
+    cells = [
+        [row.strategy, row.program, _number(amount), _number(optimum), ratio_text(row.ratio)]
+        for each in misses.values()
+        for amount, optimum, row in nlargest(_MOST_MISSES, each, lambda miss: miss[0] - miss[1])
+    ]
+    headings = ["strategy", "program", criterion, "optimum", "ratio"]
+    return Table("Where each strategy loses most", headings, cells, 2)
 
 
 def extra_tables(comparison: Comparison) -> Iterator[Table]:
@@ -119,7 +117,7 @@ def printable(text: str) -> str:
 def ratio_text(ratio: float | None) -> str:
     if ratio is None:
         return _NOTHING
-    return "inf" if math.isinf(ratio) else f"{ratio:,.2f}"
+    return f"{ratio:,.2f}" if ratio < 1e6 else f"{ratio:.1e}"
 
 
 def _move_tables(rows: Sequence[Row], criteria: Sequence[str]) -> Iterator[Table]:

@@ -18,8 +18,9 @@ from insitu._compare.tables import series_of
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The first is the optimum's.
 _PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#777777", "#d55e00", "#222222")
 _BARS = ("traffic", "copied", "allocated", "peak")
+_LAST_RATIO = 64  # in a profile, where one outlier would squeeze all the rest
 _EDGES = (1.1, 1.5, 2, 4, math.nextafter(math.inf, 0))  # the upper ends of the bins of ratios
-_BINS = ("to 1.1×", "to 1.5×", "to 2×", "to 4×", "over 4×", "optimum is 0")
+_BINS = ("up to 1.1×", "to 1.5×", "to 2×", "to 4×", "over 4×", "optimum is 0")
 _SHADES = ("#fdd49e", "#fdbb84", "#fc8d59", "#e34a33", "#b30000", "#4d004b")
 
 
@@ -91,10 +92,11 @@ def _misses(axes: Axes, ratios: Mapping[str, Sequence[float]]) -> None:
 
 def _profile(axes: Axes, ratios: Mapping[str, Sequence[float]], colours: Mapping[str, str]) -> None:
     """A performance profile. A curve stays below 100% by the programs whose optimum is zero."""
-    end = 1.2 * max([2, *(r for each in ratios.values() for r in each if math.isfinite(r))])
+    worst = max([2, *(r for each in ratios.values() for r in each if math.isfinite(r))])
+    end = min(1.2 * worst, _LAST_RATIO)
     lines = []
     for (name, each), dashes in zip(ratios.items(), cycle(("-", "--", "-.", ":")), strict=False):
-        misses = sorted(r for r in each if 1 < r < math.inf)
+        misses = sorted(r for r in each if 1 < r < end)
         met = sum(r <= 1 for r in each)
         shares = [100 * (met + n) / len(each) for n in range(len(misses) + 1)]
         corners = [1, *misses, end], [*shares, shares[-1]]

@@ -100,7 +100,8 @@ def largest(detail: Detail) -> Table:
         for b in buffers
     ]
     headings = ["function", "bytes", "made on line", "last used on line", "from op", "to op"]
-    return Table(f"The largest {len(rows)} of {len(detail.buffers):,} buffers", headings, rows)
+    title = f"The largest {len(rows)} of {len(detail.buffers):,} buffers"
+    return Table(title if len(rows) < len(detail.buffers) else "The buffers", headings, rows)
 
 
 def _within(detail: Detail, function: str) -> list[Buffer]:
