@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -73,8 +74,12 @@ def ground(
 
 def _read_aspif(lines: Iterable[str]) -> Ground:
     found = Ground([], [])
+    facts = array("i")  # most rules are facts that nothing mentions
     for line in lines:
         if line.startswith("1 0 1 "):
+            if line.endswith(" 0 0\n"):
+                facts.append(int(line[6:-5]))
+                continue
             _, _, _, head, kind, _, *body = line.split()
             assert kind == "0", "aggregates are turned away when a rule file is read"
             found.rules.append((int(head), list(map(int, body))))
@@ -83,6 +88,9 @@ def _read_aspif(lines: Iterable[str]) -> Ground:
             name = rest.encode()[: int(length)].decode()
             _, *condition = rest[len(name) :].split()
             found.names.append((name, int(condition[0]) if condition else 0))
+    mentioned = {abs(literal) for head, body in found.rules for literal in (head, *body)}
+    mentioned.update(atom for _, atom in found.names)
+    found.rules.extend((atom, []) for atom in facts if atom in mentioned)
     return found
 
 
