@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from insitu.analysis.circuit import Body, Choice, holds
-from insitu.analysis.parts import Part
 from insitu.analysis.planner import parts_of
 from insitu.analysis.problem import Problem
 from insitu.analysis.regret import regrets
@@ -55,7 +54,7 @@ class Alternatives:
                 else:
                     self._homes[node] = position
                     self._copies[position].setdefault(node, []).append(body)
-        self._choices = [_choice(part, moves) for part in self._parts.open]
+        self._choices = [part.choice(moves) for part in self._parts.open]
         self._bests = [
             self._variants.best(part.circuit, hint=choice)
             for part, choice in zip(self._parts.open, self._choices, strict=True)
@@ -99,10 +98,6 @@ class Alternatives:
     def _added(self, home: int, old: Choice, new: Choice) -> tuple[Node, ...]:
         before = set(self._copies_under(home, old))
         return tuple(node for node in self._copies_under(home, new) if node not in before)
-
-
-def _choice(part: Part, moves: Mapping[Node, Move]) -> Choice:
-    return tuple(each.index(moves[site]) for site, each in zip(part.sites, part.moves, strict=True))
 
 
 def _weight(best: Best) -> int:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from insitu.analysis.circuit import Body, Circuit, total
+from insitu.analysis.circuit import Body, Choice, Circuit, total
 from insitu.analysis.prices import Vector
 from insitu.analysis.problem import Problem, assemble
 from insitu.analysis.propagation import Propagation
@@ -18,6 +18,11 @@ class Part:
     circuit: Circuit  # the very same object for all parts of one shape
     sites: list[Node]
     moves: list[list[Move]]  # those of each site that are still open
+
+    def choice(self, moves: Mapping[Node, Move]) -> Choice:
+        return tuple(
+            row.index(moves[site]) for site, row in zip(self.sites, self.moves, strict=True)
+        )
 
 
 @dataclass(frozen=True, slots=True)

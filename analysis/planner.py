@@ -31,6 +31,7 @@ from insitu.rules.offers import offer_moves
 from insitu.rules.options import Options
 from insitu.rules.plan import Plan
 from insitu.rules.registry import Registry
+from insitu.rules.relations import Row, evaluate
 from insitu.rules.spaces import settle_spaces
 from insitu.rules.uptake import used_under
 
@@ -98,6 +99,11 @@ def solve(
         raise InputError(Location(graph.program.name), cause) from None
 
 
+def public_relations(problem: Problem, moves: dict[Node, Move]) -> dict[str, list[Row]]:
+    facts = Facts(problem.graph, WindowProver(problem.graph), complete=True)
+    return evaluate(facts, problem.names, problem.prices.size, moves)
+
+
 def greedy_order(problem: Problem, strategy: str) -> list[Node]:
     sites = problem.sites
     if strategy == "copy-before-write":
@@ -106,14 +112,14 @@ def greedy_order(problem: Problem, strategy: str) -> list[Node]:
 
 
 def parts_of(problem: Problem, banned: Sequence[Body] = (), watched: Sequence[Body] = ()) -> Parts:
-    return split(problem, [*banned, *_unanalysed(problem)], watched)
+    return split(problem, [*banned, *unanalysed(problem)], watched)
 
 
 def _is_written(site: Node) -> bool:
     return site.is_destination and not site.pin
 
 
-def _unanalysed(problem: Problem) -> list[Body]:
+def unanalysed(problem: Problem) -> list[Body]:
     """In the functions that the user has filtered out, every write goes to a new buffer."""
     names = problem.graph.options.no_analysis_func_filter
     functions = (op for op in problem.graph.signatures if is_function(op))

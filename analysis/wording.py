@@ -23,6 +23,8 @@ _CONFLICTS = {
     "pinned": "the move of {one} is pinned",
     "copy_forbidden": "{writer} would make a copy that is forbidden",
 }
+_OTHER_CAUSES = "trade_off strategy not_analysed memory_space requested fixed_storage not_placed"
+RULES = (*_CONFLICTS, *_OTHER_CAUSES.split())
 
 
 def in_words(

@@ -14,10 +14,14 @@ if TYPE_CHECKING:
     from insitu._bufferize import Bufferized, bufferize
     from insitu._compare.corpus import compare
     from insitu._compare.results import Comparison
+    from insitu._experiment import Experiment, Plan
     from insitu._explain import explain
     from insitu._explanation import Explanation
+    from insitu._export import export
     from insitu._fuzz import fuzz
+    from insitu._report import Report
     from insitu._run import run
+    from insitu._sites import Move, Site
     from insitu._verify import verify
     from insitu.ir import InputError, Program, parse, read
     from insitu.rules.options import Options
@@ -25,13 +29,19 @@ if TYPE_CHECKING:
 __all__ = [
     "Bufferized",
     "Comparison",
+    "Experiment",
     "Explanation",
     "InputError",
+    "Move",
     "Options",
+    "Plan",
     "Program",
+    "Report",
+    "Site",
     "bufferize",
     "compare",
     "explain",
+    "export",
     "fuzz",
     "parse",
     "read",
@@ -42,13 +52,19 @@ __all__ = [
 _HOMES = {
     "Bufferized": "_bufferize",
     "Comparison": "_compare.results",
+    "Experiment": "_experiment",
     "Explanation": "_explanation",
     "InputError": "ir",
+    "Move": "_sites",
     "Options": "rules.options",
+    "Plan": "_experiment",
     "Program": "ir",
+    "Report": "_report",
+    "Site": "_sites",
     "bufferize": "_bufferize",
     "compare": "_compare.corpus",
     "explain": "_explain",
+    "export": "_export",
     "fuzz": "_fuzz",
     "parse": "ir",
     "read": "ir",

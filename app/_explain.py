@@ -56,7 +56,7 @@ def explain_solved(
     return Explanation(
         file=listing.file,
         strategy=strategy,
-        criterion="cost" if prices.stages[MAIN] == "own" else prices.stages[MAIN],
+        criterion=_pipeline.main_criterion(problem),
         cost=prices.amount(MAIN, outcome.cost[MAIN]),
         optimum=prices.amount(MAIN, optimum),
         is_proved=is_proved,

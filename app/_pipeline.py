@@ -11,10 +11,11 @@ from functools import partial
 from insitu._peak import Finished, lower_peak, minds_peak
 from insitu._plugins import load_plugins
 from insitu._report import Report, Stopwatch
+from insitu.analysis.diagnosis import read_conflict
 from insitu.analysis.forms import pose_cheaper_form
 from insitu.analysis.measure import measure
 from insitu.analysis.memory import plan_memory
-from insitu.analysis.planner import Checked, Order, build_graph, check, pose, solve
+from insitu.analysis.planner import Checked, Order, OwnRules, build_graph, check, pose, solve
 from insitu.analysis.prices import CostFunction
 from insitu.analysis.problem import Problem
 from insitu.analysis.search import Outcome, Progress
@@ -26,8 +27,10 @@ from insitu.rules.cost import Cost
 from insitu.rules.naming import Names
 from insitu.rules.options import CRITERIA, MOVES, Options
 from insitu.rules.plan import Plan
+from insitu.rules.relations import public_program
 
 _PRICED_EXACTLY = ("traffic", "copied", "refilled", "copies")  # the memory schedule adds to none
+_RESTRICTING = "conflict(pinned,", "conflict(copy_forbidden,"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +55,7 @@ def pose_problem(
 
     With `optimum_only`, the problem may hold no plan but the optimal one.
     """
-    registry, rules = load_plugins(options.plugins), None
+    registry, rules = load_plugins(options.plugins), _own_rules(options)
 
     def pose_form(form: Program) -> Problem:
         with clock.phase("describe"):
@@ -65,6 +68,25 @@ def pose_problem(
             return pose(graph, cost=priced, rules=rules, written=program)
 
     return pose_cheaper_form(program, options, pose_form)
+
+
+def _own_rules(options: Options) -> OwnRules | None:
+    if not options.rules:
+        return None
+    from insitu.analysis.wording import RULES
+    from insitu.rules.rule_files import read_rules
+
+    text = read_rules(options.rules, RULES)
+    return lambda facts, names, size: f"{public_program(facts, names, size)}\n{text}"
+
+
+def rests_on_peak(options: Options) -> bool:
+    """True if the first criterion's optimum cannot be told from the moves' prices."""
+    return options.criteria[0] == "peak" or options.memory_limit is not None
+
+
+def main_criterion(problem: Problem) -> str:
+    return "cost" if problem.prices.own else problem.prices.criteria[0]
 
 
 def with_every_move(problem: Problem) -> Problem:
@@ -126,12 +148,15 @@ def report(solved: Solved, program: Program, plan: Plan, strategy: str, clock: S
     bounds = _lower_bounds(solved, cost, moved)
     first = options.criteria[0]
     is_proved = (first == "peak" or solved.outcome.is_proved) and bounds[first] == cost[first]
+    if own := solved.problem.prices.own:
+        is_proved = solved.outcome.is_proved
     return Report(
         strategy=strategy,
         moves=options.moves,
-        objective=options.criteria,
+        objective=("cost", *options.criteria) if own else options.criteria,
         rules=tuple(os.fspath(path) for path in options.rules),
         without_exemptions=options.without_exemptions,
+        restrictions=_restrictions(solved.problem),
         status="optimal" if is_proved else "feasible",
         cost=cost,
         lower_bound=bounds,
@@ -139,6 +164,13 @@ def report(solved: Solved, program: Program, plan: Plan, strategy: str, clock: S
         seconds=clock.seconds,
         buffers=plan.schedule.buffers,
     )
+
+
+def _restrictions(problem: Problem) -> tuple[str, ...]:
+    """The sites that an experiment has pinned, or kept from being copied into."""
+    names = (n for n, _ in problem.conflicts if n.startswith(_RESTRICTING))
+    found = (read_conflict(problem.graph, name) for name in names)
+    return tuple(f"{problem.names.place(c.node)}: {c.rule}" for c in found if c.node)
 
 
 def _lower_bounds(solved: Solved, cost: Cost, moved: dict[str, int]) -> dict[str, int]:

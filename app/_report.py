@@ -7,14 +7,16 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
+from insitu.ir import Location
 from insitu.rules.cost import Cost
 from insitu.rules.options import CRITERIA
 from insitu.rules.schedule import Buffer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # stays while keys are only added
+_LISTS = "moves", "objective", "rules", "without_exemptions", "restrictions"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class Report:
     objective: tuple[str, ...]
     rules: tuple[str, ...]  # the user's rule files
     without_exemptions: tuple[str, ...]
+    restrictions: tuple[str, ...] = ()  # an experiment's pins and forbidden copies
     status: str  # optimal or feasible
     cost: Cost
     lower_bound: Mapping[str, int]  # among the plans that are best in the criteria before
@@ -36,6 +39,29 @@ class Report:
     def to_json(self) -> str:
         return json.dumps(self._fields(), indent=2) + "\n"
 
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Report:
+        """Reads what `to_json` or `--report` wrote. Raises ValueError if the text is not that."""
+        try:
+            given = json.loads(text)
+            if given["version"] != FORMAT_VERSION:
+                version = f"version {given['version']!r}, and this insitu reads {FORMAT_VERSION}"
+                raise ValueError(f"it has {version}")
+            return cls(
+                strategy=given["strategy"],
+                **{name: tuple(given[name]) for name in _LISTS},
+                status=given["status"],
+                cost=Cost(**{each.name: int(given["cost"][each.name]) for each in fields(Cost)}),
+                lower_bound=dict(given["lower_bound"]),
+                moves_chosen=dict(given["moves_chosen"]),
+                seconds=dict(given["seconds"]),
+                buffers=tuple(map(_buffer, given["buffers"])),
+            )
+        except KeyError as error:
+            raise ValueError(f"cannot read the report: it has no {error}") from None
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ValueError(f"cannot read the report: {error}") from None
+
     def _fields(self) -> dict[str, Any]:
         return {
             "version": FORMAT_VERSION,
@@ -44,6 +70,7 @@ class Report:
             "objective": self.objective,
             "rules": self.rules,
             "without_exemptions": self.without_exemptions,
+            "restrictions": self.restrictions,
             "status": self.status,
             "cost": {criterion: self.cost[criterion] for criterion in CRITERIA},
             "lower_bound": dict(self.lower_bound),
@@ -65,9 +92,33 @@ def _buffer_fields(buffer: Buffer) -> dict[str, Any]:
     }
 
 
+def _buffer(given: dict[str, Any]) -> Buffer:
+    first_step, last_step = given["lifetime"]
+    return Buffer(
+        function=given["function"],
+        location=_location(given["location"]),
+        size=given["size"],
+        first_step=first_step,
+        last_step=last_step,
+        last_use=_location(given["last_use"]),
+        allocation=given["allocation"],
+        offset=given["offset"],
+    )
+
+
+def _location(text: str) -> Location:
+    file, line, column = text.rsplit(":", 2)
+    return Location(file, int(line), int(column))
+
+
 class Stopwatch:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
+
+    def copy(self) -> Stopwatch:
+        other = Stopwatch()
+        other.seconds.update(self.seconds)
+        return other
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:

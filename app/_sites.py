@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from math import isfinite
 from numbers import Real
 
-from insitu.analysis.planner import Order as NodeOrder
-from insitu.analysis.prices import CostFunction, Price, Prices
+from insitu.analysis.prices import CostFunction, Price
 from insitu.ir import Location
 from insitu.rules import graph
 from insitu.rules.naming import Names
@@ -82,22 +81,18 @@ def site_of(node: graph.Node, price: Price, names: Names) -> Site:
     )
 
 
-def on_nodes(order: Order, prices: Prices, names: Names) -> NodeOrder:
-    def ordered(nodes: Sequence[graph.Node]) -> list[graph.Node]:
-        sites = {site_of(node, prices.of(node), names): node for node in nodes}
-        given = order(list(sites))
-        if not isinstance(given, Iterable):
-            raise TypeError(f"the order returned {given!r}: it must return the sites")
-        found: dict[graph.Node, None] = {}
-        for site in given:
-            if not isinstance(site, Site) or site not in sites:
-                raise ValueError(f"the order returned {site!r}, which is not one of its sites")
-            if sites[site] in found:
-                raise ValueError(f"the order returned {site.name} at {site.location} twice")
-            found[sites[site]] = None
-        return list(found)
-
-    return ordered
+def in_order(order: Order, sites: Sequence[Site]) -> list[Site]:
+    given, known = order(list(sites)), set(sites)
+    if not isinstance(given, Iterable):
+        raise TypeError(f"the order returned {given!r}: it must return the sites")
+    found: dict[Site, None] = {}
+    for site in given:
+        if not isinstance(site, Site) or site not in known:
+            raise ValueError(f"the order returned {site!r}, which is not one of its sites")
+        if site in found:
+            raise ValueError(f"the order returned {site.name} at {site.location} twice")
+        found[site] = None
+    return list(found)
 
 
 def priced_by(cost: Cost, names: Names) -> CostFunction:

@@ -12,7 +12,7 @@ from importlib import import_module
 from insitu.commands.flags import UsageError
 
 # Each is a module in `commands`, with `configure(parser)` and `execute(arguments) -> status`.
-COMMANDS = ("bufferize", "compare", "explain", "verify", "fuzz", "run")
+COMMANDS = ("bufferize", "compare", "explain", "export", "verify", "fuzz", "run")
 # A program is millions of objects and hardly any cycles, so collecting often only wastes time.
 _OBJECTS_PER_COLLECTION = 1_000_000
 

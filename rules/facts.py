@@ -48,6 +48,9 @@ class Facts:
         self.lines += self._bans()
         self.lines += self._steps() if naive else self._holding()
 
+    def step(self, point: Point) -> int:
+        return self._when[point]
+
     def _matters(self, node: Node) -> bool:
         return self._complete or self._families.of(node) in self._troubled
 

@@ -94,6 +94,27 @@ def _read_aspif(lines: Iterable[str]) -> Ground:
     return found
 
 
+def derive(
+    facts: Facts, chosen: Iterable[int], extra: str, wanted: Iterable[tuple[str, int]]
+) -> list[list[tuple[int | str, ...]]]:
+    """The rows of some relations, by name and arity, with the moves fixed."""
+    control = clingo.Control(["--warn=none"])
+    for text in (rule_set(naive=facts.is_naive), extra, "\n".join(facts.lines)):
+        control.add(text)
+    control.add("".join(f"chosen({move})." for move in chosen))
+    control.ground(context=_Proofs(facts.windows))
+    with control.solve(yield_=True) as models:
+        model, atoms = next(iter(models)), control.symbolic_atoms
+        found = ([a.symbol for a in atoms.by_signature(*each)] for each in wanted)
+        return [[_row(symbol) for symbol in each if model.contains(symbol)] for each in found]
+
+
+def _row(atom: clingo.Symbol) -> tuple[int | str, ...]:
+    return tuple(
+        x.number if x.type == clingo.SymbolType.Number else x.string for x in atom.arguments
+    )
+
+
 def second_opinion(facts: Facts, program: str) -> list[int] | None:
     """The least cost that clingo's own solver finds for a `#minimize`, or None if none is legal."""
     control = _control(facts, None, [":- conflict(_, _, _).", program])

@@ -12,6 +12,7 @@ MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "rotate", "reuse
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs")
 EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
 LAYOUT_CONVERSIONS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
+EXPORT_FORMATS = ("facts", "souffle", "smt2", "wcnf")
 COPY_OPS = ("memref.copy", "linalg.copy")
 
 

@@ -1,0 +1,187 @@
+"""Experiments on one program: other costs and orders, pinned moves, queries, and runners-up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import cached_property, partial
+from itertools import islice
+from types import MappingProxyType
+
+from insitu import _pipeline
+from insitu._bufferize import Bufferized
+from insitu._explain import explain_solved
+from insitu._explanation import Explanation
+from insitu._files import Source, as_program
+from insitu._report import Stopwatch
+from insitu._sites import Cost, Move, Order, Site, in_order, priced_by, site_of
+from insitu.analysis.alternatives import copying
+from insitu.analysis.circuit import Body
+from insitu.analysis.planner import check, public_relations, solve
+from insitu.analysis.problem import Problem
+from insitu.analysis.ranking import ranked
+from insitu.analysis.variants import MAIN
+from insitu.rules.graph import Node
+from insitu.rules.options import Options
+from insitu.rules.relations import RELATIONS, TENSOR_COLUMNS, Row
+
+
+class Experiment:
+    """A program's problem, posed once and solved as often as needed. It never changes.
+
+    `cost` prices each move of each site, and then goes before the objective's criteria.
+    """
+
+    def __init__(
+        self, source: Source, options: Options | None = None, *, cost: Cost | None = None
+    ) -> None:
+        self._options, self._clock = options or Options(), Stopwatch()
+        self._problem = problem = _pipeline.pose_problem(
+            as_program(source),
+            self._options,
+            self._clock,
+            cost=partial(priced_by, cost) if cost else None,
+            every_move=True,
+        )
+        self._known: dict[Node, Site] = {}
+        self.sites: tuple[Site, ...] = tuple(map(self._site, problem.sites))
+
+    def site(self, name: str, *, function: str | None = None, line: int | None = None) -> Site:
+        """The site that defines a value such as `%3`, or else the one that passes it on.
+
+        Raises ValueError unless there is just one.
+        """
+        found = [
+            site
+            for site in self.sites
+            if site.name == name
+            and function in (None, site.function)
+            and line in (None, site.location.line)
+        ]
+        found = [site for site in found if self._node(site).value] or found
+        if len(found) != 1:
+            places = "".join(f"\n  {site.op} at {site.location}" for site in found)
+            raise ValueError(f"{len(found) or 'no'} sites match {name}{places}")
+        return found[0]
+
+    def pin(self, site: Site, move: Move | str) -> Experiment:
+        """This experiment, with a site held to one of its moves, or to those of one kind."""
+        node = self._node(site)
+        others = [each.position for each in site.moves if move not in (each, each.kind)]
+        if len(others) == len(site.moves):
+            kinds = ", ".join(dict.fromkeys(each.kind for each in site.moves)) or "none"
+            raise ValueError(f"{site.name} has no move {move!r}: it has {kinds}")
+        atoms = self._problem.move_atoms
+        return self._forbidding("pinned", node, [(atoms[node.moves[p]],) for p in others])
+
+    def forbid_copy(self, site: Site) -> Experiment:
+        """This experiment, less the plans that copy into a site, such as a `Copy.site`."""
+        node = self._node(site)
+        return self._forbidding("copy_forbidden", node, copying(self._problem).get(node, []))
+
+    def solve(self, order: Order | None = None) -> Plan:
+        """By the options' strategy, or greedily in `order`. Raises InputError if none is legal."""
+        visits = None
+        if order:
+            visits = [self._node(site) for site in in_order(order, self.sites)]
+        strategy, clock = "custom" if order else self._options.strategy, self._clock.copy()
+        solved = _pipeline.solve_problem(
+            self._problem, strategy, clock, order=None if visits is None else lambda _: visits
+        )
+        return Plan(self, solved, strategy, clock, solved.outcome.is_proved, visits)
+
+    def best(self, count: int) -> list[Plan]:
+        """The cheapest plans, in order: as many as asked for, or all that are legal."""
+        if count < 0:
+            raise ValueError("count must be zero or more")
+        if _pipeline.rests_on_peak(self._options):
+            raise ValueError("plans cannot be ranked by their peak, or under a memory limit")
+        problem, clock = self._problem, self._clock.copy()
+        with clock.phase("search"):
+            found = list(islice(ranked(problem, solve(problem, "optimal")), count))
+        return [
+            Plan(
+                self,
+                _pipeline.Solved(problem, outcome, check(problem, outcome.moves)),
+                "optimal",
+                clock.copy(),
+                is_proved,
+            )
+            for outcome, is_proved in found
+        ]
+
+    def _forbidding(self, rule: str, node: Node, bodies: Sequence[Body]) -> Experiment:
+        other = copy(self)
+        other._problem = self._problem.forbidding(rule, {node: bodies})
+        return other
+
+    def _site(self, node: Node) -> Site:
+        if node not in self._known:
+            self._known[node] = site_of(node, self._problem.prices.of(node), self._problem.names)
+        return self._known[node]
+
+    def _node(self, site: Site) -> Node:
+        nodes = self._problem.graph.nodes
+        is_known = isinstance(site, Site) and 1 <= site.id <= len(nodes)
+        if not is_known or self._site(nodes[site.id - 1]) != site:
+            raise ValueError(f"{site!r} is not a site of this experiment")
+        return nodes[site.id - 1]
+
+
+class Plan:
+    """A legal plan of an experiment.
+
+    `cost` is an amount of `criterion`. `is_proved` says that no plan is cheaper, other than those
+    before it in a list of the best.
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        solved: _pipeline.Solved,
+        strategy: str,
+        clock: Stopwatch,
+        is_proved: bool,
+        order: Sequence[Node] | None = None,
+    ) -> None:
+        self._experiment, self._solved, self._strategy = experiment, solved, strategy
+        self._clock, self._order = clock, order
+        self._problem: Problem = solved.problem
+        self.criterion: str = _pipeline.main_criterion(solved.problem)
+        self.cost: float = solved.problem.prices.amount(MAIN, solved.outcome.cost[MAIN])
+        self.is_proved = is_proved
+
+    def __repr__(self) -> str:
+        return f"<Plan: {self.criterion} {self.cost:,.10g}>"
+
+    @cached_property
+    def moves(self) -> Mapping[Site, Move]:
+        """For each site that needs a buffer at all."""
+        plan, site = self._solved.checked.plan, self._experiment._site
+        made = (node for node in self._problem.sites if node not in plan.unused)
+        return MappingProxyType(
+            {site(node): site(node).moves[node.moves.index(plan.moves[node])] for node in made}
+        )
+
+    def query(self, relation: str) -> list[tuple[Site | int | str, ...]]:
+        """The rows of a public relation under this plan, each tensor as a `Site`."""
+        if relation not in RELATIONS:
+            raise ValueError(f"unknown relation '{relation}': choose from {', '.join(RELATIONS)}")
+        nodes, site = self._problem.graph.nodes, self._experiment._site
+        return [
+            tuple(
+                site(nodes[int(item) - 1]) if column in TENSOR_COLUMNS else item
+                for column, item in zip(RELATIONS[relation], row, strict=True)
+            )
+            for row in self._relations[relation]
+        ]
+
+    def explain(self) -> Explanation:
+        return explain_solved(self._solved, self._strategy, self._order)
+
+    def bufferize(self) -> Bufferized:
+        return Bufferized(self._solved, self._strategy, self._clock.copy())
+
+    @cached_property
+    def _relations(self) -> dict[str, list[Row]]:
+        return public_relations(self._problem, self._solved.outcome.moves)
