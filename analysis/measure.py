@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from insitu.analysis.frequency import Frequencies
-from insitu.analysis.memory.ops import ALLOCATIONS, is_buffer
+from insitu.analysis.memory.ops import ALLOCATIONS
 from insitu.analysis.memory.simulation import Simulation
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
 from insitu.ir.program import Op, Program, Value
-from insitu.ir.types import MemRefType
+from insitu.ir.types import MemRefType, TensorType
 from insitu.rules.cost import Cost
 from insitu.rules.options import Options
+
+_SHAPED = (MemRefType, TensorType)
 
 
 def measure(program: Program, options: Options) -> Cost:
@@ -39,6 +41,16 @@ def measure(program: Program, options: Options) -> Cost:
     return Cost(round(copied), 0, round(allocated), round(copies), round(allocs), peak)
 
 
+def written_copies(program: Program, frequencies: Frequencies) -> tuple[float, float]:
+    """The bytes and the number of the copies that a program spells out, which no plan removes."""
+    copied = copies = 0.0
+    for block in (block for op in program.module.walk() for r in op.regions for block in r):
+        for source in filter(None, map(_copied, block.ops)):
+            copies += frequencies.total(block)
+            copied += frequencies.total(block, frequencies.extents.byte_factors(source))
+    return copied, copies
+
+
 def live_at_peak(program: Program, options: Options) -> list[tuple[Location, int]]:
     """Where each allocation that is live at the peak was made, and its bytes, largest first."""
     indices = Indices(definitions(program.module))
@@ -50,10 +62,11 @@ def _copied(op: Op) -> Value | None:
     """The buffer whose bytes an op copies: of a copy's two, the one with more static sizes."""
     if op.name == "bufferization.clone":
         return op.operands[0]
-    if op.name not in ("memref.copy", "linalg.copy") or not all(map(is_buffer, op.operands)):
+    if op.name not in ("memref.copy", "linalg.copy"):
         return None
     source, target = (value.type for value in op.operands)
-    assert isinstance(source, MemRefType) and isinstance(target, MemRefType)
+    if not (isinstance(source, _SHAPED) and isinstance(target, _SHAPED)):
+        return None
     if source.element != target.element:  # a conversion, not a copy
         return None
     return op.operands[target.shape is not None and None not in target.shape]
