@@ -24,9 +24,10 @@ if TYPE_CHECKING:
     from insitu._sites import Move, Site
     from insitu._verify import verify
     from insitu.ir import InputError, Program, parse, read
-    from insitu.rules.options import Options
+    from insitu.rules.options import EXEMPTIONS, Options
 
 __all__ = [
+    "EXEMPTIONS",
     "Bufferized",
     "Comparison",
     "Experiment",
@@ -52,6 +53,7 @@ __all__ = [
 _HOMES = {
     "Bufferized": "_bufferize",
     "Comparison": "_compare.results",
+    "EXEMPTIONS": "rules.options",
     "Experiment": "_experiment",
     "Explanation": "_explanation",
     "InputError": "ir",

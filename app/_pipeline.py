@@ -13,7 +13,7 @@ from insitu._plugins import load_plugins
 from insitu._report import Report, Stopwatch
 from insitu.analysis.diagnosis import read_conflict
 from insitu.analysis.forms import pose_cheaper_form
-from insitu.analysis.measure import measure
+from insitu.analysis.measure import measure, written_copies
 from insitu.analysis.memory import plan_memory
 from insitu.analysis.planner import Checked, Order, OwnRules, build_graph, check, pose, solve
 from insitu.analysis.prices import CostFunction
@@ -129,8 +129,13 @@ def carry_out(solved: Solved, clock: Stopwatch) -> tuple[Program, Plan]:
 
 
 def predicted(solved: Solved) -> dict[str, int]:
-    """What the moves cost, before any buffer is reused."""
-    totals = dict.fromkeys(CRITERIA, 0.0)
+    """What the moves and the program's own copies cost, before any buffer is reused."""
+    copied, copies = written_copies(solved.problem.graph.program, solved.problem.prices.frequencies)
+    totals = dict.fromkeys(CRITERIA, 0.0) | {
+        "traffic": 2 * copied,
+        "copied": copied,
+        "copies": copies,
+    }
     for charge in solved.checked.charges:
         for name, amount in solved.problem.prices.of(charge.node).by_criterion(charge.move).items():
             totals[name] += amount

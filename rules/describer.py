@@ -99,6 +99,11 @@ class Describer:
         if self._is_claimed:
             self._agenda, self._is_claimed = [], False
 
+    def defer(self, op: Op, node: Node) -> None:
+        """Leave a new node for the op's own rewrite to store."""
+        self._agenda.remove(node)
+        self.graph.deferred[op] = node
+
     def visit(self, ops: Sequence[Op]) -> None:
         for op in ops:
             self._visit(self, op)

@@ -170,7 +170,7 @@ def _pad(d: Describer, op: Op) -> None:
         d.write(node)
         describe_regions(d, op)
         d.finish()
-        d.graph.deferred[op] = d.transfer(source, node, window, wish=False)
+        d.defer(op, d.transfer(source, node, window, wish=False))
     else:
         d.graph.tiles.add(d.piece(node, Border(window), node.type))
         # `nofold` asks for a buffer of its own, as packing for a cache does.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -52,7 +53,7 @@ def live(details: Mapping[str, Detail], function: str, colours: Mapping[str, str
         end = max(curve[-1][0] for curve in curves)
         for rank, (curve, names) in enumerate(curves.items()):
             steps, amounts = [*(s for s, _ in curve), end], [*(float(n) for _, n in curve), 0]
-            look = {"lw": 1.1 if rank else 1.8, "zorder": 2 if rank else 3}
+            look: dict[str, Any] = {"lw": 1.1 if rank else 1.8, "zorder": 2 if rank else 3}
             lines += axes.step(steps, amounts, where="post", color=colours[names[0]], **look)
         legends = ["\n".join(map(label, names)) for names in curves.values()]
         figure.legend(lines, legends, loc="outside right upper", fontsize=9, labelspacing=0.9)
@@ -80,7 +81,7 @@ def lifetimes(
                 _box(b.first_step, b.last_step + 1, floors[b.allocation] + b.offset, b.size)
                 for b in buffers
             ]
-            look = {"rasterized": len(boxes) > _MOST_SHAPES, "linewidth": 0.4}
+            look: dict[str, Any] = {"rasterized": len(boxes) > _MOST_SHAPES, "linewidth": 0.4}
             axes.add_collection(PolyCollection(bands, fc="#f1f1f1", ec="none", **look))
             axes.add_collection(PolyCollection(boxes, fc=(colour, 0.6), ec=colour, **look))
             axes.set(xlim=(0, end), ylim=(0, float(max(sum(heights.values()), 1))))
