@@ -49,7 +49,8 @@ class Variants:
 
     def _solve(self, circuit: Circuit, hint: Choice) -> Best:
         if exhaustive.is_small(circuit):
-            return Best(*(exhaustive.cheapest(circuit) or ((), None)), is_proved=True)
+            choice, cost = exhaustive.cheapest(circuit) or ((), None)
+            return Best(choice, cost, is_proved=True)
         from insitu.analysis.optimal import optimize
 
         best, now = Incumbent(circuit), time.monotonic()

@@ -78,6 +78,8 @@ class Plugin:
         where = checks.caller()
 
         def guarded(function: Any, role: str) -> Any:
+            if function is None and role != "buffer_type":
+                return None
             return checks.guarded(function, f"`{role}` of {name}", where)
 
         is_complete = None not in (allocate, copy, size)
@@ -87,8 +89,8 @@ class Plugin:
                 lambda type_: checks.buffer_type(convert(type_), type_, is_complete, where)
             ),
             is_compatible=guarded(is_compatible or (lambda *_: False), "is_compatible"),
-            allocate=allocate and guarded(allocate, "allocate"),
-            copy=copy and guarded(copy, "copy"),
+            allocate=guarded(allocate, "allocate"),
+            copy=guarded(copy, "copy"),
             size=cache(lambda type_: checks.size(measure(type_), type_, where)),
         )
 

@@ -50,7 +50,10 @@ func.func private @varied(%count: index, %top: f32) -> memref<?xf32>
 def transform(name: str) -> tuple[str, str]:
     """The passes that run a script in `transforms/`."""
     script = Path(__file__).with_name("transforms") / f"{name}.mlir"
-    return f"--transform-preload-library=transform-library-paths={script}", "--transform-interpreter"
+    return (
+        f"--transform-preload-library=transform-library-paths={script}",
+        "--transform-interpreter",
+    )
 
 
 def build(text: str, path: Path) -> Path:
@@ -67,7 +70,9 @@ def build(text: str, path: Path) -> Path:
     machine = ("-mtriple", output_of(("cc", "-dumpmachine")).strip(), "-mcpu=native")
     code = output_of(("opt-22", "-O3", "-S", *machine), code)
     compiled = path.with_suffix(".o")
-    output_of(("llc-22", "-O3", *machine, "-filetype=obj", "-relocation-model=pic", "-o", compiled), code)
+    output_of(
+        ("llc-22", "-O3", *machine, "-filetype=obj", "-relocation-model=pic", "-o", compiled), code
+    )
     libraries = Path(shutil.which(MLIR_OPT) or MLIR_OPT).resolve().parents[1] / "lib"
     runtime = min(libraries.glob("libmlir_c_runner_utils.so*"))
     linking = (f"-Wl,-rpath,{libraries},--defsym=main={_DRIVER}", runtime, "-lm")

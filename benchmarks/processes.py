@@ -57,7 +57,9 @@ class Bench:
         limit = limit or self.own_limit
         with tempfile.TemporaryFile(dir=self.scratch) as errors:
             start = time.perf_counter()
-            child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, env=settings)
+            child = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=errors, env=settings
+            )
             alarm = threading.Timer(limit, child.kill)
             alarm.start()
             try:

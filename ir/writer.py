@@ -97,7 +97,7 @@ class _Writer:
             raw = self._clone(op, operands, successors, where)
         else:
             if op.name not in self._names:
-                self._load(op)
+                self._load(op.name)
             raw = mlir.Operation.create(
                 op.name,
                 [self._type(result.type) for result in op.results],
@@ -123,7 +123,7 @@ class _Writer:
                 continue
             is_memref = isinstance(switch.operands[position].type, MemRefType)
             name = "memref.cast" if is_memref else "builtin.unrealized_conversion_cast"
-            self._load(name.partition(".")[0])
+            self._load(name)
             location = self._location(switch.location)
             cast = mlir.Operation.create(name, [raw.type], [raw], loc=location, ip=where)
             operands[position] = cast.result
@@ -176,10 +176,10 @@ class _Writer:
             stand_in.result.replace_all_uses_with(raw)
             stand_in.erase()
 
-    def _load(self, op: Op) -> None:
-        self._names.add(op.name)
+    def _load(self, name: str) -> None:
+        self._names.add(name)
         with suppress(ValueError):  # unregistered, which a plugin's ops may be
-            self._context.get_dialect_descriptor(op.dialect)
+            self._context.get_dialect_descriptor(name.partition(".")[0])
 
     def _type(self, type_: Type) -> Any:
         raw = self._same_types.get(id(type_))

@@ -55,7 +55,11 @@ def corpus(folder, journal):
 def test_both_gaps_are_shown(corpus):
     four, none = by_strategy(corpus, "four.mlir"), by_strategy(corpus, "none.mlir")
     assert [four[name].cost.copied for name in ("optimal", "one-shot")] == [256, 960]
-    assert [none[name].cost.copied for name in ("optimal", "top-down", "one-shot")] == [272, 512, 976]
+    assert [none[name].cost.copied for name in ("optimal", "top-down", "one-shot")] == [
+        272,
+        512,
+        976,
+    ]
     assert (none["optimal"].status, none["one-shot"].status) == ("optimal", "measured")
     assert none["one-shot"].ratio == 976 / 272
 
@@ -74,7 +78,15 @@ def test_gaps_count_misses_apart_from_failures_and_zero_optima():
         cost = None if copied is None else Cost(copied=copied)
         return Row(program="p", strategy="s", status="", cost=cost, optimum=optimum)
 
-    rows = [row(20, 10), row(80, 10), row(10, 10), row(5, 10), row(7, 0), row(None, None), row(3, None)]
+    rows = [
+        row(20, 10),
+        row(80, 10),
+        row(10, 10),
+        row(5, 10),
+        row(7, 0),
+        row(None, None),
+        row(3, None),
+    ]
     (gap,) = Comparison(("copied",), tuple(rows)).gaps
     assert (gap.programs, gap.failed, gap.missed, gap.beaten, gap.unbounded) == (5, 1, 3, 1, 1)
     assert (gap.mean_ratio, gap.worst_ratio) == (pytest.approx(4), 8)
@@ -119,7 +131,9 @@ def test_a_run_that_was_cut_off_resumes(corpus, folder, journal, tmp_path):
     told = []
     for expected in (1, 0):
         with Counting(1) as executor:
-            again = insitu.compare(folder, resume=cut, executor=executor, progress=lambda *n: told.append(n))
+            again = insitu.compare(
+                folder, resume=cut, executor=executor, progress=lambda *n: told.append(n)
+            )
         assert (costs(again), executor.submitted) == (costs(corpus), expected)
     assert told == [(3, 4), (4, 4), (4, 4)]
 
@@ -132,7 +146,9 @@ class Broken(Counting):
 def test_other_options_are_not_answered_from_the_journal(corpus, folder, journal):
     before = journal.read_bytes()
     with Broken(1) as executor:
-        found = insitu.compare(folder, insitu.Options(moves="inplace"), resume=journal, executor=executor)
+        found = insitu.compare(
+            folder, insitu.Options(moves="inplace"), resume=journal, executor=executor
+        )
     assert executor.submitted == 3
     assert "ZeroDivisionError" in by_strategy(found, "four.mlir")["optimal"].message
     assert journal.read_bytes() == before  # so a resumed run tries those programs again
@@ -149,7 +165,10 @@ def test_a_dask_cluster_gives_the_same_costs(corpus, folder):
     from distributed import Client, LocalCluster
 
     local = {"host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
+        Client(cluster) as client,
+    ):
         assert costs(insitu.compare(folder, executor=client.get_executor())) == costs(corpus)
 
 
@@ -162,17 +181,28 @@ def test_a_dask_cluster_gives_the_same_costs(corpus, folder):
 )
 def test_a_crash_or_a_hang_costs_only_its_program(tmp_path, fault, timeout, status, words):
     plugin, mark = tmp_path / "once.py", str(tmp_path / "mark")
-    plugin.write_text(f"import os, time\nif not os.path.exists({mark!r}):\n    os.mkdir({mark!r})\n    {fault}\n")
+    plugin.write_text(
+        f"import os, time\nif not os.path.exists({mark!r}):\n    os.mkdir({mark!r})\n    {fault}\n"
+    )
     options = insitu.Options(plugins=[plugin])
-    first, second = insitu.compare([FOUR_WINDOWS, NO_ORDER_WINS], options, strategies=[], timeout=timeout).rows
+    first, second = insitu.compare(
+        [FOUR_WINDOWS, NO_ORDER_WINS], options, strategies=[], timeout=timeout
+    ).rows
     assert (first.status, first.cost) == (status, None)
     assert words in first.message
     assert second.cost.copied == 272
 
 
 def test_tools_join_as_rows(tmp_path):
-    (output := tmp_path / "out.mlir").write_text(insitu.bufferize(FOUR_WINDOWS, insitu.Options(strategy="bottom-up")).text)
-    tools = [f"test -s {{}} && cat {output}", "cat {}", "echo 'error: no' >&2; false {}", "echo nonsense {}"]
+    (output := tmp_path / "out.mlir").write_text(
+        insitu.bufferize(FOUR_WINDOWS, insitu.Options(strategy="bottom-up")).text
+    )
+    tools = [
+        f"test -s {{}} && cat {output}",
+        "cat {}",
+        "echo 'error: no' >&2; false {}",
+        "echo nonsense {}",
+    ]
     _, right, *wrong = insitu.compare(FOUR_WINDOWS, strategies=[], tools=tools).rows
     assert (right.strategy, right.status, right.ratio) == (tools[0], "measured", 960 / 256)
     assert [row.status for row in wrong] == ["failed"] * 3
@@ -181,15 +211,21 @@ def test_tools_join_as_rows(tmp_path):
 
 
 def test_a_tool_that_hangs_is_stopped():
-    *_, row = insitu.compare(FOUR_WINDOWS, strategies=[], tools=["sleep 600; cat {}"], timeout=0.5).rows
+    *_, row = insitu.compare(
+        FOUR_WINDOWS, strategies=[], tools=["sleep 600; cat {}"], timeout=0.5
+    ).rows
     assert row.status == "timeout"
 
 
 def test_each_move_shows_what_it_saves():
     moves = ("inplace", "refill", "place")
-    found = insitu.compare(UNET, insitu.Options(moves=moves), strategies=["top-down"], each_move=True)
+    found = insitu.compare(
+        UNET, insitu.Options(moves=moves), strategies=["top-down"], each_move=True
+    )
     traffic = {(r.strategy, r.moves): r.cost.traffic for r in found.rows if r.series == "moves"}
-    plain, refill, place, both = (traffic["optimal", m] for m in (moves[:1], moves[:2], moves[::2], moves))
+    plain, refill, place, both = (
+        traffic["optimal", m] for m in (moves[:1], moves[:2], moves[::2], moves)
+    )
     assert both < min(refill, place) and max(refill, place) < plain
     assert refill == insitu.bufferize(UNET, insitu.Options(moves="refill")).report.cost.traffic
     assert traffic["top-down", moves] < traffic["top-down", moves[:1]]
@@ -225,20 +261,34 @@ def test_the_command_prints_rows_and_a_summary(corpus, folder, journal, capsys):
     assert main(["compare", str(folder), "--resume", str(journal)]) == 0
     out, err = capsys.readouterr()
     lines = [line.split() for line in out.splitlines()]
-    assert [str(folder / "four.mlir"), "one-shot", "measured", "1,920", "960"] in [line[:5] for line in lines]
+    assert [str(folder / "four.mlir"), "one-shot", "measured", "1,920", "960"] in [
+        line[:5] for line in lines
+    ]
     assert lines[-1][:4] == ["one-shot", "2", "2", "2"]
     assert "4 of 4 programs" in err and f"{folder / 'cut.mlir'}:" in err
 
 
 def test_a_single_bad_file_is_an_error_and_leaves_the_output(folder, tmp_path, capsys):
     (out := tmp_path / "out.csv").write_text("old")
-    assert main(["compare", str(folder / "cut.mlir"), "--strategies", "optimal", "-o", str(out)]) == 1
+    assert (
+        main(["compare", str(folder / "cut.mlir"), "--strategies", "optimal", "-o", str(out)]) == 1
+    )
     assert f"{folder / 'cut.mlir'}:" in capsys.readouterr().err
     assert out.read_text() == "old"
 
 
 def test_standard_input_is_a_program():
-    command = [sys.executable, "-m", "insitu", "compare", "-", "--format", "csv", "--strategies", "optimal"]
+    command = [
+        sys.executable,
+        "-m",
+        "insitu",
+        "compare",
+        "-",
+        "--format",
+        "csv",
+        "--strategies",
+        "optimal",
+    ]
     text = b"\xef\xbb\xbf" + FOUR_WINDOWS.read_bytes().replace(b"\n", b"\r\n")
     (record,) = csv.DictReader(io.StringIO(subprocess.check_output(command, input=text).decode()))
     assert record["copied"] == "256"
@@ -246,7 +296,14 @@ def test_standard_input_is_a_program():
 
 @pytest.mark.parametrize(
     "flags",
-    [["--jobs", "0"], ["--timeout", "0"], ["--strategies", "best"], ["--tool", "cat"], ["--html", str(FOUR_WINDOWS)], ["--html", "-"]],
+    [
+        ["--jobs", "0"],
+        ["--timeout", "0"],
+        ["--strategies", "best"],
+        ["--tool", "cat"],
+        ["--html", str(FOUR_WINDOWS)],
+        ["--html", "-"],
+    ],
 )
 def test_wrong_usage(flags):
     with pytest.raises(SystemExit) as stop:
@@ -255,6 +312,10 @@ def test_wrong_usage(flags):
 
 
 def test_paths_that_lead_nowhere_are_errors(tmp_path, capsys):
-    for arguments in ([tmp_path], [tmp_path / "no.mlir"], [FOUR_WINDOWS, "--html", tmp_path / "no/page.html"]):
+    for arguments in (
+        [tmp_path],
+        [tmp_path / "no.mlir"],
+        [FOUR_WINDOWS, "--html", tmp_path / "no/page.html"],
+    ):
         assert main(["compare", *map(str, arguments)]) == 1
         assert f"{arguments[-1]}:1:1: error: " in capsys.readouterr().err

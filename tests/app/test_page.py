@@ -23,7 +23,9 @@ SOURCE = (
     (PROGRAMS / "cases/greedy_no_single_order_wins.mlir")
     .read_text()
     .replace("@entry", '@"=</title><script>f(\'$^$\\22)</script>"')
-    .replace("%a[%i] : tensor<64xi32>", '%a[%i] : tensor<64xi32> loc("=\\22><script>g()</script>":3:4)')
+    .replace(
+        "%a[%i] : tensor<64xi32>", '%a[%i] : tensor<64xi32> loc("=\\22><script>g()</script>":3:4)'
+    )
 )
 
 # The page itself allows no script, so a second one looks at it through a frame.
@@ -67,7 +69,9 @@ def test_the_page_works_in_a_browser(page):
     (probe := page.with_name("probe.html")).write_text(PROBE)
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
     flags += ["--allow-file-access-from-files", f"--user-data-dir={page.parent / 'profile'}"]
-    dom = subprocess.check_output(["chromium", *flags, "--dump-dom", probe.as_uri()], text=True, timeout=300)
+    dom = subprocess.check_output(
+        ["chromium", *flags, "--dump-dom", probe.as_uri()], text=True, timeout=300
+    )
     seen = json.loads(html.unescape(re.search(r"<pre>(.*?)</pre>", dom, re.S)[1]))
 
     assert seen["title"].endswith(f"{NAME}.mlir")
@@ -85,14 +89,19 @@ def test_the_page_works_in_a_browser(page):
 def test_the_page_needs_nothing_else_and_names_stay_text(page):
     text = page.read_text()
     assert "<script" not in text
-    assert all(address.startswith(("data:", "#")) for address in re.findall(r'(?:src|href)="([^"]*)"', text))
+    assert all(
+        address.startswith(("data:", "#"))
+        for address in re.findall(r'(?:src|href)="([^"]*)"', text)
+    )
     bars, live, *lifetimes = figure_texts(text)
     assert {"optimal", "one-shot", "272 B", "976 B"} <= set(bars)
     assert all(any("<script>" in words for words in figure) for figure in (live, *lifetimes))
 
 
 def test_live_memory_reaches_the_peak_of_a_program_that_frees():
-    found = insitu.bufferize(PROGRAMS / "models/resnet18_tiny.mlir", insitu.Options(moves="inplace", dealloc=True))
+    found = insitu.bufferize(
+        PROGRAMS / "models/resnet18_tiny.mlir", insitu.Options(moves="inplace", dealloc=True)
+    )
     curve = live_bytes(found.report.buffers)
     assert max(amount for _, amount in curve) == found.report.cost.peak
     assert curve[-1][1] == 0
@@ -107,7 +116,14 @@ def test_a_long_source_is_cut_to_its_marks():
 
 
 def rows_of(program, optimum, other):
-    best = Row(program=program, strategy="optimal", status="optimal", cost=Cost(copied=optimum), optimum=optimum, ratio=1)
+    best = Row(
+        program=program,
+        strategy="optimal",
+        status="optimal",
+        cost=Cost(copied=optimum),
+        optimum=optimum,
+        ratio=1,
+    )
     ratio = other / optimum if optimum else float("inf")
     return [best, replace(best, strategy=f"_{NAME[:24]}", cost=Cost(copied=other), ratio=ratio)]
 
@@ -124,6 +140,8 @@ def test_a_folder_shows_the_distribution_of_gaps():
 
 def test_a_page_says_what_is_missing():
     rows = tuple(rows_of("a", 1, 2))
-    text = Comparison(("copied",), rows, {"optimal": Detail(strategy="optimal", trouble="no answer in 3 s")}).to_html()
+    text = Comparison(
+        ("copied",), rows, {"optimal": Detail(strategy="optimal", trouble="no answer in 3 s")}
+    ).to_html()
     assert "could not be explained: no answer in 3 s" in text
     assert len(figure_texts(text)) == 1

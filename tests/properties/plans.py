@@ -58,7 +58,9 @@ def assert_right(example, output, options, *, native=False):
     text = write(output)
     program = parse(text, "<output>")
     demands = {"leaks": options.dealloc, "donated": options.donate_arguments, "native": native}
-    outcomes = [check(example.program, program, example.function, x, **demands) for x in example.inputs]
+    outcomes = [
+        check(example.program, program, example.function, x, **demands) for x in example.inputs
+    ]
     for outcome in outcomes:
         assert outcome.verdict == "right", f"{outcome.message}\n{options}\n{text}"
     return outcomes

@@ -13,11 +13,15 @@ from insitu.rules.options import STRATEGIES
 
 @for_programs(40, constant=True)
 def test_the_reported_cost_is_the_interpreted_cost(example, random):
-    options = some_options(random, strategy=random.choice(STRATEGIES), dealloc=random.random() < 0.3)
+    options = some_options(
+        random, strategy=random.choice(STRATEGIES), dealloc=random.random() < 0.3
+    )
     done = insitu.bufferize(example.program, options)
     for outcome in assert_right(example, done.program, options):
         counted = asdict(outcome.counts)
-        assert {name: done.report.cost[name] for name in counted} == counted, f"{options}\n{done.text}"
+        assert {name: done.report.cost[name] for name in counted} == counted, (
+            f"{options}\n{done.text}"
+        )
 
 
 @for_programs(25, constant=True)
