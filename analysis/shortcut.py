@@ -14,7 +14,7 @@ from insitu.ir import InputError
 from insitu.rules.graph import Graph, Move, Node
 from insitu.rules.uptake import surely_used
 
-FEWEST_SITES = 2_000  # below this, a failed try costs more than a good one saves
+FEWEST_SITES = 200  # below this, a failed try costs more than a good one saves
 
 
 def pose_free_plan(graph: Graph, pose: Callable[[Graph], Problem]) -> Problem | None:

@@ -1,6 +1,11 @@
 """What tests in several rooms share."""
 
+import re
 from pathlib import Path
+
+import pytest
+
+import insitu
 
 PROGRAMS = Path(__file__).parent / "programs"
 CASES = sorted((PROGRAMS / "cases").glob("*.mlir"))
@@ -9,3 +14,34 @@ MODELS = sorted((PROGRAMS / "models").glob("*.mlir"))
 
 def stem(path):
     return path.stem
+
+
+def case(name):
+    return PROGRAMS / "cases" / f"{name}.mlir"
+
+
+def program(text):
+    """`T` stands for a tensor of 16 bytes, and `H` for half of one."""
+    text = re.sub(r"\bT\b", "tensor<4xi32>", text)
+    return insitu.parse(re.sub(r"\bH\b", "tensor<2xi32>", text), "in.mlir")
+
+
+def bufferized(text, **options):
+    return insitu.bufferize(program(text), insitu.Options(**options))
+
+
+def verified(source, **options):
+    """Bufferized, and found to compute the same on drawn inputs."""
+    source = program(source) if isinstance(source, str) else source
+    done = insitu.bufferize(source, insitu.Options(**options))
+    output = insitu.parse(done.text, "out.mlir")
+    found = insitu.verify(source, insitu.Options(**options), against=output, examples=12)
+    assert found.verdict == "right", f"{found.message}\n{done.text}"
+    return done
+
+
+def refusal(text, **options):
+    with pytest.raises(insitu.InputError) as caught:
+        _ = bufferized(text, **options).text
+    assert re.match(r"[^:]+:\d+:\d+: error: ", str(caught.value))
+    return str(caught.value)

@@ -131,13 +131,16 @@ def _return(d: Describer, op: Op) -> dict[int, Node]:
         hand_over(d, op.operands, ())
         return {}
     sent = {i: d.pass_operand(i) for i in d.tensors(op.operands) if i not in signature.outs}
+    filled = []
     for position, out in signature.outs.items():
-        d.transfer(d.operand(position), out, None)
+        # Until here the buffer holds nothing of worth, so the result may be built in it.
+        node = d.pinned(out, "the result cannot be made in the caller's buffer")
+        node.is_destination, node.is_needed, node.is_lazy = True, True, False
+        d.transfer(d.operand(position), node, None)
+        filled.append(node)
     d.tick()
-    for node in sent.values():
+    for node in (*sent.values(), *filled):
         d.read(node)
-    for out in signature.outs.values():
-        d.read(out)
     return sent
 
 

@@ -183,6 +183,7 @@ def test_a_crash_or_a_hang_costs_only_its_program(tmp_path, fault, timeout, stat
     plugin, mark = tmp_path / "once.py", str(tmp_path / "mark")
     plugin.write_text(
         f"import os, time\nif not os.path.exists({mark!r}):\n    os.mkdir({mark!r})\n    {fault}\n"
+        "def register(plugin): pass\n"
     )
     options = insitu.Options(plugins=[plugin])
     first, second = insitu.compare(

@@ -48,7 +48,7 @@ def test_each_kind_of_failure_is_shrunk_once_and_stays_of_its_kind():
         kind = next((op for op in ("tensor.concat", "linalg.fill") if op in example.ops), None)
         return Trial("failed", kind=kind) if kind else Trial("right")
 
-    found, tally, _ = run(verdict_on, 60)
+    found, tally, _ = run(verdict_on, 200)
     assert tally.verdicts["failed"] > 10
     assert sorted(each.trial.kind for each in found) == ["linalg.fill", "tensor.concat"]
     assert all(each.example.ops == ("func.func", each.trial.kind, "func.return") for each in found)

@@ -33,6 +33,7 @@ def pruned(example: Example) -> Iterator[Example]:
     for edit in (
         _without_op,
         _without_result,
+        _without_last_op,
         _with_region_inlined,
         _without_branch,
         _with_op_as_argument,
@@ -138,6 +139,25 @@ def _without_result(example: Example, lines: list[str]) -> Iterator[Example]:
                 line = f"{found[1]} {values} : {types}" if values else found[1]
             edited.append(line)
         yield _of(example, edited)
+
+
+def _without_last_op(example: Example, lines: list[str]) -> Iterator[Example]:
+    """What an op took in is returned in place of its result, whatever its type."""
+    at, (head, parameters, arrow, _, brace) = _entry(example, lines)
+    statements = [each for each in _statements(example, lines) if each[1] > at]
+    if len(statements) < 2 or not (returned := _RETURN.fullmatch(lines[statements[0][1]])):
+        return
+    names = {
+        v: name for op, *_, own in statements for v, name in zip(op.results, own, strict=False)
+    }
+    for op, start, end, results in statements:
+        if results == [returned[2]]:
+            for operand in filter(names.__contains__, op.operands):
+                header = f"{head}{parameters}{arrow}{operand.type}{brace}"
+                body = [*lines[at + 1 : start], *lines[end:]]
+                exit_ = f"{returned[1]} {names[operand]} : {operand.type}"
+                body = [exit_ if line == returned[0] else line for line in body]
+                yield _of(example, [*lines[:at], header, *body])
 
 
 def _less(items: str, position: int) -> str:

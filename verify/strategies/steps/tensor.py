@@ -123,7 +123,7 @@ def forget_rank(d: Draft) -> None:
     tensor = pick(d, ragged=True)
     type_ = f"tensor<*x{tensor.form.element}>"
     unranked = d.compute(type_, f"tensor.cast {tensor} : {tensor.type} to {type_}")
-    if d.dice.chance(0.3):
+    if d.dice.chance(0.7):
         d.emit(f"{d.bind_index(tensor.form.rank + 1)} = tensor.rank {unranked} : {type_}")
     d.define(tensor.form, f"tensor.cast {unranked} : {type_} to {tensor.type}", origin="a view")
     d.hazards.add("unranked tensor")

@@ -1,0 +1,129 @@
+"""Each move saves what it should, and only while it is switched on."""
+
+import pytest
+
+import insitu
+from insitu.rules.options import MOVES
+from support import MODELS, case, verified
+
+SHARED_FILL = """func.func @entry(%x: T, %y: T, %v: i32) -> (T, T) {
+  %e = tensor.empty() : T
+  %z = linalg.fill ins(%v : i32) outs(%e : T) -> T
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %a = tensor.insert %v into %z[%c0] : T
+  %b = tensor.insert %v into %z[%c1] : T
+  return %a, %b : T, T
+}"""
+SPLAT_CONSTANT = """func.func @entry(%v: i32, %i: index) -> T {
+  %z = arith.constant dense<7> : T
+  %a = tensor.insert %v into %z[%i] : T
+  return %a : T
+}"""
+CONCAT = """func.func @entry(%x: H) -> (T, tensor<6xi32>) {
+  %a = arith.addi %x, %x : H
+  %b = arith.muli %x, %x : H
+  %ab = tensor.concat dim(0) %a, %b : (H, H) -> T
+  %c = arith.subi %a, %b : H
+  %abc = tensor.concat dim(0) %a, %b, %c : (H, H, H) -> tensor<6xi32>
+  return %ab, %abc : T, tensor<6xi32>
+}"""
+PAD = """func.func @entry(%x: H, %v: i32) -> T {
+  %a = arith.addi %x, %x : H
+  %p = tensor.pad %a low[1] high[1] { ^bb0(%i: index): tensor.yield %v : i32 } : H to T
+  return %p : T
+}"""
+SYMBOLIC_HALVES = """func.func @entry(%t: tensor<16xi32>, %i: index, %v: i32) -> (H, H) {
+  %c2 = arith.constant 2 : index
+  %j = arith.addi %i, %c2 : index
+  %a = tensor.extract_slice %t[%i] [2] [1] : tensor<16xi32> to H
+  %b = tensor.extract_slice %t[%j] [2] [1] : tensor<16xi32> to H
+  %c0 = arith.constant 0 : index
+  %u = tensor.insert %v into %a[%c0] : H
+  return %u, %b : H, H
+}"""
+DOUBLES = """func.func @entry(%x: T) -> T {
+  %a = arith.addi %x, %x : T
+  %b = arith.muli %a, %a : T
+  return %b : T
+}"""
+
+
+def without(move):
+    return [other for other in MOVES if other != move]
+
+
+@pytest.mark.parametrize(
+    ("move", "text"),
+    [
+        ("refill", SHARED_FILL),
+        ("refill", SPLAT_CONSTANT),
+        ("place", CONCAT),
+        ("place", PAD),
+        ("disjoint", SYMBOLIC_HALVES),
+    ],
+    ids=["fill", "splat", "concat", "pad", "halves"],
+)
+def test_a_move_removes_the_copy(move, text):
+    report = verified(text).report
+    assert (report.cost.copied, report.status) == (0, "optimal") and report.moves_chosen[move]
+    assert verified(text, moves=without(move)).report.cost.copied > 0
+    assert verified(text, strategy="bottom-up").report.cost.copied == 0
+
+
+def test_an_unproved_overlap_is_an_overlap():
+    text = SYMBOLIC_HALVES.replace("arith.addi %i, %c2", "arith.muli %i, %c2")
+    assert verified(text).report.cost.copied == 8
+
+
+def test_an_input_is_overwritten_only_if_it_dies_and_is_ours_or_donated():
+    def allocated(moves, **options):
+        return verified(DOUBLES, moves=moves, **options).report.cost.allocated
+
+    assert allocated("inplace") == 32
+    assert allocated("overwrite") == 16
+    assert allocated("overwrite", donate_arguments=True) == 0
+
+
+def test_a_dead_buffer_serves_again():
+    path = case("temporaries_could_share_memory")
+    assert (
+        verified(path).report.cost.allocated
+        <= 32
+        < verified(path, moves="inplace").report.cost.allocated
+    )
+
+
+@pytest.mark.parametrize("trips", [0, 1, 2, 3])
+def test_a_stencil_rotates_two_buffers_for_any_number_of_trips(trips):
+    text = f"""func.func @entry(%t: T) -> T {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %n = arith.constant {trips} : index
+      %r = scf.for %i = %c0 to %n step %c1 iter_args(%a = %t) -> T {{
+        %b = tensor.generate {{ ^bb0(%k: index):
+          %m = arith.subi %c3, %k : index
+          %x = tensor.extract %a[%m] : T
+          %y = arith.addi %x, %x : i32
+          tensor.yield %y : i32 }} : T
+        scf.yield %b : T
+      }}
+      return %r : T
+    }}"""
+    cost = verified(text).report.cost
+    assert cost.copied == 0 and cost.allocated <= 32
+
+
+def test_a_padded_stencil_is_copied_in_once():
+    (wave,) = (path for path in MODELS if path.stem == "jax_wave_tiny")
+    framed, plain = (
+        insitu.bufferize(wave, insitu.Options(moves=m)) for m in (MOVES, without("rotate"))
+    )
+    assert framed.report.cost.copied == 256 < plain.report.cost.copied
+
+
+def test_a_result_is_built_in_the_callers_buffer():
+    done = verified(PAD, results_to_out_params=True)
+    assert (done.report.cost.copied, done.report.cost.allocated) == (0, 0)
+    assert "{bufferize.result}" in done.text

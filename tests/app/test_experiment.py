@@ -1,0 +1,96 @@
+"""Costs, orders, pins, queries and runners-up from Python, and rule files."""
+
+from codecs import BOM_UTF8
+
+import pytest
+
+import insitu
+from support import case, verified
+
+FOUR_WINDOWS = case("greedy_four_windows_one_write")
+TOO_LARGE = "conflict(too_large, T) :- copied(T, _), bytes(T, B), B > 250.\n"
+
+
+@pytest.fixture(scope="module")
+def experiment():
+    return insitu.Experiment(FOUR_WINDOWS)
+
+
+def the_write(experiment):
+    (site,) = (site for site in experiment.sites if site.op == "tensor.insert")
+    return site
+
+
+def test_an_order_decides_a_greedy_plan(experiment):
+    assert [experiment.solve(order).cost for order in (None, list, reversed)] == [512, 512, 1920]
+    with pytest.raises(ValueError, match="twice"):
+        experiment.solve(lambda sites: sites * 2)
+
+
+def test_a_pin_holds_and_leaves_the_experiment_as_it_was(experiment):
+    site = the_write(experiment)
+    plan = experiment.pin(site, "inplace").solve()
+    assert (plan.moves[site].kind, plan.cost, experiment.solve().cost) == ("inplace", 1920, 512)
+    done = plan.bufferize()
+    assert done.report.restrictions and done.report.cost.copied == 960
+    assert (
+        insitu.verify(FOUR_WINDOWS, against=insitu.parse(done.text), examples=5).verdict == "right"
+    )
+
+
+def test_a_cost_function_changes_the_plan():
+    plan = insitu.Experiment(FOUR_WINDOWS, cost=lambda site, move: move.copied > 250).solve()
+    assert (plan.cost, sum(move.copied for move in plan.moves.values())) == (0, 960)
+    with pytest.raises(ValueError, match="must return a number"):
+        insitu.Experiment(FOUR_WINDOWS, cost=lambda site, move: -1)
+
+
+def test_a_query_gives_sites(experiment):
+    ((target, _),) = experiment.solve().query("copied")
+    assert target == the_write(experiment)
+
+
+def test_the_best_plans_are_distinct_and_in_order(experiment):
+    plans = experiment.best(7)
+    assert [plan.cost for plan in plans] == [512, 992, 992, 992, 992, 1024, 1472]
+    assert len({tuple(plan.moves.values()) for plan in plans}) == 7
+
+
+@pytest.mark.parametrize("saved", [TOO_LARGE.encode(), BOM_UTF8 + f"% é\r\n{TOO_LARGE}".encode()])
+def test_a_rule_file_adds_a_conflict(tmp_path, saved):
+    (rules := tmp_path / "rules.lp").write_bytes(saved)
+    assert verified(FOUR_WINDOWS, rules=rules).report.cost.copied == 960
+    assert {
+        copy.rule for copy in insitu.explain(FOUR_WINDOWS, insitu.Options(rules=rules)).copies
+    } == {"read_after_write"}
+
+
+def test_an_exemption_can_be_switched_off():
+    halves = case("write_one_half_read_the_other")
+    assert verified(halves, without_exemptions="apart").report.cost.copied > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("conflict(a, T) :- copied(T, _)", "syntax error"),
+        ("conflict(a, T) :- copeid(T, _).", "did you mean copied/2"),
+        ("conflict(a, T) :- not tensor(T).", "bound by no positive atom"),
+        ("conflict(a, T) :- overlaps(may, T, _, _, _, _).", "neither public nor defined"),
+        ("copied(1, 2).", "public relation"),
+        (":- copied(_, _).", "needs a head"),
+        ("p(T) :- tensor(T), not p(T).", "own negation"),
+        ("p(0). p(N + 1) :- p(N).", "might not end"),
+        ("{ p(1) }.", "choice"),
+        ("conflict(a, T) :- move(T, fresh).", "a string goes here"),
+        ("#script (python)\nopen('ran', 'w')\n#end.", "script"),
+        ("p(@f(1)).", "script"),
+        ('#include "other.lp".', "cannot include"),
+    ],
+)
+def test_a_mistake_in_a_rule_file_is_located(tmp_path, monkeypatch, text, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rules.lp").write_text(f"% first\n{text}\n")
+    with pytest.raises(insitu.InputError, match=rf"^rules.lp:2:\d+: error: .*{words}"):
+        insitu.bufferize(FOUR_WINDOWS, insitu.Options(rules="rules.lp"))
+    assert not (tmp_path / "ran").exists()
