@@ -67,6 +67,8 @@ def no_plan(problem: Problem) -> InputError:
     headline = demand.pin.message if demand and demand.pin else "no plan is legal"
     if not demand and node.sizes is None:
         headline = "an unranked tensor cannot be copied"
+    elif not demand and node.scope.bans_allocation:
+        headline = f"the region of '{node.scope.bans_allocation.name}' may hold no allocation"
     other = left[0].other
     notes = []
     if other and other is not node.op:

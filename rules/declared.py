@@ -24,6 +24,8 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         if not isinstance(kind, Alias) and node.may_move
     ]
     targets = [_target(d, node, kind) for node, kind in written]
+    if any(kind.in_step and node.inherits for node, kind in written):
+        d.tick()  # a copy into a result comes before the op, and is in step with nothing
     for (node, kind), target in zip(written, targets, strict=True):
         node.is_computed = True
         node.in_step = tuple(inputs[i] for i in kind.in_step)

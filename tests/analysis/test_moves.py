@@ -76,6 +76,19 @@ def test_an_unproved_overlap_is_an_overlap():
     assert verified(text).report.cost.copied == 8
 
 
+def test_a_result_is_not_placed_where_its_inits_copy_would_spoil_an_input():
+    text = """func.func @entry(%t: T, %init: H) -> T {
+      %in = tensor.extract_slice %t[0] [2] [1] : T to H
+      %r = linalg.map ins(%in : H) outs(%init : H) (%x: i32, %old: i32) {
+        %sum = arith.addi %x, %old : i32
+        linalg.yield %sum : i32
+      }
+      %u = tensor.insert_slice %r into %t[0] [2] [1] : H into T
+      return %u : T
+    }"""
+    verified(text.replace("%init: H", "%init: H {bufferization.writable = false}"))
+
+
 def test_an_input_is_overwritten_only_if_it_dies_and_is_ours_or_donated():
     def allocated(moves, **options):
         return verified(DOUBLES, moves=moves, **options).report.cost.allocated

@@ -42,7 +42,7 @@ def test_a_cost_function_changes_the_plan():
     plan = insitu.Experiment(FOUR_WINDOWS, cost=lambda site, move: move.copied > 250).solve()
     assert (plan.cost, sum(move.copied for move in plan.moves.values())) == (0, 960)
     with pytest.raises(ValueError, match="must return a number"):
-        insitu.Experiment(FOUR_WINDOWS, cost=lambda site, move: -1)
+        insitu.Experiment(FOUR_WINDOWS, cost=lambda site, move: -1).solve()
 
 
 def test_a_query_gives_sites(experiment):

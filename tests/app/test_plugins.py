@@ -116,7 +116,8 @@ def test_a_region_can_be_kept_free_of_allocations(plugin):
     }"""
     described = 'plugin.op("my.kernel", Effects(regions_run="once", no_allocation_in_regions=%s))'
     assert "memref.alloc" in bufferized(text, **plugin(described % False)).text
-    assert "no allocation" in refusal(text, **plugin(described % True))
+    message = refusal(text, **plugin(described % True))
+    assert "'my.kernel' may hold no allocation" in message and "still reads" in message
 
 
 def test_the_ops_that_allocate_copy_and_free_can_be_replaced(plugin):
