@@ -10,6 +10,7 @@ from insitu.ir import MemRefType, TensorType, Value
 from insitu.ir.indices import Formula, Term, combine
 from insitu.ir.types import element_bytes
 from insitu.rules.graph import Graph, Move, Node
+from insitu.rules.views import Slice
 
 Vector = tuple[int, ...]  # a weight for each stage of the search, the most important first
 SCALE = 1024  # weights are whole numbers, while the odds of a branch are not
@@ -84,14 +85,17 @@ class Prices:
         """What it costs to choose a move, and what it costs if its work has to be done."""
         price = self.of(node)
         work = bool(move.source), bool(move.refill), move.parent is None
-        key = price, move.kind, work, bool(node.pin), node.is_destination
+        # Unknown sizes are all priced alike, though a slice is never larger than its whole.
+        is_part = bool(node.base and isinstance(node.base.view, Slice)) and not node.is_static
+        key = price, move.kind, work, bool(node.pin), node.is_destination, is_part
         if self.own or key not in self._vectors:
             amounts = price.by_criterion(move)
             own = [self.own(node, move, price)] if self.own else []
             paid = [round(x * SCALE) for x in (0, *own, *map(amounts.__getitem__, self.criteria))]
             paid[-1] *= _TIE_SCALE
             # Among equals, stay in place, and copy at the write rather than ahead of it.
-            tie = {"inplace": 0, "fresh": 3 - node.is_destination}.get(move.kind, 1)
+            fresh = 0 if is_part else 3 - node.is_destination
+            tie = {"inplace": 0, "fresh": fresh}.get(move.kind, 1)
             displaced = int(bool(node.pin) and move.kind != "inplace")
             self._vectors[key] = (displaced, *self.zero[2:], tie), tuple(paid)
         return self._vectors[key]

@@ -41,6 +41,7 @@ class Problem:
         for head, body in ground.rules:
             self._rules[head].append(tuple(body))
         self.charges = list(self._charges())
+        self._whole: tuple[Circuit, dict[int, int]] | None = None
 
     def _charges(self) -> Iterator[Charge]:
         for node in self.graph.nodes:
@@ -58,6 +59,7 @@ class Problem:
         """The same problem, with a conflict at a node wherever one of its bodies holds."""
         other = copy(self)
         other._rules, other.conflicts = self._rules.copy(), [*self.conflicts]
+        other._whole = None
         other.truth += len(bans) + 1  # which must stay the highest atom
         other._rules[other.truth] = [()]
         for atom, (node, bodies) in enumerate(bans.items(), self.truth + 1):
@@ -95,6 +97,12 @@ class Problem:
 
     def whole(self, also: Iterable[int] = ()) -> tuple[Circuit, dict[int, int]]:
         """The rules just as they were ground, and each atom's number in that circuit."""
+        if also:
+            return self._assembled(also)
+        self._whole = self._whole or self._assembled(())
+        return self._whole
+
+    def _assembled(self, also: Iterable[int]) -> tuple[Circuit, dict[int, int]]:
         conflicts, costs = [atom for _, atom in self.conflicts], self.costs()
         charged = (abs(literal) for charge in self.charges for literal in charge.body)
         definitions = self.definitions([*conflicts, *charged, *also])

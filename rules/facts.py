@@ -160,7 +160,7 @@ class Facts:
                     entries.setdefault(target, []).append(number)
         for node, numbers in entries.items():
             in_cycle = node.scope.siblings and node.scope.siblings.cycle and node in returning
-            if node in self._traced and not in_cycle and node.sizes is not None:
+            if node in self._traced and not in_cycle and node.shape is not None:
                 yield f"entries({node.id},{len(numbers)})."
                 yield from (f"entry({node.id},{i},{jump})." for i, jump in enumerate(numbers, 1))
                 yield from (f"comes_round({node.id},{s.id})." for s in returning.get(node, ()))

@@ -144,6 +144,7 @@ class Node:
     supply: Value | Attribute | str | None = None  # a memref, a kept tensor, a constant, a global
     incoming: list[Node] = field(default_factory=list)
     declared: Type | None = None  # its buffer type, where the program fixes that
+    widens: bool = False  # or only its narrowest, which must also hold what comes in
     wanted: Type | None = None  # the buffer type that its user takes
     space: str | None = None
     space_of: Node | None = None  # a tensor whose memory space it takes

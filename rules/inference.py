@@ -72,7 +72,7 @@ class Possibilities:
                     self.starts.append((move, node, reach(node, fresh_type(self._graph, node))))
             if not node.moves and (node.declared or not node.incoming):
                 self.starts.append((None, node, reach(node, fresh_type(self._graph, node))))
-            else:
+            if node.declared is None or node.widens:
                 for source in node.incoming:
                     takers[source].append((None, node))
         while pending:
@@ -87,7 +87,8 @@ class Possibilities:
     def _through(self, move: Move | None, node: Node, buffer: Type) -> Type | None:
         if move is None:
             joins_a_map = isinstance(buffer, MemRefType) and not layouts.strides_of(buffer)
-            return None if joins_a_map and node.sizes and len(node.incoming) > 1 else buffer
+            is_join = len(node.incoming) + node.widens > 1
+            return None if joins_a_map and node.sizes and is_join else buffer
         view = view_of(node, move)
         viewed = view_type(view, buffer) if view else buffer
         if viewed is None:
@@ -98,7 +99,7 @@ class Possibilities:
 
 def _givers(node: Node) -> Iterator[Node]:
     yield from (move.parent for move in node.moves if move.parent)
-    if node.declared is None:
+    if node.declared is None or node.widens:
         yield from node.incoming
 
 
@@ -117,8 +118,8 @@ def infer_types(graph: Graph, move_of: Callable[[Node], Move | None]) -> dict[No
         move = move_of(node)
         if move and move.parent:
             takers[move.parent].append(node)
-        elif node.incoming and node.declared is None:
-            joins.append(node)
+        elif node.incoming and (node.declared is None or node.widens):
+            (roots if node.widens else joins).append(node)
             for source in node.incoming:
                 takers[source].append(node)
         else:
@@ -132,7 +133,7 @@ def infer_types(graph: Graph, move_of: Callable[[Node], Move | None]) -> dict[No
         while pending:
             giver = pending.pop()
             for node in takers.get(giver, ()):
-                buffer = _taken(node, move_of(node), types[giver], types.get(node))
+                buffer = _taken(node, move_of(node), types[giver], types.get(node, node.declared))
                 if types.get(node) != buffer:
                     types[node] = buffer
                     pending.append(node)

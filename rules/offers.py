@@ -25,6 +25,9 @@ def offer_moves(graph: Graph, *, prune: bool = True) -> None:
             copies = node.source and is_worth_keeping(graph, node.source, whole)
             if node.base:
                 node.moves = [Move("inplace", node.base, node.source if copies else None)]
+            refill = node.source.refill if node.source and copies else None
+            if node.base and refill and not refill.producer:
+                node.moves.append(Move("inplace", node.base, refill=refill))
         elif (node.pin and node.pin.message) or node.sizes is None:
             node.moves = [Move("inplace", node.base)]
         else:

@@ -14,6 +14,9 @@ def settle_spaces(graph: Graph) -> None:
     _pass_wants_back(graph)
     if not any(node.space or _wanted_space(node) for node in graph.nodes):
         return
+    for node in graph.nodes:
+        node.widens = False  # a caller in another space has to copy anyway
+    _pass_wants_back(graph)
     while _spread(graph):
         _pass_wants_back(graph)
     for node in graph.nodes:
@@ -24,7 +27,7 @@ def settle_spaces(graph: Graph) -> None:
 
 def _pass_wants_back(graph: Graph) -> None:
     for node in graph.nodes:
-        if node.declared is not None:
+        if node.declared is not None and not node.widens:
             for source in node.incoming:
                 source.wanted = node.declared
 

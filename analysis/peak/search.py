@@ -18,7 +18,7 @@ from insitu.analysis.search import Outcome
 
 _SHORT_STEPS = 10_000_000  # of Z3's, for each criterion but the first
 # Plans whose true peak is taken one by one, times the tensors in each.
-_LONG_TRIALS, _SHORT_TRIALS = 30_000, 300
+_LONG_TRIALS, _SHORT_TRIALS = 30_000, 100
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,7 +90,15 @@ def _pad(r: Rewriter, op: Op) -> None:
     extents = emit.sizes(b, buffer)
     for d, high in enumerate(op.mixed("static_high", op.segments()[2])):
         end = emit.compute(b, "+", lows[d], sizes[d]) if high != 0 else 0
-        for start, width in ((0, lows[d]), (end, high)):
+        rest = high
+        if isinstance(high, Value) and isinstance(extents[d], int):
+            # The type has the last word: the border ends where the buffer does.
+            end = emit.compute(b, "min", end, extents[d])
+            rest, sizes[d] = (
+                emit.compute(b, "-", extents[d], end),
+                emit.compute(b, "-", end, lows[d]),
+            )
+        for start, width in ((0, lows[d]), (end, rest)):
             if width != 0:
                 offsets = [*lows[:d], start, *[0] * (len(lows) - d - 1)]
                 slab = emit.subview(b, buffer, offsets, [*sizes[:d], width, *extents[d + 1 :]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, Type
+from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, TensorType, Type
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
 from insitu.rules.buffer_types import converted
@@ -103,12 +103,14 @@ def _parameter(
     node.is_computed = True
     conversion = d.options.function_boundary_type_conversion
     if conversion is None and is_entry:
+        node.widens = bool(function.regions[0]) and isinstance(type_, TensorType)
         conversion = "identity-layout-map" if function.regions[0] else "fully-dynamic-layout-map"
     if conversion is not None:
         node.declared = converted(d.graph, node, conversion)
     attributes = {} if position is None else argument_attributes(function, position)
     if layout := attributes.get("bufferization.buffer_layout"):
         node.declared = _with_layout(d, converted(d.graph, node, "identity-layout-map"), layout)
+        node.widens = False
     return node
 
 

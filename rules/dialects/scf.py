@@ -95,7 +95,7 @@ def _forall(d: Describer, op: Op) -> None:
     opens = d.tick()
     shared = op.body.arguments[len(op.body.arguments) - len(op.results) :]
     with d.enter(op.body, opens, d.new_loop(op, is_parallel=True)):
-        outputs = d.receive(shared)
+        outputs = _sized_as(inits, d.receive(shared))
         d.graph.separate += combinations(inits.values(), 2)
         latest = dict(zip(shared, outputs, strict=True))
         combine = d.visit_up_to_terminator(op.body)
@@ -108,11 +108,17 @@ def _forall(d: Describer, op: Op) -> None:
         d.hold(list(latest.values()), Need.CONTENTS)
     d.jump(inits, shared, opens)
     d.close(op.regions)
-    d.receive(op.results)
+    _sized_as(inits, d.receive(op.results))
     d.jump(inits, op.results, opens)
     for result, node in zip(op.results, latest.values(), strict=True):
         d.graph.given[result].is_computed = True
         d.graph.also_feeds.append((node, d.graph.given[result]))
+
+
+def _sized_as(inits: dict[int, Node], nodes: list[Node]) -> list[Node]:
+    for init, node in zip(inits.values(), nodes, strict=True):
+        node.sizes = init.sizes
+    return nodes
 
 
 def _insert(d: Describer, op: Op, output: Node) -> Node:

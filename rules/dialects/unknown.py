@@ -21,6 +21,9 @@ def describe_unknown(d: Describer, op: Op, *, writes: Sequence[int] | None = Non
     d.finish()
     ambient = d.function.ambient.values() if d.function and op.name == "func.call" else ()
     keep_tensors(d, op.results, [*operands, *ambient])
+    for position in d.tensors(op.results) if ambient else ():
+        # It may be a global, so its contents may need saving before the next store.
+        d.bind(op.results[position], d.site(d.node(op.results[position])))
 
 
 def hand_over(d: Describer, values: Sequence[Value], writes: Sequence[int] | None) -> list[Node]:

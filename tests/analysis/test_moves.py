@@ -71,6 +71,17 @@ def test_a_move_removes_the_copy(move, text):
     assert verified(text, strategy="bottom-up").report.cost.copied == 0
 
 
+def test_a_fill_that_cannot_be_placed_is_run_again_in_its_target():
+    text = """func.func @entry(%t: T, %v: i32, %i: index) -> (T, i32) {
+      %z = tensor.splat %v : H
+      %x = tensor.extract %t[%i] : T
+      %u = tensor.insert_slice %z into %t[0] [2] [1] : H into T
+      return %u, %x : T, i32
+    }"""
+    cost = verified(text).report.cost
+    assert (cost.copied, cost.refilled, cost.allocated) == (0, 8, 0)
+
+
 def test_an_unproved_overlap_is_an_overlap():
     text = SYMBOLIC_HALVES.replace("arith.addi %i, %c2", "arith.muli %i, %c2")
     assert verified(text).report.cost.copied == 8

@@ -181,6 +181,19 @@ def test_a_view_that_does_not_fit_a_callee_is_copied():
     text = entry("%t: T", "i32", body, callee)
     assert copies(text, function_boundary_type_conversion="identity-layout-map") == 1
     assert copies(text) == 0
+    public = text.replace("private", "")
+    assert copies(public) == 0
+    assert "@f(%arg0: memref<2xi32, strided<[?], offset: ?>>)" in bufferized(public).text
+
+
+def test_a_shared_output_has_the_sizes_of_its_init():
+    body = """%n = tensor.dim %t, %c0 : tensor<?xi32>
+        %r = scf.forall (%i) in (1) shared_outs(%o = %t) -> tensor<?xi32> {
+          %u = linalg.add ins(%o, %o : tensor<?xi32>, tensor<?xi32>) outs(%o : tensor<?xi32>) -> tensor<?xi32>
+          scf.forall.in_parallel { tensor.parallel_insert_slice %u into %o[0] [%n] [1] : tensor<?xi32> into tensor<?xi32> }
+        }
+        return %r : tensor<?xi32>"""
+    assert copies(entry("%t: tensor<?xi32>", "tensor<?xi32>", body)) == 0
 
 
 def test_a_tensor_and_its_buffer_must_agree():
