@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -93,6 +94,7 @@ def campaign(
             progress("checking", tally.verdicts.total())
         if not new or len(seen) == examples:
             return
+        gc.collect()  # which cannot see how much of MLIR's memory a dead program holds
 
 
 @dataclass(frozen=True, slots=True)
