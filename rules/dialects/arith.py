@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from insitu.ir import Op, TensorType
+from insitu.ir import Attribute, Op, TensorType
 from insitu.rules.buffer_types import converted
 from insitu.rules.declared import check_space, describe_effects
 from insitu.rules.describer import Describer
@@ -18,13 +18,13 @@ def elementwise(op: Op) -> Effects:
     return Effects(reads=tensors, results=[New(like=tensors[0], in_step=tensors)] * len(op.results))
 
 
-def _constant(d: Describer, op: Op) -> None:
+def constant(d: Describer, op: Op, value: Attribute | None = None) -> None:
     node = d.new(op.result.type)
     check_space(d, node)
-    node.supply, node.guard = op.attributes["value"], Guard.READ_ONLY
+    node.supply, node.guard = value or op.attributes["value"], Guard.READ_ONLY
     node.declared = converted(d.graph, node, "identity-layout-map")
     node.is_computed = node.is_lazy = True
-    scalar = node.supply.splat if "refill" in d.options.moves else None
+    scalar = node.supply.splat if "refill" in d.options.moves and not value else None
     if scalar is not None and not str(scalar.type).startswith(("si", "ui")):
         node.refill = Refill(scalar)  # arith has no signed or unsigned scalars
     d.bind(op.result, node)
@@ -42,4 +42,4 @@ def _select(d: Describer, op: Op) -> None:
 
 
 ELEMENTWISE = Declared(elementwise)
-MODELS: dict[str, Model] = {"arith.constant": _constant, "arith.select": _select}
+MODELS: dict[str, Model] = {"arith.constant": constant, "arith.select": _select}

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from insitu.ir import Index, MemRefType, Op, TensorType, Type, Value, layouts
+from insitu.ir import Attribute, Index, MemRefType, Op, TensorType, Type, Value, layouts
 from insitu.ir.indices import Term, combine
+from insitu.ir.types import is_static
 from insitu.rules.declared import check_space, describe_effects
 from insitu.rules.describer import Describer
-from insitu.rules.dialects.arith import ELEMENTWISE
+from insitu.rules.dialects.arith import ELEMENTWISE, constant
 from insitu.rules.dialects.unknown import describe_regions
 from insitu.rules.effects import Alias, Effects, New, Read, Update
 from insitu.rules.graph import Node
@@ -78,7 +80,23 @@ def _reshape(d: Describer, op: Op) -> None:
     describe_effects(d, op, Effects(results=[Alias(operand=0, buffer_type=_reshaped_type)]))
 
 
+def _is_only_a_shape(d: Describer, value: Value) -> bool:
+    """True for the window of a pooling op, which needs a buffer but no memory of its own."""
+    type_, users = tensor_type(value), d.survey.users[value]
+    return (
+        all(user.name.startswith("linalg.pooling_") for user in users)
+        and all(user.operands.count(value) == 1 and user.operands[1] is value for user in users)
+        and is_static(type_)
+        and type_.encoding is None
+        and re.fullmatch(r"i\d+|b?f(16|32|64)", str(type_.element)) is not None
+    )
+
+
 def _empty(d: Describer, op: Op) -> None:
+    if d.survey.users[op.result] and _is_only_a_shape(d, op.result):
+        zero = "0" if str(tensor_type(op.result).element).startswith("i") else "0.0"
+        constant(d, op, Attribute(f"dense<{zero}> : {op.result.type}"))
+        return
     node = d.allocation(op.result.type, sizes_of(op.result, op.operands))
     check_space(d, node)
     d.bind(op.result, node)

@@ -70,6 +70,11 @@ def test_a_model_is_right_and_its_report_is_what_a_run_counts(path):
         assert done.report.cost[criterion] == getattr(counts, criterion), criterion
 
 
+def test_the_window_of_a_pooling_op_is_not_allocated():
+    (unet,) = (path for path in MODELS if path.stem == "unet_tiny")
+    assert "memref.get_global @__constant_2x2xf32" in insitu.bufferize(unet).text
+
+
 @pytest.mark.parametrize("name", ["train_mlp_adam", "jax_heat", "fused_for_mlp"])
 def test_a_model_copies_nothing(name):
     (path,) = (path for path in MODELS if path.stem == f"{name}_tiny")
