@@ -59,7 +59,7 @@ def dropped_dimensions(sizes: Shape, shape: Shape) -> frozenset[int]:
 
 
 def expanded_type(source: MemRefType, groups: Groups, shape: Shape) -> MemRefType:
-    if source.layout in (None, Strided(()), Strided((1,))):  # MLIR takes all three as the identity
+    if source.layout in (None, Strided((1,))):  # MLIR takes both as the identity, but not `[]`
         return replace(source, shape=shape, layout=None)
     old = _strided(source)
     strides: list[int | None] = [1] * len(shape)

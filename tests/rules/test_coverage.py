@@ -22,6 +22,7 @@ def copies(text, **options):
 
 OPS = {
     "0-d": entry("%t: tensor<i32>, %v: i32", "tensor<i32>, tensor<i32>", "%u = tensor.insert %v into %t[] : tensor<i32>\nreturn %t, %u : tensor<i32>, tensor<i32>"),
+    "0-d slice expanded": entry("%t: T", "tensor<1xi32>", "%s = tensor.extract_slice %t[0] [1] [1] : T to tensor<i32>\n%u = tensor.expand_shape %s [] output_shape [1] : tensor<i32> into tensor<1xi32>\nreturn %u : tensor<1xi32>"),
     "unranked": entry("%t: T", "index", "%u = tensor.cast %t : T to tensor<*xi32>\n%r = tensor.rank %u : tensor<*xi32>\nreturn %r : index"),
     "complex": entry("%t: tensor<2xcomplex<f32>>, %v: complex<f32>", "tensor<2xcomplex<f32>>", "%u = tensor.insert %v into %t[%c1] : tensor<2xcomplex<f32>>\nreturn %u : tensor<2xcomplex<f32>>"),
     "vector elements": entry("%v: vector<2xi32>", "tensor<1xvector<2xi32>>", "%u = tensor.from_elements %v : tensor<1xvector<2xi32>>\nreturn %u : tensor<1xvector<2xi32>>"),
