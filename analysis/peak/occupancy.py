@@ -12,6 +12,7 @@ from insitu.analysis.peak.lifetimes import Access, Lifetimes, Span
 from insitu.ir import Op
 from insitu.ir.program import is_public
 from insitu.rules.graph import Move, Node
+from insitu.rules.liveness import merged
 
 Truth = bool | str  # known, or the name of a variable in SMT-LIB
 # Moments whose bytes add up: one in each public function, and one in each call that it is within.
@@ -72,7 +73,7 @@ class Occupancy:
                     begins[node] = min(begins[node], access.since)
         changes = [0] * (lifetimes.moments + 1)
         for node in lifetimes.latest_first:
-            held = _merged(spans.pop(node, ()))
+            held = merged(spans.pop(node, ()))
             for parent, _ in plans.parents(node):
                 spans[parent] += held
                 if node.moves:
@@ -222,16 +223,6 @@ class _Plans:
                     reasons.setdefault(parent, []).append(self.all([reached, condition]))
             self._stays[carried] = self.any(reasons.get(carried, ()))
         return self._stays[carried]
-
-
-def _merged(spans: Iterable[Span]) -> list[Span]:
-    found: list[Span] = []
-    for start, end in sorted(spans):
-        if found and start <= found[-1][1]:
-            found[-1] = found[-1][0], max(end, found[-1][1])
-        else:
-            found.append((start, end))
-    return found
 
 
 def _clipped(spans: list[Span], first: int, stop: int) -> list[Span]:
