@@ -113,7 +113,8 @@ def infer_types(graph: Graph, move_of: Callable[[Node], Move | None]) -> dict[No
     """The narrowest type of each buffer, to a fixed point through loops, blocks and calls."""
     types: dict[Node, Type] = {}
     takers: defaultdict[Node, list[Node]] = defaultdict(list)
-    roots, joins = [], []
+    roots: list[Node] = []
+    joins: list[Node] = []
     for node in graph.nodes:
         move = move_of(node)
         if move and move.parent:

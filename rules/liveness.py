@@ -5,12 +5,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from insitu.rules.contents import closure
 from insitu.rules.graph import Graph, Need, Node, Point, Scope, Use
 
 # From a point up to, but not including, another; and the loop that runs again on the way, or 0.
 Span = tuple[Point, Point, int]
+Time = TypeVar("Time", Point, int)
 
 
 def ahead_of(use: Use) -> Iterator[Span]:
@@ -41,8 +43,8 @@ def _earlier_blocks(scope: Scope, node: Node) -> Iterator[Span]:
     return ((start, end, loop) for start, end in merged(spans))
 
 
-def merged(spans: Iterable[tuple[Point, Point]]) -> list[tuple[Point, Point]]:
-    found: list[tuple[Point, Point]] = []
+def merged(spans: Iterable[tuple[Time, Time]]) -> list[tuple[Time, Time]]:
+    found: list[tuple[Time, Time]] = []
     for start, end in sorted(spans):
         if found and start <= found[-1][1]:
             found[-1] = found[-1][0], max(end, found[-1][1])
