@@ -131,7 +131,11 @@ def test_one_shot_takes_nearly_all_that_is_drawn_for_it():
 @pytest.mark.parametrize(("op", "fewest"), [("tensor.insert", 3), ("scf.for", 8), ("scf.if", 7)])
 def test_a_program_shrinks_to_the_op_that_matters(op, fewest):
     limits = settings(QUIET, max_examples=500)
-    found = find(programs(), lambda example: op in example.ops, settings=limits, random=Random(0))
+
+    def has_it(example):  # in its only function, since pruning never makes a callee the entry
+        return op in example.ops and example.ops.count("func.func") == 1
+
+    found = find(programs(), has_it, settings=limits, random=Random(0))
     assert len(found.ops) <= 15  # the largest single step, as Hypothesis shrinks by whole steps
     while smaller := next((each for each in pruned(found) if op in each.ops), None):
         found = smaller
