@@ -30,7 +30,7 @@ from insitu.rules import grounding
 
 PROPERTIES = Path(__file__).parents[1] / "tests" / "properties"
 # The other properties compare the rules with themselves, so they cannot tell.
-WITNESSES = ("test_banned_allocations.py", "test_meaning.py", "test_cost.py")
+WITNESSES = ("test_every_plan.py", "test_banned_allocations.py", "test_meaning.py", "test_cost.py")
 FILES = ("aliasing", "conflicts")
 
 
