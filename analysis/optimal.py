@@ -21,6 +21,8 @@ class _Session:
     circuit: Circuit
     best: Incumbent
     text: list[str] = field(default_factory=list)
+    # A shared context would let earlier programs decide which of several optima is found.
+    context: z3.Context = field(default_factory=z3.Context)
 
     def soft(self, stage: int) -> list[tuple[Body, int]]:
         return [(body, vector[stage]) for body, vector in self.circuit.costs if vector[stage]]
@@ -32,7 +34,7 @@ class _Session:
             for body, weight in self.soft(stage)
         ]
         while (left := deadline - time.monotonic()) > 0:
-            solver = z3.Optimize()
+            solver = z3.Optimize(ctx=self.context)
             solver.set(timeout=int(min(left * 1000 + 1, _LONGEST_MS)))
             if briefly:
                 solver.set(rlimit=_SHORT_EFFORT)
@@ -47,8 +49,8 @@ class _Session:
             lower = (
                 z3.Z3_optimize_get_lower(solver.ctx.ref(), solver.optimize, 0) if goals else None
             )
-            bound = z3.IntNumRef(lower, solver.ctx) if lower else z3.IntVal(0)
-            least = bound.as_long() if z3.is_int_value(bound) else 0
+            bound = z3.IntNumRef(lower, solver.ctx) if lower else None
+            least = bound.as_long() if bound is not None and z3.is_int_value(bound) else 0
             found = self.best.cost[stage] if self.best.cost else least
             self.best.bound[stage] = max(self.best.bound[stage], min(least, found))
             if verdict == z3.unknown or (self.best.cost and found <= least):

@@ -23,7 +23,7 @@ from insitu.rules.graph import Graph
 from insitu.rules.options import Options
 from insitu.rules.outside import watch_memory
 from insitu.rules.registry import Declared, Model, Registry
-from insitu.rules.survey import VIEW_OPS, Survey
+from insitu.rules.survey import Survey
 
 _DIALECTS = (arith, bufferization, func, linalg, ml_program, scf, tensor, vector)
 _BUILT_IN: dict[str, Model] = {
@@ -97,9 +97,8 @@ def _anchored(d: Describer) -> set[Value]:
     """Destinations whose buffers the user can see afterwards, and the views on the way to them."""
     found: set[Value] = set()
     for op in d.survey.by_name["bufferization.materialize_in_destination"]:
-        chain = [op.operands[1]]
-        while (root := d.survey.definitions[chain[-1]]).name in VIEW_OPS:
-            chain.append(root.operands[0])
+        chain = d.survey.viewed_by(op.operands[1])
+        root = d.survey.definitions[chain[-1]]
         is_argument = is_function(root) and chain[-1] in root.body.arguments
         is_argument = is_argument and not func.signature_of(d, root).keeps_tensors
         if op.results and (is_argument or root.name == "bufferization.to_tensor"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -10,6 +11,7 @@ from insitu.ir import INDEX, Block, InputError, MemRefType, Op, Region, TensorTy
 from insitu.ir.dominance import ControlFlow, successor_operands
 from insitu.ir.indices import Term, combine
 from insitu.ir.program import is_function
+from insitu.rules.deliveries import Deliveries
 from insitu.rules.graph import (
     Graph,
     Jump,
@@ -45,9 +47,13 @@ class Describer:
         self.function: Signature | None = None
         self.anchored: set[Value] = set()  # must stay in their buffers, for the user to see
         self.memrefs: dict[Value, Node] = {}  # the storage that memrefs stand for
+        self.memrefs_within: defaultdict[Value, list[Value]] = defaultdict(list)  # of those
+        self.deliveries = Deliveries()
         self.last_memory_effect: Point = (0,)
         self.exposed: list[tuple[Node, Value | None]] = []  # read through a memref, or through any
         self.concats: dict[tuple[int, tuple[Value, ...]], Value] = {}  # by axis and operands
+        # For values that are not the same tensor to all their users.
+        self.seen_by: dict[Value, Callable[[Op], Node]] = {}
         self._visit, self._watch = visit, watch
         self._nodes: dict[Value, Node] = {}
         self._agenda: list[Node] = []
@@ -204,7 +210,7 @@ class Describer:
     def node(self, value: Value) -> Node:
         if value not in self._nodes:
             raise self.fail("uses a tensor before its definition, which no buffer can do")
-        return self._nodes[value]
+        return self.seen_by[value](self.op) if value in self.seen_by else self._nodes[value]
 
     def operand(self, position: int) -> Node:
         return self.node(self.op.operands[position])

@@ -74,8 +74,9 @@ class Options:
         if self.function_boundary_type_conversion is not None:
             _check("conversion", [self.function_boundary_type_conversion], LAYOUT_CONVERSIONS)
         for name in ("time_limit", "memory_limit", "assume_size", "assume_trips"):
-            if not (getattr(self, name) or 0) >= 0:
-                raise ValueError(f"{name.replace('_', '-')} must be zero or more")
+            amount = getattr(self, name) or 0
+            if isinstance(amount, str) or not amount >= 0:
+                raise ValueError(f"{name.replace('_', '-')} must be a number, zero or more")
         if not 0 <= self.assume_odds <= 1:
             raise ValueError("assume-odds must lie between 0 and 1")
         if self.buffer_alignment < 0 or self.buffer_alignment.bit_count() > 1:

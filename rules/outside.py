@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from insitu.ir import MemRefType, Op, TensorType, Value
+from insitu.ir.program import is_function
 from insitu.ir.types import I8
+from insitu.rules.contents import closure
+from insitu.rules.deliveries import Delivery
 from insitu.rules.describer import Describer
 from insitu.rules.graph import Need, Node, Signature
 
@@ -53,6 +58,8 @@ def memref_node(d: Describer, memref: Value, *, restrict: bool) -> Node:
         d.size(node)
         node.supply, node.declared, node.space = memref, memref.type, memref.type.space
         node.is_needed = True
+        for source in _sources(d, memref):
+            d.memrefs_within[source].append(memref)
     node = d.view(d.memrefs[memref], None, d.memrefs[memref].type, inherits=False)
     if not restrict:
         mix_with_memory(d, node)
@@ -65,22 +72,108 @@ def mix_with_memory(d: Describer, node: Node) -> None:
         d.hold([node], Need.STORAGE)
 
 
+def deliver(d: Describer, owner: Value, target: Value, storage: Node) -> Delivery:
+    """From here on, the storage of a destination keeps what it holds now."""
+    witness = d.view(storage, None, storage.type, inherits=False)
+    witness.is_computed = True
+    d.deliveries.add(owner, target, delivery := Delivery(witness))
+    return delivery
+
+
+def write_over_deliveries(d: Describer, owner: Value, written: Node) -> None:
+    """A write that the program itself asks for."""
+    d.graph.spared += [(written, each.witness) for each in d.deliveries.into(owner, d.scope)]
+
+
 def watch_memory(d: Describer, op: Op) -> None:
     """Record what an op may do to tensors by way of memrefs."""
+    if op is d.scope.block.ops[-1]:
+        _leave_block(d, op)
     ops = [op] if op in d.survey.around_tensors else list(op.walk())
-    memrefs = [v for inner in ops for v in inner.operands if isinstance(v.type, MemRefType)]
+    memrefs = _memrefs([value for inner in ops for value in inner.operands])
     calls = any(inner.name in _CALLS for inner in ops)
     if not memrefs and not calls:
         return
     d.last_memory_effect = d.tick()
-    if op.name != "bufferization.materialize_in_destination" and any(map(_may_write, ops)):
-        write_ambient(d, globals_too=calls and op not in d.survey.around_tensors)
+    if op.name == "bufferization.materialize_in_destination":
+        # Its own destination has been seen to.
+        _write_memrefs(d, op, [kin for kin in _kin(d, memrefs) if kin not in memrefs])
+    else:
+        _look_at_deliveries(d, op, memrefs)
+        _write_memrefs(d, op, _kin(d, [memref for inner in ops for memref in _written(inner)]))
+        if any(map(_may_write, ops)):
+            write_ambient(d, globals_too=calls and op not in d.survey.around_tensors)
     d.tick()
     for node, memref in d.exposed:
         if (memref is None or memref in memrefs) and d.scope.sees(node.scope):
             d.read(node)
 
 
+def _leave_block(d: Describer, last: Op) -> None:
+    d.tick()
+    for delivery in d.deliveries.kept_in(d.scope):
+        d.read(delivery.witness)
+        for position in d.tensors(last.operands) if delivery.is_exclusive else ():
+            d.graph.separate.append((delivery.witness, d.node(last.operands[position])))
+    if last.name.endswith("return"):
+        stack = [op.result for op in d.scope.block.ops if op.name == "memref.alloca"]
+        _write_memrefs(d, last, _kin(d, stack))
+
+
+def _look_at_deliveries(d: Describer, op: Op, memrefs: list[Value]) -> None:
+    gives_up = op.name == "memref.dealloc" or "writable" in op.attributes
+    for memref in _kin(d, memrefs):
+        for delivery in d.deliveries.into(memref, d.scope):
+            if delivery.is_kept and op.name != "memref.dealloc":
+                use = d.read(delivery.witness)
+                # What is given up in a loop need only last until the loop starts.
+                while gives_up and use.scope is not use.node.scope and use.scope.parent:
+                    use.point, use.scope = use.scope.opens, use.scope.parent
+            delivery.is_kept &= not gives_up
+
+
+def _write_memrefs(d: Describer, op: Op, memrefs: list[Value]) -> None:
+    nodes = [d.memrefs[memref] for memref in memrefs]
+    for memref, node in zip(memrefs, nodes, strict=True):
+        d.tick()
+        # Elsewhere, another path may still use the memref.
+        d.write(node, frees=op.name == "memref.dealloc" and node.scope is d.scope)
+        d.use(node, Need.STORAGE)
+        write_over_deliveries(d, memref, node)
+
+
+def _kin(d: Describer, memrefs: list[Value]) -> list[Value]:
+    """Of the memrefs behind tensors, those that are views of these, or that these are views of."""
+    found: dict[Value, None] = {}
+    for memref in memrefs if d.memrefs_within else ():
+        around = (source for source in _sources(d, memref) if source in d.memrefs)
+        found |= dict.fromkeys([*d.memrefs_within.get(memref, ()), *around])
+    visible = (m for m in found if d.memrefs[m].supply is m and d.scope.sees(d.memrefs[m].scope))
+    return sorted(visible, key=lambda memref: d.memrefs[memref].id)
+
+
+def _sources(d: Describer, memref: Value) -> set[Value]:
+    """A memref, and those that it may be a view of."""
+
+    def made_from(value: Value) -> list[Value]:
+        op = d.survey.definitions[value]
+        blocks = () if is_function(op) else (b for region in op.regions for b in region if b.ops)
+        return _memrefs([*op.operands, *(v for b in blocks for v in b.terminator.operands)])
+
+    return closure([memref], made_from)
+
+
+def _memrefs(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if isinstance(value.type, MemRefType)]
+
+
+def _written(op: Op) -> list[Value]:
+    if op.name == "memref.copy":
+        return _memrefs(op.operands[1:])
+    if op.indexing_maps is not None and "operandSegmentSizes" in op.attributes:
+        return _memrefs(op.segments()[-1])
+    return _memrefs(op.operands) if _may_write(op) else []
+
+
 def _may_write(op: Op) -> bool:
-    has_memref = any(isinstance(value.type, MemRefType) for value in op.operands)
-    return op.name in _CALLS or (has_memref and op.name not in _ONLY_LOOK)
+    return op.name in _CALLS or (bool(_memrefs(op.operands)) and op.name not in _ONLY_LOOK)

@@ -66,6 +66,13 @@ class Survey:
                 return self.symbols[user, name]
         return None
 
+    def viewed_by(self, value: Value) -> list[Value]:
+        """A tensor, what it is a view of, what that is a view of, and so on."""
+        chain = [value]
+        while (op := self.definitions[chain[-1]]).name in VIEW_OPS:
+            chain.append(op.operands[0])
+        return chain
+
     def function_of(self, op: Op) -> Op | None:
         while op in self.parents:
             op = self.parents[op]

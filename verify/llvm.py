@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -39,6 +40,7 @@ _LOWERING = (
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
 )
+_NOT_LOWERED = re.compile(r"^ *(?:%.* = )?((?!llvm\.)\w+\.[\w.]+ .*)", re.MULTILINE)
 # For tensors in signatures. This mode makes no in-place choice of its own.
 _FINISHING = ("--one-shot-bufferize=bufferize-function-boundaries copy-before-write",)
 
@@ -63,7 +65,9 @@ def execute(text: str, entry: str, descriptor: int, *, has_tensors: bool) -> Non
     ran = _run(command, lowered.stdout, descriptor)
     # The entry writes before it does anything else, which tells its crash from the compiler's.
     if not os.fstat(descriptor).st_size:
-        raise Undecided(f"LLVM cannot compile the program: {_complaint(ran)}")
+        left = _NOT_LOWERED.search(lowered.stdout)
+        cause = f"it has no lowering for `{left[1][:300]}`" if left else _complaint(ran)
+        raise Undecided(f"LLVM cannot compile the program: {cause}")
     if ran.returncode:
         how = signal.strsignal(-ran.returncode) if ran.returncode < 0 else _complaint(ran)
         raise Fault(f"the program crashes ({how})")

@@ -224,7 +224,8 @@ def _ask(text: list[str], goals: list[str], effort: Effort) -> tuple[set[int] | 
     """The variables that are true in a model, if there is one, and whether Z3 came to an end."""
     import z3
 
-    solver = z3.Optimize() if goals else z3.SolverFor("QF_FD")
+    context = z3.Context()
+    solver = z3.Optimize(ctx=context) if goals else z3.SolverFor("QF_FD", ctx=context)
     if not goals:  # clauses alone take for ever to count buffers that can stand in for each other
         solver.set("pb.resolve", "rounding")
     left = max(effort.deadline - time.monotonic(), 0)

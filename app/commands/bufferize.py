@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import insitu
-from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.flags import UsageError, add_options, check_apart, options_from
 
 if TYPE_CHECKING:
     from insitu._files import Content, Source
@@ -34,8 +34,9 @@ def execute(arguments: argparse.Namespace) -> int:
     from insitu._files import write_files
 
     options = options_from(arguments)
-    if arguments.report == arguments.output:
-        raise UsageError("the program and the report need a file each")
+    if arguments.report:
+        check_apart([arguments.report], [arguments.file])
+        check_apart([arguments.report, arguments.output], [])
     if arguments.split_input_file:
         if arguments.report:
             raise UsageError("a report is of one program, so --split-input-file has none")

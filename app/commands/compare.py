@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.flags import UsageError, add_options, check_apart, options_from
 
 if TYPE_CHECKING:
     from insitu._compare.tables import Table
@@ -84,11 +84,8 @@ def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None
     from insitu.ir import InputError, Location
 
     named = [name for name in outputs if name is not None]
-    places = [name if name == "-" else os.path.realpath(name) for name in named]
-    taken = {os.path.realpath(name) for name in inputs}
-    if len(set(places)) < len(places) or not taken.isdisjoint(places):
-        raise UsageError("each output needs a file of its own")
-    for name, place in zip(named, places, strict=True):
+    check_apart(named, inputs)
+    for name, place in zip(named, map(os.path.realpath, named), strict=True):
         if name != "-" and os.path.isdir(place):
             raise InputError(Location(name), "cannot write the file: it is a folder")
         if name != "-" and not os.path.isdir(os.path.dirname(place)):

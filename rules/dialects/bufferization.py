@@ -5,10 +5,16 @@ from __future__ import annotations
 from insitu.ir import MemRefType, Op, TensorType
 from insitu.rules.declared import check_space
 from insitu.rules.describer import Describer
-from insitu.rules.dialects.tensor import sizes_of
+from insitu.rules.dialects.tensor import only_read, sizes_of
 from insitu.rules.dialects.unknown import describe_unknown
 from insitu.rules.graph import Guard, Need
-from insitu.rules.outside import MEMORY, memref_node, mix_with_memory
+from insitu.rules.outside import (
+    MEMORY,
+    deliver,
+    memref_node,
+    mix_with_memory,
+    write_over_deliveries,
+)
 from insitu.rules.registry import Model
 
 
@@ -71,24 +77,47 @@ def _to_buffer(d: Describer, op: Op) -> None:
 def _materialize(d: Describer, op: Op) -> None:
     source, target = op.operands
     if not isinstance(target.type, TensorType):
-        restrict = "restrict" in op.attributes
-        node = memref_node(d, target, restrict=restrict)
-        node.is_destination = node.is_needed = True
-        node.floor = max(d.scope.start, d.last_memory_effect) if restrict else None
-        piece = d.transfer(d.node(source), node, None, wish=restrict)
-        d.graph.spared += [(piece, exposed) for exposed, _ in d.exposed]
-        d.last_memory_effect = d.tick()
-        d.use(node, Need.CONTENTS)
-        return
-    if target in d.anchored:
-        node = d.pinned(d.graph.given[target], "the result cannot be made in its destination")
-        node.is_destination = node.is_needed = True
-        node.is_lazy, node.operand = False, 1
-        d.graph.taken[op, 1] = node
+        _materialize_in_memref(d, op)
+    elif target in d.anchored:
+        _materialize_in_anchor(d, op)
     else:
         node = d.destination(1, inherits=False, own=False)
-    d.transfer(d.node(source), node, None)
-    d.bind(op.result, node)
+        d.transfer(d.node(source), node, None)
+        d.bind(op.result, node)
+
+
+def _materialize_in_memref(d: Describer, op: Op) -> None:
+    source, target, restrict = d.operand(0), op.operands[1], "restrict" in op.attributes
+    # A value that is built in the memref must be known to go no further than this block.
+    may_place = restrict and not d.scope.siblings
+    storage = memref_node(d, target, restrict=restrict)
+    storage.floor = max(d.scope.start, d.last_memory_effect) if may_place else None
+    node = d.view(storage, None, storage.type, inherits=False)
+    node.is_destination = node.is_needed = True
+    piece = d.transfer(source, node, None, wish=may_place and d.memrefs[target].supply is target)
+    d.graph.spared += [(piece, exposed) for exposed, _ in d.exposed]
+    write_over_deliveries(d, target, piece)
+    d.last_memory_effect = d.tick()
+    d.use(node, Need.CONTENTS)
+    if d.memrefs[target].supply is target:
+        deliver(d, target, target, d.memrefs[target]).is_exclusive = may_place
+    if d.survey.by_name["bufferization.to_tensor"] and not may_place:
+        source.guard = source.guard or Guard.LENT  # it may be in the memref, beyond this block too
+
+
+def _materialize_in_anchor(d: Describer, op: Op) -> None:
+    source, target = op.operands
+    owner = d.survey.viewed_by(target)[-1]
+    if (root := d.survey.definitions[owner]).name == "bufferization.to_tensor":
+        owner = root.operands[0]
+    node = d.pinned(d.graph.given[target], "the result cannot be made in its destination")
+    node.is_destination = node.is_needed = True
+    node.is_lazy, node.operand, node.guard = False, 1, Guard.LENT
+    d.graph.taken[op, 1] = node
+    write_over_deliveries(d, owner, d.transfer(d.node(source), node, None))
+    deliver(d, owner, target, node).is_kept = only_read(d, op.result)
+    # The result may need saving before the program writes the memref.
+    d.bind(op.result, d.site(node) if isinstance(owner.type, MemRefType) else node)
 
 
 MODELS: dict[str, Model] = {

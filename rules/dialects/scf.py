@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 
 from insitu.ir import Op, Value
+from insitu.ir.indices import Term
 from insitu.rules.describer import Describer
 from insitu.rules.dialects.tensor import slice_of
 from insitu.rules.graph import Need, Node, Wish
 from insitu.rules.registry import Model
+from insitu.rules.views import Slice
 
 
 def _branches(d: Describer, op: Op) -> None:
@@ -98,6 +101,8 @@ def _forall(d: Describer, op: Op) -> None:
         outputs = _sized_as(inits, d.receive(shared))
         d.graph.separate += combinations(inits.values(), 2)
         latest = dict(zip(shared, outputs, strict=True))
+        for value, init in zip(shared, op.segments()[-1], strict=True):
+            d.seen_by[value] = partial(_shared_output, d, value, d.node(init))
         combine = d.visit_up_to_terminator(op.body)
         for insert in combine.body.ops:
             if insert.name != "tensor.parallel_insert_slice" or insert.operands[1] not in latest:
@@ -113,6 +118,30 @@ def _forall(d: Describer, op: Op) -> None:
     for result, node in zip(op.results, latest.values(), strict=True):
         d.graph.given[result].is_computed = True
         d.graph.also_feeds.append((node, d.graph.given[result]))
+
+
+def _shared_output(d: Describer, shared: Value, init: Node, user: Op) -> Node:
+    """Beyond its own tiles, an iteration must see the init, which others may be writing over."""
+    output = d.graph.given[shared]
+    if user.name in ("tensor.dim", "tensor.rank"):
+        return output
+    inserts = d.survey.definitions[shared].body.terminator.body.ops
+    tiles = [slice_of(op, op.operands[0]) for op in inserts if op.operands[1:2] == (shared,)]
+    part = slice_of(user, user.result) if user.name == "tensor.extract_slice" else None
+    return output if any(_lies_in(d, part, tile, output) for tile in tiles) else init
+
+
+def _lies_in(d: Describer, part: Slice | None, tile: Slice, whole: Node) -> bool:
+    """True if, in each dimension, the tile is the part or else all there is."""
+    if part is None:
+        return d.is_whole(tile, whole)
+
+    def axes(window: Slice) -> list[tuple[Term, ...]]:
+        rows = zip(window.offsets, window.sizes, window.strides, strict=True)
+        return [tuple(map(d.graph.indices.expand, row)) for row in rows]
+
+    rows = zip(axes(part), axes(tile), whole.sizes or (), strict=True)
+    return all(axis in (own, (0, d.graph.indices.expand(size), 1)) for own, axis, size in rows)
 
 
 def _sized_as(inits: dict[int, Node], nodes: list[Node]) -> list[Node]:

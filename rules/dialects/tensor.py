@@ -11,7 +11,7 @@ from insitu.ir.indices import Term, combine
 from insitu.ir.types import is_static
 from insitu.rules.declared import check_space, describe_effects
 from insitu.rules.describer import Describer
-from insitu.rules.dialects.arith import ELEMENTWISE, constant
+from insitu.rules.dialects.arith import ELEMENTWISE, ELEMENTWISE_DIALECTS, constant
 from insitu.rules.dialects.unknown import describe_regions
 from insitu.rules.effects import Alias, Effects, New, Read, Update
 from insitu.rules.graph import Node
@@ -159,15 +159,16 @@ def _concat_parts(d: Describer, op: Op) -> list[Node]:
     values = list(op.operands)
     for count in range(len(values) - 1, 1, -1) if "place" in d.options.moves else ():
         prefix = d.concats.get((op.get("dim"), op.operands[:count]))
-        if prefix and d.node(prefix).scope is d.scope and _only_read(d, prefix):
+        if prefix and d.node(prefix).scope is d.scope and only_read(d, prefix):
             values[:count] = [prefix]
             break
     return [d.node(value) for value in values]
 
 
-def _only_read(d: Describer, value: Value) -> bool:
+def only_read(d: Describer, value: Value) -> bool:
     return all(
         user.name in ("tensor.extract", "tensor.pad", "tensor.concat", "func.return")
+        or (user.dialect in ELEMENTWISE_DIALECTS and user.name != "arith.select")
         or (user.indexing_maps and value not in user.operands[-len(user.results) :])
         for user in d.survey.users[value]
     )
@@ -176,7 +177,9 @@ def _only_read(d: Describer, value: Value) -> bool:
 def _pad(d: Describer, op: Op) -> None:
     source = d.graph.taken[op, 0] = d.operand(0)
     window = interior(op, source)
-    highs = op.mixed("static_high", op.segments()[2])
+    lows, highs = map(op.mixed, ("static_low", "static_high"), op.segments()[1:])
+    if any((d.graph.indices.constant(side) or 0) < 0 for side in (*lows, *highs)):
+        raise d.fail("cannot bufferize negative padding: take a slice instead")
     sides = zip(window.offsets, window.sizes, highs, strict=True)
     sizes = [combine("+", combine("+", low, size), high) for low, size, high in sides]
     node = assembled(d, op.result.type, sizes)

@@ -130,6 +130,19 @@ def test_a_report_reads_back(tmp_path, capsys):
     assert json.loads(insitu.Report.from_json(path.read_text()).to_json()) == fields
 
 
+def test_a_report_does_not_replace_the_input(tmp_path, capsys):
+    (path := tmp_path / "in.mlir").write_bytes(CLEAN)
+    with pytest.raises(SystemExit, match="2"):
+        main(["bufferize", str(path), "--report", str(tmp_path / "." / "in.mlir")])
+    assert "a file of its own" in capsys.readouterr().err
+    assert path.read_bytes() == CLEAN
+
+
+def test_an_amount_in_words_is_a_bad_option():
+    with pytest.raises(ValueError, match="memory-limit must be a number"):
+        insitu.Options(memory_limit="64MiB")
+
+
 def test_help_imports_no_dependency():
     command = [sys.executable, "-X", "importtime", "-m", "insitu", "--help"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr

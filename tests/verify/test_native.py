@@ -141,6 +141,19 @@ def test_what_llvm_cannot_lower_is_undecided():
     assert "cannot lower 'arith.negf' on tensors" in outcome.message
 
 
+def test_an_op_without_a_lowering_is_named():
+    transposed = "memref<2x2xi32, affine_map<(i, j) -> (j, i)>>"
+    outcome = native(
+        f"""func.func private @g(%m: {transposed}) {{ return }}
+        func.func @f() {{ %m = memref.alloc() : {transposed}
+          call @g(%m) : ({transposed}) -> ()
+          return }}""",
+        [],
+    )
+    assert outcome.verdict == "undecided"
+    assert "no lowering for `func.func private @g" in outcome.message
+
+
 def test_without_llvm_it_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert not llvm.is_installed()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from insitu.verify.strategies.draft import Draft
-from insitu.verify.strategies.operands import destination, empty, extract_from, pick, static
+from insitu.verify.strategies.operands import destination, empty, exact, extract_from, pick, static
 from insitu.verify.strategies.scalars import index, scalar
 from insitu.verify.strategies.structured import named, touch
 from insitu.verify.strategies.table import step
@@ -99,6 +99,39 @@ def from_buffer(d: Draft) -> None:
         buffer = d.compute(d.base.memref, f"memref.alloc() : {d.base.memref}")
         d.emit(f"linalg.fill ins({typed(value)}) outs({typed(buffer)})")
     _to_tensor(d, buffer, d.base, promises)
+
+
+@step(3, ops=4, nests=True, one_shot=False)
+def from_passing_buffer(d: Draft) -> None:
+    """The buffer is filled anew or freed, and the tensors that were made from it live on."""
+    form, mark, is_freed = d.base, "{bufferization.manual_deallocation}", d.dice.chance(0.5)
+    first, second = scalar(d, form.element), scalar(d, form.element)
+    buffer = d.compute(form.memref, f"memref.alloc() {mark * is_freed} : {form.memref}")
+    d.emit(f"linalg.fill ins({typed(first)}) outs({typed(buffer)})")
+    _to_tensor(d, buffer, form, d.dice.choose(" restrict writable", " restrict"))
+    _take_some_steps(d)
+    if is_freed:
+        d.emit(f"memref.dealloc {buffer} {mark} : {buffer.type}")
+    else:
+        d.emit(f"linalg.fill ins({typed(second)}) outs({typed(buffer)})")
+    d.hazards.add("buffer changed under a tensor")
+
+
+@step(3, ops=4, nests=True, one_shot=False)
+def back_to_buffer(d: Draft) -> None:
+    """A result goes back into the argument that it was computed from, and is used again."""
+    if _runs_once(d) and not d.place.depth:
+        buffer = _own_argument(d, d.base, d.base.memref)
+        _to_tensor(d, buffer, d.base, " restrict writable")
+        _take_some_steps(d)
+        text = f"bufferization.materialize_in_destination {exact(d, d.base)} in writable {buffer}"
+        d.emit(f"{text} : ({d.base}, {buffer.type}) -> ()")
+
+
+def _take_some_steps(d: Draft) -> None:
+    """In the current block."""
+    with d.inside(scope=d.place.scope, lines=d.place.lines):
+        d.take_steps()
 
 
 @step(2, ops=2, one_shot=False)

@@ -150,7 +150,7 @@ def assuming(d: Draft) -> None:
 
 @step(9, ops=6, nests=True)
 def forall(d: Draft) -> None:
-    """Each iteration has its own tile of the shared output, and sees no more of it."""
+    """Each iteration inserts its own tile of the shared output, and mostly sees no more of it."""
     init = pick(d, lambda form: form.rank)
     form, size = init.form, init.form.shape[0]
     trips = d.dice.choose(
@@ -160,7 +160,8 @@ def forall(d: Draft) -> None:
     d.write(init)
     with d.inside("scf.forall", trips=trips, parallel=True) as lines:
         counter, shared = d.bind_index(trips), d.bind(form, used=True)
-        d.place.scope.remove(shared)
+        if d.switches.one_shot or not d.dice.chance(0.25):
+            d.place.scope.remove(shared)
         offset: Value = counter
         if tile > 1 and not interleaved:
             offset = d.bind_index((trips - 1) * tile + 1)
