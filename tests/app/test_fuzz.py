@@ -29,7 +29,7 @@ def fuzz(capsys, *flags):
 
 
 def test_a_right_tool_gets_its_figures_and_leaves_no_file(capsys):
-    status, out, err = fuzz(capsys, "--tool", "cat {}")
+    status, out, err = fuzz(capsys, "--tool", "cat {}", "--one-shot")
     assert status == 0
     assert "seed 0: 20 programs, 20 right, 0 failed, 0 refused, 0 undecided" in out
     assert "use after an update" in out and "tensor.extract_slice" in out
