@@ -81,8 +81,10 @@ class Facts:
                 if not use.feeds.is_needed:
                     add(f"unread({use.feeds.id}).")
             self.lines += (f"in_step({number},{written.id})." for written in use.in_step)
-            window = self.windows.number(use.window)
-            if use.feeds and _only_keeps(use, use.feeds):
+            # In a parallel loop, to copy what another iteration writes is a race, needed or not.
+            may_race = use.scope.parallel_depth > node.scope.parallel_depth
+            window = self.windows.number(None if may_race and use.skips_window else use.window)
+            if use.feeds and not may_race and _only_keeps(use, use.feeds):
                 damaged.add(use.feeds)
                 add(f"keeps({number},{use.feeds.id},{window}).")
             else:

@@ -115,6 +115,18 @@ def test_an_iteration_sees_the_init_beyond_its_own_tile(read, count):
     assert copies(forall(read)) == count
 
 
+def test_an_iteration_copies_nothing_that_another_writes():
+    verified(
+        entry("""%u = scf.forall (%i) in (4) shared_outs(%o = %a) -> (T) {
+        %all = tensor.insert %v into %o[%c0] : T
+        %own = tensor.extract %all[%i] : T
+        %q = tensor.splat %own : tensor<1xi32>
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %q into %o[%i] [1] [1] : tensor<1xi32> into T
+        } }""")
+    )
+
+
 def test_negative_padding_is_refused():
     pad = "%u = tensor.pad %a low[-1] high[1] { ^bb0(%j: index): tensor.yield %v : i32 } : T to T"
     assert "in.mlir:4:6: error: cannot bufferize negative padding" in refusal(entry(pad))
