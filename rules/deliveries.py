@@ -1,7 +1,8 @@
 """What a program materializes in a buffer that others can see has to stay there.
 
 A witness is a view of such a buffer. It is read wherever the buffer may be, and when its block
-ends, so no tensor that shares the buffer is updated in place meanwhile.
+ends, so no tensor that shares the buffer is updated in place meanwhile. For a memref, the blocks
+that follow get witnesses of their own.
 """
 
 from __future__ import annotations
@@ -16,19 +17,22 @@ from insitu.rules.graph import Node, Scope
 
 @dataclass(eq=False, slots=True)
 class Delivery:
+    owner: Value  # the memref or argument whose buffer it is
+    destination: Value
     witness: Node
     is_exclusive: bool = False  # no tensor may leave the block in this buffer
     is_kept: bool = True  # until the program gives the contents up
 
 
 class Deliveries:
-    """By block, by the memref or argument that owns the buffer, and by destination."""
+    """By block, owner and destination."""
 
     def __init__(self) -> None:
         self._made: defaultdict[Scope, dict[Value, dict[Value, Delivery]]] = defaultdict(dict)
 
-    def add(self, owner: Value, destination: Value, delivery: Delivery) -> None:
-        self._made[delivery.witness.scope].setdefault(owner, {})[destination] = delivery
+    def add(self, delivery: Delivery) -> None:
+        row = self._made[delivery.witness.scope].setdefault(delivery.owner, {})
+        row[delivery.destination] = delivery
 
     def into(self, owner: Value, scope: Scope | None) -> Iterator[Delivery]:
         """Those made earlier in this block, or in one around it."""

@@ -6,7 +6,7 @@ from insitu.ir import Op, Program, Value
 from insitu.ir.indices import Indices
 from insitu.ir.program import is_function
 from insitu.rules.declared import describe_effects
-from insitu.rules.describer import Describer
+from insitu.rules.describer import Describer, Watch
 from insitu.rules.dialects import (
     arith,
     bufferization,
@@ -21,7 +21,7 @@ from insitu.rules.dialects import (
 from insitu.rules.dialects.unknown import describe_regions, describe_unknown
 from insitu.rules.graph import Graph
 from insitu.rules.options import Options
-from insitu.rules.outside import watch_memory
+from insitu.rules.outside import watch_entry, watch_memory
 from insitu.rules.registry import Declared, Model, Registry
 from insitu.rules.survey import Survey
 
@@ -35,7 +35,8 @@ _MODULES = ("builtin.module", "gpu.module")
 def describe(program: Program, options: Options, registry: Registry) -> Graph:
     survey = Survey(program, registry)
     graph = Graph(program, options, registry, Indices(survey.definitions))
-    d = Describer(graph, survey, _visit, watch_memory if survey.has_outside_storage else None)
+    watch = Watch(watch_entry, watch_memory) if survey.has_outside_storage else None
+    d = Describer(graph, survey, _visit, watch)
     d.anchored = _anchored(d)
     if program.module in survey.around_tensors:
         _visit(d, program.module)

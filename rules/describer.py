@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from typing import NamedTuple
 
 from insitu.ir import INDEX, Block, InputError, MemRefType, Op, Region, TensorType, Type, Value
 from insitu.ir.dominance import ControlFlow, successor_operands
@@ -34,10 +35,17 @@ Visit = Callable[["Describer", Op], None]
 _MOST_SHARERS = 16  # of one tensor.empty; more would weld the search into one large part
 
 
+class Watch(NamedTuple):
+    """For programs with storage that code beyond the tensors can reach."""
+
+    on_entry: Callable[[Describer], None]
+    after: Visit
+
+
 class Describer:
     """Steps happen in the order in which they are recorded, in `scope` and on behalf of `op`."""
 
-    def __init__(self, graph: Graph, survey: Survey, visit: Visit, watch: Visit | None) -> None:
+    def __init__(self, graph: Graph, survey: Survey, visit: Visit, watch: Watch | None) -> None:
         self.graph = graph
         self.survey = survey
         self.options = graph.options
@@ -115,15 +123,17 @@ class Describer:
             self._visit(self, op)
             if self._watch and not is_function(op):
                 self.op = op
-                self._watch(self, op)
+                self._watch.after(self, op)
             if op.results:
                 self.graph.born.update(dict.fromkeys(op.results, (self.scope, self.now)))
 
     def visit_up_to_terminator(self, block: Block) -> Op:
+        if self._watch:
+            self._watch.on_entry(self)
         self.visit(block.ops[:-1])
         self.begin(block.terminator)
         if self._watch:
-            self._watch(self, block.terminator)
+            self._watch.after(self, block.terminator)
         return block.terminator
 
     def new_loop(self, op: Op | None, *, is_parallel: bool = False) -> Loop:

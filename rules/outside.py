@@ -10,7 +10,7 @@ from insitu.ir.types import I8
 from insitu.rules.contents import closure
 from insitu.rules.deliveries import Delivery
 from insitu.rules.describer import Describer
-from insitu.rules.graph import Need, Node, Signature
+from insitu.rules.graph import Need, Node, Scope, Signature
 
 MEMORY = ()  # the ambient key of all that a memref without `restrict` may point into
 
@@ -76,7 +76,7 @@ def deliver(d: Describer, owner: Value, target: Value, storage: Node) -> Deliver
     """From here on, the storage of a destination keeps what it holds now."""
     witness = d.view(storage, None, storage.type, inherits=False)
     witness.is_computed = True
-    d.deliveries.add(owner, target, delivery := Delivery(witness))
+    d.deliveries.add(delivery := Delivery(owner, target, witness))
     return delivery
 
 
@@ -85,8 +85,25 @@ def write_over_deliveries(d: Describer, owner: Value, written: Node) -> None:
     d.graph.spared += [(written, each.witness) for each in d.deliveries.into(owner, d.scope)]
 
 
+def watch_entry(d: Describer) -> None:
+    """A block takes over the deliveries of those that lead to it."""
+    if siblings := d.scope.siblings:
+        before = siblings.flow.predecessors[siblings.positions[d.scope]]
+        _carry_over(d, [siblings.scopes.get(position) for position in before])
+
+
+def _carry_over(d: Describer, scopes: list[Scope | None]) -> None:
+    for delivery in [each for scope in scopes if scope for each in d.deliveries.kept_in(scope)]:
+        memref = delivery.destination
+        if memref in d.memrefs and d.scope.sees(d.memrefs[memref].scope):
+            earlier = d.deliveries.into(memref, d.scope)
+            if not any(each.is_kept and each.destination is memref for each in earlier):
+                deliver(d, memref, memref, d.memrefs[memref])
+
+
 def watch_memory(d: Describer, op: Op) -> None:
     """Record what an op may do to tensors by way of memrefs."""
+    _carry_over(d, [d.graph.scopes.get(block) for region in op.regions for block in region])
     if op is d.scope.block.ops[-1]:
         _leave_block(d, op)
     ops = [op] if op in d.survey.around_tensors else list(op.walk())

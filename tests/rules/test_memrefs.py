@@ -37,9 +37,16 @@ def test_a_memref_keeps_what_was_materialized_in_it(later):
     assert copies(entry(FROM_M, UPDATE, materialize(), later)) == 0
 
 
-def test_a_memref_keeps_what_a_branch_materialized_in_it():
-    branch = f"scf.if %c {{ {materialize()} }} else {{ {materialize()} }}"
-    assert copies(entry(FROM_M, UPDATE, branch, SQUARE)) == 0
+BRANCHES = {
+    "regions": f"scf.if %c {{ {materialize()} }} else {{ {materialize()} }}",
+    "blocks": f"cf.cond_br %c, ^one, ^last\n^one:\n{materialize()}\ncf.br ^last\n^last:",
+}
+
+
+@pytest.mark.parametrize("later", [SQUARE, SQUARE_IN_PLACE])
+@pytest.mark.parametrize("branch", BRANCHES.values(), ids=BRANCHES)
+def test_a_memref_keeps_what_a_branch_materialized_in_it(branch, later):
+    assert copies(entry(FROM_M, UPDATE, branch, later)) == 0
 
 
 def test_a_memref_is_updated_in_place_again_and_again():
