@@ -12,7 +12,6 @@ SIZES = (100, 300, 1_000, 10_000, 100_000)
 _TABULATED = SIZES[2:]
 _CHAINS = ("insert_chain", "linalg_chain", "unrolled_tiles", "shared_empty")
 _LEAST_LEAD, _MOST_GROWTH, _MOST_MEGABYTES = 20, 13, 2_000
-_LONG_RUN = 5  # seconds: a longer run is not repeated
 
 
 def measure(bench: Bench) -> Figures:
@@ -36,14 +35,13 @@ def measure(bench: Bench) -> Figures:
 
 
 def _curves(bench: Bench, shape: str) -> dict[str, dict[int, Run]]:
-    ours: dict[int, Run] = {}
+    sizes = [size for size in SIZES if size <= bench.largest]
+    programs = {ops: write_program(shape, ops, bench.scratch) for ops in sizes}
+    # The sizes take turns and are run equally often, or their ratio would measure the noise.
+    runs = bench.quickest(*(partial(bench.insitu, program) for program in programs.values()))
+    ours = dict(zip(sizes, runs, strict=True))
     peer: dict[int, Run] = {}
-    for ops in (size for size in SIZES if size <= bench.largest):
-        program = write_program(shape, ops, bench.scratch)
-        if not any(run.was_cut_off for run in ours.values()):
-            ours[ops] = bench.insitu(program)
-            if ours[ops].seconds < _LONG_RUN and ops in _TABULATED:
-                (ours[ops],) = bench.quickest(partial(bench.insitu, program))
+    for ops, program in programs.items():
         # Beyond 1,000 ops, the peer is spared a run that linear growth would already cut off.
         hopes = (run.seconds * ops / size < bench.peer_limit for size, run in peer.items())
         if ops <= 1_000 or [*hopes][-1]:
