@@ -15,6 +15,7 @@ from insitu.commands.flags import UsageError
 COMMANDS = ("bufferize", "compare", "explain", "export", "verify", "fuzz", "run")
 # A program is millions of objects and hardly any cycles, so collecting often only wastes time.
 _OBJECTS_PER_COLLECTION = 1_000_000
+_OBJECTS_PER_BUFFERIZE = 20_000_000  # it keeps nearly all that it builds
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if argv is not None:
             return _execute(_parse(argv))
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        is_bufferize = sys.argv[1:2] == ["bufferize"]
+        gc.set_threshold(_OBJECTS_PER_BUFFERIZE if is_bufferize else _OBJECTS_PER_COLLECTION)
         arguments = _parse(sys.argv[1:])
         _import_mlir_alone()
         return _execute(arguments)
