@@ -34,7 +34,7 @@ def blocks(page):
     return [block for block in found if not re.search(r"^(import|from) (?!insitu)", block, re.M)]
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_the_python_of_a_page_runs_and_its_assertions_hold(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(compile("\n".join(blocks(page)), page.name, "exec"), {})
