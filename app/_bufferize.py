@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import BinaryIO
 
-from insitu import _pipeline
+from insitu import _bounds, _pipeline
 from insitu._files import Source, as_program
 from insitu._report import Report, Stopwatch
 from insitu.ir import Program, write
@@ -41,9 +41,7 @@ class Bufferized:
 
     @cached_property
     def report(self) -> Report:
-        return _pipeline.report(
-            self._solved, self._measured, self._plan, self._strategy, self._clock
-        )
+        return _bounds.report(self._solved, self._measured, self._plan, self._strategy, self._clock)
 
 
 def bufferize(

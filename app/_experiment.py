@@ -15,15 +15,15 @@ from insitu._explanation import Explanation
 from insitu._files import Source, as_program
 from insitu._report import Stopwatch
 from insitu._sites import Cost, Move, Order, Site, in_order, priced_by, site_of
-from insitu.analysis.alternatives import copying
-from insitu.analysis.circuit import Body
-from insitu.analysis.planner import check, public_relations, solve
-from insitu.analysis.problem import Problem
-from insitu.analysis.ranking import ranked
-from insitu.analysis.variants import MAIN
-from insitu.rules.graph import Node
+from insitu.analysis.explain.alternatives import copying
+from insitu.analysis.explain.ranking import ranked
+from insitu.analysis.solve.circuit import Body
+from insitu.analysis.solve.planner import check, public_relations, solve
+from insitu.analysis.solve.problem import Problem
+from insitu.analysis.solve.variants import MAIN
+from insitu.rules.ground.relations import RELATIONS, TENSOR_COLUMNS, Row
+from insitu.rules.model.graph import Node
 from insitu.rules.options import Options
-from insitu.rules.relations import RELATIONS, TENSOR_COLUMNS, Row
 
 
 class Experiment:

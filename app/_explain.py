@@ -9,15 +9,15 @@ from insitu._explanation import Copy, Explanation, Mention, Mistake
 from insitu._files import Source, as_program
 from insitu._report import Stopwatch
 from insitu._sites import Site, site_of
-from insitu.analysis.alternatives import Alternatives, Misstep
-from insitu.analysis.causes import Cause, Causes
-from insitu.analysis.greedy import pinned_first
-from insitu.analysis.planner import greedy_order
-from insitu.analysis.problem import Charge, Problem
-from insitu.analysis.variants import MAIN
-from insitu.analysis.wording import in_words
+from insitu.analysis.explain.alternatives import Alternatives, Misstep
+from insitu.analysis.explain.causes import Cause, Causes
+from insitu.analysis.explain.wording import in_words
+from insitu.analysis.solve.greedy import pinned_first
+from insitu.analysis.solve.planner import greedy_order
+from insitu.analysis.solve.problem import Charge, Problem
+from insitu.analysis.solve.variants import MAIN
 from insitu.ir import Location, Op
-from insitu.rules.graph import Move, Node
+from insitu.rules.model.graph import Move, Node
 from insitu.rules.options import Options
 
 _WIDTH = 140  # of a quoted line

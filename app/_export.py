@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from insitu import _pipeline
 from insitu._files import Source, as_program
 from insitu._report import Stopwatch
-from insitu.analysis.exchange import Exchange
-from insitu.analysis.planner import public_relations
+from insitu.analysis.solve.exchange import Exchange
+from insitu.analysis.solve.planner import public_relations
+from insitu.rules.ground.relations import RELATIONS, TEXT_COLUMNS, Row, as_fact
 from insitu.rules.options import EXPORT_FORMATS, Options
-from insitu.rules.relations import RELATIONS, TEXT_COLUMNS, Row, as_fact
 
 
 class NotExportable(ValueError):

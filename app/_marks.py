@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
-from insitu.analysis.causes import Causes
-from insitu.analysis.diagnosis import Conflict
+from insitu.analysis.explain.causes import Causes
 from insitu.analysis.memory.claims import Partition
-from insitu.analysis.problem import Problem
+from insitu.analysis.solve.diagnosis import Conflict
+from insitu.analysis.solve.problem import Problem
 from insitu.ir import UNIT, Attribute, Block, Op, Program, TensorType, Value
 from insitu.ir.listing import Listing
-from insitu.rules.graph import Guard, Node
-from insitu.rules.plan import Plan
+from insitu.rules.model.graph import Guard, Node
+from insitu.rules.model.plan import Plan
 
 _IN_PLACE = "__inplace_operands_attr__"
 _RESULT_SETS, _ARGUMENT_SETS = "__opresult_alias_set_attr__", "__bbarg_alias_set_attr__"

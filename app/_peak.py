@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 
-from insitu.analysis.measure import live_at_peak, measure
+from insitu.analysis.cost.measure import live_at_peak, measure
 from insitu.analysis.memory import plan_memory
 from insitu.analysis.peak.queries import Moves
 from insitu.analysis.peak.search import Lowest, PeakSearch
-from insitu.analysis.planner import Checked, check, parts_of
-from insitu.analysis.problem import Problem
-from insitu.analysis.search import Outcome
+from insitu.analysis.solve.planner import Checked, check, parts_of
+from insitu.analysis.solve.problem import Problem
+from insitu.analysis.solve.search import Outcome
 from insitu.ir import InputError, Location, Program
 from insitu.rewrite.memory import apply_schedule
 from insitu.rewrite.program import Draft, rewrite
+from insitu.rules.model.plan import Plan
 from insitu.rules.options import Options
-from insitu.rules.plan import Plan
 
 _MOST_LISTED = 20  # buffers in an error
 

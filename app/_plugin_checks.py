@@ -13,8 +13,8 @@ from typing import Any, ParamSpec, TypeVar, get_args
 from insitu.ir import INDEX, Builder, InputError, Location, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.properties import with_properties
 from insitu.ir.types import PlainType, is_static
-from insitu.rules.describe import is_built_in
 from insitu.rules.effects import Alias, Effects, New, RegionRuns, Update
+from insitu.rules.extract.describe import is_built_in
 from insitu.rules.registry import Registry
 
 P = ParamSpec("P")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from math import isfinite
 from numbers import Real
 
-from insitu.analysis.prices import CostFunction, Price
+from insitu.analysis.cost.prices import CostFunction, Price
 from insitu.ir import Location
-from insitu.rules import graph
-from insitu.rules.naming import Names
+from insitu.rules.model import graph
+from insitu.rules.model.naming import Names
 
 _HIGHEST_COST = 1e30
 

@@ -26,7 +26,7 @@ from clingo import ast
 from rich.console import Console
 from rich.table import Table
 
-from insitu.rules import grounding
+from insitu.rules.ground import grounding
 
 PROPERTIES = Path(__file__).parents[1] / "tests" / "properties"
 # The other properties compare the rules with themselves, so they cannot tell.

@@ -22,11 +22,11 @@ from insitu.ir.indices import Formula, Term
 from insitu.rewrite import emit
 from insitu.rewrite.constants import Constants
 from insitu.rewrite.storage import Storage
-from insitu.rules.buffer_types import allocated_type
-from insitu.rules.graph import Graph, Guard, Node, Refill, Scope
-from insitu.rules.inference import view_of
-from insitu.rules.plan import Plan
-from insitu.rules.views import Collapse, Expand, Slice, View, trusted_view_type
+from insitu.rules.model.buffer_types import allocated_type
+from insitu.rules.model.graph import Graph, Guard, Node, Refill, Scope
+from insitu.rules.model.plan import Plan
+from insitu.rules.model.type_inference import view_of
+from insitu.rules.model.views import Collapse, Expand, Slice, View, trusted_view_type
 
 
 class Buffers:

@@ -19,7 +19,7 @@ from insitu.ir import (
 )
 from insitu.ir.builder import segment_sizes, split_mixed
 from insitu.ir.indices import OPERATORS
-from insitu.rules.views import static
+from insitu.rules.model.views import static
 
 _ARITHMETIC = {"+": "addi", "-": "subi", "*": "muli", "min": "minsi", "max": "maxsi"}
 _ARITHMETIC |= {"floordiv": "floordivsi", "ceildiv": "ceildivsi"}

@@ -19,9 +19,9 @@ from insitu.rewrite.dialects import (
 )
 from insitu.rewrite.plugged import rewrite_plugged
 from insitu.rewrite.rewriter import Rewrite, Rewriter
-from insitu.rules.dialects.arith import ELEMENTWISE_DIALECTS
-from insitu.rules.graph import Graph
-from insitu.rules.plan import Plan
+from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS
+from insitu.rules.model.graph import Graph
+from insitu.rules.model.plan import Plan
 
 _DIALECTS = (arith, bufferization, builtin, func, linalg, ml_program, scf, tensor, vector)
 _BUILT_IN: dict[str, Rewrite] = {

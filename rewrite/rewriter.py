@@ -8,8 +8,8 @@ from dataclasses import replace
 from insitu.ir import Block, Builder, Op, Region, Type, Value
 from insitu.rewrite import emit
 from insitu.rewrite.buffers import Buffers
-from insitu.rules.graph import Graph, Node
-from insitu.rules.plan import Plan
+from insitu.rules.model.graph import Graph, Node
+from insitu.rules.model.plan import Plan
 
 Rewrite = Callable[["Rewriter", Op], None]
 

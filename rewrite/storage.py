@@ -20,9 +20,9 @@ from insitu.ir import (
 from insitu.ir.builder import segment_sizes
 from insitu.rewrite import emit
 from insitu.rewrite.splicing import check_built
-from insitu.rules.graph import Graph, Node
+from insitu.rules.model.graph import Graph, Node
+from insitu.rules.model.views import static
 from insitu.rules.registry import TensorLike
-from insitu.rules.views import static
 
 
 class Storage:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from insitu.ir import Op, Type, Value
 from insitu.ir.indices import Term
-from insitu.rules.views import Slice, View
+from insitu.rules.model.views import Slice, View
 
 # At most one region, once; or any of them any number of times, one after another or at once.
 RegionRuns = Literal["once", "repeatedly", "in_parallel"]

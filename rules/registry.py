@@ -10,7 +10,7 @@ from insitu.ir import Builder, MemRefType, Op, PlainType, Type, Value
 from insitu.rules.effects import Effects
 
 if TYPE_CHECKING:
-    from insitu.rules.describer import Describer
+    from insitu.rules.extract.describer import Describer
 
 # Both build ops, and return the values that stand for the op's results.
 OwnRewrite = Callable[[Builder, Op, Sequence[Value]], Sequence[Value] | None]

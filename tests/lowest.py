@@ -3,9 +3,9 @@
 from itertools import product
 from math import prod
 
-from insitu.analysis.measure import measure
+from insitu.analysis.cost.measure import measure
 from insitu.analysis.memory import plan_memory
-from insitu.analysis.planner import build_graph, check, pose
+from insitu.analysis.solve.planner import build_graph, check, pose
 from insitu.ir import InputError
 from insitu.rewrite.memory import apply_schedule
 from insitu.rewrite.program import rewrite

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from insitu.analysis.call_graph import CallGraph
 from insitu.analysis.memory import ops
 from insitu.analysis.memory.ops import is_buffer
+from insitu.ir.call_graph import CallGraph
 from insitu.ir.dominance import ControlFlow, successor_operands
 from insitu.ir.program import Block, Op, Region, Value
 from insitu.ir.types import INDEX

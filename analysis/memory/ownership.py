@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from insitu.analysis.call_graph import CallGraph
 from insitu.analysis.memory import ops
 from insitu.analysis.memory.claims import NOT_OURS, Claim, Meeting, Scope
 from insitu.analysis.memory.flow import FOREIGN, Exposure, Flow, successor_rows
 from insitu.analysis.memory.layout import Layout
 from insitu.analysis.memory.liveness import Liveness
 from insitu.analysis.memory.ops import is_buffer
+from insitu.ir.call_graph import CallGraph
 from insitu.ir.program import Block, Op, Region, Value
 from insitu.rules.schedule import Point, Release
 

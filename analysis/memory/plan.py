@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
-from insitu.analysis.call_graph import CallGraph
 from insitu.analysis.memory.flags import Freeing, settle_flags
 from insitu.analysis.memory.flow import Flow, trace_functions
 from insitu.analysis.memory.layout import Layout
@@ -14,6 +13,7 @@ from insitu.analysis.memory.ownership import Ownership
 from insitu.analysis.memory.placement import PeakGuard, Placement
 from insitu.analysis.memory.profile import Profile, Span
 from insitu.analysis.memory.sizes import Sizes
+from insitu.ir.call_graph import CallGraph
 from insitu.ir.program import Op, Program, Value
 from insitu.rules.options import Options
 from insitu.rules.schedule import Schedule

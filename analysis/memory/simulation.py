@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
-from insitu.analysis.frequency import Frequencies
+from insitu.analysis.cost.frequency import Frequencies
+from insitu.analysis.cost.trips import comparison, while_trips
 from insitu.analysis.memory import ops
 from insitu.analysis.memory.flow import successor_rows
-from insitu.analysis.trips import comparison, while_trips
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices, Term, counters, evaluate, unknowns
 from insitu.ir.program import Block, Op, Region, Value, is_public

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 from math import prod
 
-from insitu.analysis.extents import Extents
-from insitu.analysis.frequency import Frequencies
+from insitu.analysis.cost.extents import Extents
+from insitu.analysis.cost.frequency import Frequencies
+from insitu.analysis.cost.trips import while_trips
 from insitu.analysis.memory.flow import Flow
 from insitu.analysis.memory.ops import COUNTED_LOOPS
-from insitu.analysis.trips import while_trips
 from insitu.ir.dominance import definitions
 from insitu.ir.indices import Formula, Indices, Term, combine
 from insitu.ir.program import Op, Program, Value

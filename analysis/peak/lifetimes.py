@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from insitu.analysis.frequency import Frequencies
+from insitu.analysis.cost.frequency import Frequencies
 from insitu.ir import Op
-from insitu.rules.graph import Graph, Move, Need, Node, Point, Scope, Use
-from insitu.rules.liveness import ahead_of
-from insitu.rules.uptake import surely_used, taken_up_by
+from insitu.rules.model.demand import surely_used, taken_up_by
+from insitu.rules.model.graph import Graph, Move, Need, Node, Point, Scope, Use
+from insitu.rules.model.liveness import ahead_of
 
 Span = tuple[int, int]  # from one moment up to, but not including, another
 

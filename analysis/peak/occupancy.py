@@ -11,8 +11,8 @@ from itertools import accumulate
 from insitu.analysis.peak.lifetimes import Access, Lifetimes, Span
 from insitu.ir import Op
 from insitu.ir.program import is_public
-from insitu.rules.graph import Move, Node
-from insitu.rules.liveness import merged
+from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.liveness import merged
 
 Truth = bool | str  # known, or the name of a variable in SMT-LIB
 # Moments whose bytes add up: one in each public function, and one in each call that it is within.

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from itertools import islice
 from math import gcd
 
-from insitu.analysis.circuit import Body, Choice, holds
-from insitu.analysis.clauses import Clauses, disjunction, negated
-from insitu.analysis.parts import Parts
+from insitu.analysis.cost.prices import SCALE, Prices
 from insitu.analysis.peak.occupancy import Formula, Occupancy, Truth, Witness
-from insitu.analysis.prices import SCALE, Prices
-from insitu.rules.graph import Move, Node
+from insitu.analysis.solve.circuit import Body, Choice, holds
+from insitu.analysis.solve.clauses import Clauses, disjunction, negated
+from insitu.analysis.solve.parts import Parts
+from insitu.rules.model.graph import Move, Node
 
 Moves = dict[Node, Move]
 Caps = Mapping[int, int]  # the most that may be paid in each of the first stages

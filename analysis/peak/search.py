@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from insitu.analysis.circuit import total
-from insitu.analysis.parts import Parts
+from insitu.analysis.cost.prices import Vector
 from insitu.analysis.peak.lifetimes import Lifetimes
 from insitu.analysis.peak.occupancy import Occupancy
 from insitu.analysis.peak.queries import Effort, Moves, Queries
-from insitu.analysis.prices import Vector
-from insitu.analysis.problem import Problem
-from insitu.analysis.search import Outcome
+from insitu.analysis.solve.circuit import total
+from insitu.analysis.solve.parts import Parts
+from insitu.analysis.solve.problem import Problem
+from insitu.analysis.solve.search import Outcome
 
 _SHORT_STEPS = 10_000_000  # of Z3's, for each criterion but the first
 # Plans whose true peak is taken one by one, times the tensors in each.

@@ -12,7 +12,7 @@ from insitu.rules.options import Options
 if TYPE_CHECKING:
     from insitu._explanation import Explanation
     from insitu._pipeline import Solved
-    from insitu.rules.plan import Plan
+    from insitu.rules.model.plan import Plan
     from insitu.rules.schedule import Buffer
 
 

@@ -55,10 +55,10 @@ def strategies(
     file: File, options: Options, blanks: Sequence[Row], *, detailed: bool
 ) -> Iterator[Answer]:
     """They share one posed problem, and each is charged the seconds that posing it took."""
-    from insitu import _pipeline
+    from insitu import _bounds, _pipeline
     from insitu._report import Stopwatch
 
-    import_module("insitu.analysis.optimal")  # loading Z3 is no part of a search's time
+    import_module("insitu.analysis.solve.optimal")  # loading Z3 is no part of a search's time
     try:
         program = file.parse()
         start = time.perf_counter()
@@ -77,7 +77,7 @@ def strategies(
             yield _failed(blank, error)
             continue
         seconds = posing + time.perf_counter() - start
-        report = _pipeline.report(solved, output, plan, blank.strategy, clock)
+        report = _bounds.report(solved, output, plan, blank.strategy, clock)
         yield replace(blank, status=report.status, cost=report.cost, seconds=seconds)
         if detailed:
             plans.append((blank.strategy, solved, plan))
@@ -138,7 +138,7 @@ def tool(
 
 
 def _measured(output: Program, options: Options, blank: Row) -> Row:
-    from insitu.analysis.measure import measure
+    from insitu.analysis.cost.measure import measure
 
     if not (options.allow_unknown_ops or options.dialect_filter):
         _refuse_tensors(output)

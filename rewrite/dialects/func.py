@@ -8,8 +8,8 @@ from dataclasses import replace
 from insitu.ir import UNIT, Attribute, FunctionType, Op, Type, Value
 from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewrite, Rewriter
-from insitu.rules.dialects.func import function_type
-from insitu.rules.graph import Node, Signature
+from insitu.rules.extract.dialects.func import function_type
+from insitu.rules.model.graph import Node, Signature
 
 _NO_MARKS = Attribute.dictionary({})
 _OUT_MARK = Attribute.dictionary({"bufferize.result": UNIT})

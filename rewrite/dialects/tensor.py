@@ -11,7 +11,7 @@ from insitu.ir import INDEX, Attribute, Builder, Index, Op, PlainType, Type, Val
 from insitu.ir.types import I1
 from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewrite, Rewriter, vanish
-from insitu.rules.dialects.tensor import interior, padding_value
+from insitu.rules.extract.dialects.tensor import interior, padding_value
 
 _EQUAL = {"predicate": Attribute.integer(0)}
 

@@ -3,7 +3,7 @@
 import pytest
 from planning import draft_of, planned
 
-from insitu.analysis.measure import live_at_peak, measure
+from insitu.analysis.cost.measure import live_at_peak, measure
 from insitu.ir import parse
 from insitu.rules.options import Options
 

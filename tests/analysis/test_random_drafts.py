@@ -4,7 +4,7 @@ import pytest
 from drafts import entry_arguments, random_draft
 from planning import counts, planned
 
-from insitu.analysis.measure import measure
+from insitu.analysis.cost.measure import measure
 from insitu.analysis.memory import plan_memory
 from insitu.ir import parse
 from insitu.rewrite.memory import apply_schedule

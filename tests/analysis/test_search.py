@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 import insitu
-from insitu.analysis import exhaustive, optimal, shortcut
+from insitu.analysis.solve import exhaustive, optimal, shortcut
 from insitu.rules.options import GREEDY_ORDERS
 from support import CASES, MODELS, case, program, stem, verified
 

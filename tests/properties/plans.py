@@ -3,9 +3,9 @@
 from insitu import _pipeline, parse
 from insitu._plugins import load_plugins
 from insitu._report import Stopwatch
-from insitu.analysis import planner
-from insitu.analysis.circuit import Trial
-from insitu.analysis.search import Outcome
+from insitu.analysis.solve import planner
+from insitu.analysis.solve.circuit import Trial
+from insitu.analysis.solve.search import Outcome
 from insitu.ir import write
 from insitu.rewrite.stand_ins import with_own_ops
 from insitu.verify.check import check

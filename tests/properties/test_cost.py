@@ -6,8 +6,8 @@ from properties.plans import assert_right, carried_out, graph_of, legal_choices,
 from properties.subjects import for_programs, some_options
 
 import insitu
-from insitu._pipeline import predicted
-from insitu.analysis.planner import pose
+from insitu._bounds import predicted
+from insitu.analysis.solve.planner import pose
 from insitu.rules.options import STRATEGIES
 
 

@@ -9,7 +9,7 @@ import pytest
 from properties.plans import assert_right, carried_out, graph_of, solved_by
 
 from insitu import Options
-from insitu.analysis.planner import pose
+from insitu.analysis.solve.planner import pose
 from insitu.ir import write
 from insitu.verify.strategies import Example
 from support import program

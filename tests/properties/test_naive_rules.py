@@ -3,8 +3,8 @@
 from properties.plans import attempts, cautious_choice, graph_of
 from properties.subjects import cases, for_programs, some_options
 
-from insitu.analysis.circuit import Trial
-from insitu.analysis.planner import pose
+from insitu.analysis.solve.circuit import Trial
+from insitu.analysis.solve.planner import pose
 
 
 def conflicts(problem, numbers, trial):

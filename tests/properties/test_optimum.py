@@ -8,9 +8,9 @@ from hypothesis import assume
 from properties.plans import graph_of
 from properties.subjects import cases, for_programs, some_options
 
-from insitu.analysis import exhaustive
-from insitu.analysis.planner import pose, solve
-from insitu.rules.grounding import second_opinion
+from insitu.analysis.solve import exhaustive
+from insitu.analysis.solve.planner import pose, solve
+from insitu.rules.ground.grounding import second_opinion
 from insitu.rules.options import STRATEGIES
 
 PROVED = 2  # the stages of a cost: demands to stay in place, and the first criterion

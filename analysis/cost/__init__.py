@@ -1,0 +1,1 @@
+"""Sizes, frequencies, prices and bounds."""

@@ -1,0 +1,72 @@
+"""The cost of a buffer program, whichever bufferizer wrote it."""
+
+from __future__ import annotations
+
+from insitu.analysis.cost.frequency import Frequencies
+from insitu.analysis.memory.ops import ALLOCATIONS
+from insitu.analysis.memory.simulation import Simulation
+from insitu.ir.dominance import definitions
+from insitu.ir.errors import Location
+from insitu.ir.indices import Indices
+from insitu.ir.program import Op, Program, Value
+from insitu.ir.types import MemRefType, TensorType
+from insitu.rules.cost import Cost
+from insitu.rules.options import Options
+
+_SHAPED = (MemRefType, TensorType)
+
+
+def measure(program: Program, options: Options) -> Cost:
+    """The sum over one call of each public function. Nothing counts as `refilled`."""
+    indices = Indices(definitions(program.module))
+    frequencies = Frequencies(program, options, indices)
+    copied = allocated = copies = allocs = 0.0
+    frees = False
+    pending = [block for region in program.module.regions for block in region]
+    while pending:
+        block = pending.pop()
+        for op in block.ops:
+            for region in op.regions:
+                pending += region
+            frees |= op.name == "memref.dealloc"
+            if op.name in ALLOCATIONS:
+                allocs += frequencies.total(block)
+                allocated += frequencies.total(block, frequencies.extents.byte_factors(op.result))
+            if (source := _copied(op)) is not None:
+                copies += frequencies.total(block)
+                copied += frequencies.total(block, frequencies.extents.byte_factors(source))
+    peak = round(allocated)
+    if frees or frequencies.took_odds:
+        peak = Simulation(frequencies, indices, options).peak()
+    return Cost(round(copied), 0, round(allocated), round(copies), round(allocs), peak)
+
+
+def written_copies(program: Program, frequencies: Frequencies) -> tuple[float, float]:
+    """The bytes and the number of the copies that a program spells out, which no plan removes."""
+    copied = copies = 0.0
+    for block in (block for op in program.module.walk() for r in op.regions for block in r):
+        for source in filter(None, map(_copied, block.ops)):
+            copies += frequencies.total(block)
+            copied += frequencies.total(block, frequencies.extents.byte_factors(source))
+    return copied, copies
+
+
+def live_at_peak(program: Program, options: Options) -> list[tuple[Location, int]]:
+    """Where each allocation that is live at the peak was made, and its bytes, largest first."""
+    indices = Indices(definitions(program.module))
+    simulation = Simulation(Frequencies(program, options, indices), indices, options)
+    return sorted(simulation.live_at_peak(), key=lambda pair: -pair[1])
+
+
+def _copied(op: Op) -> Value | None:
+    """The buffer whose bytes an op copies: of a copy's two, the one with more static sizes."""
+    if op.name == "bufferization.clone":
+        return op.operands[0]
+    if op.name not in ("memref.copy", "linalg.copy"):
+        return None
+    source, target = (value.type for value in op.operands)
+    if not (isinstance(source, _SHAPED) and isinstance(target, _SHAPED)):
+        return None
+    if source.element != target.element:  # a conversion, not a copy
+        return None
+    return op.operands[target.shape is not None and None not in target.shape]

@@ -1,0 +1,111 @@
+"""What each move costs, and how the objective weighs that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from insitu.analysis.cost.frequency import Frequencies
+from insitu.ir import MemRefType, TensorType, Value
+from insitu.ir.indices import Formula, Term, combine
+from insitu.ir.types import element_bytes
+from insitu.rules.model.graph import Graph, Move, Node
+from insitu.rules.model.views import Slice
+
+Vector = tuple[int, ...]  # a weight for each stage of the search, the most important first
+SCALE = 1024  # weights are whole numbers, while the odds of a branch are not
+_TIE_SCALE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """The bytes that a move concerns and how often it is made, with loop trips multiplied in."""
+
+    bytes: float
+    times: float
+
+    def by_criterion(self, move: Move) -> dict[str, float]:
+        copies, refills, allocates = bool(move.source), bool(move.refill), move.parent is None
+        return {
+            "traffic": self.bytes * (2 * copies + refills),
+            "copied": self.bytes * copies,
+            "refilled": self.bytes * refills,
+            "allocated": self.bytes * allocates,
+            "copies": self.times * copies,
+            "allocs": self.times * allocates,
+        }
+
+
+CostFunction = Callable[[Node, Move, Price], float]
+
+
+class Prices:
+    """The stages are: demands to stay in place, a user's own cost, the objective, and ties."""
+
+    def __init__(self, graph: Graph, frequencies: Frequencies, own: CostFunction | None) -> None:
+        self._graph, self.frequencies, self.own = graph, frequencies, own
+        criteria = [name for name in graph.options.criteria if name != "peak"]
+        self.criteria = tuple(dict.fromkeys([*criteria, "traffic", "allocated"]))
+        self.stages = ("pins", *(["own"] if own else []), *self.criteria)
+        self.zero: Vector = (0,) * len(self.stages)
+        self._prices: dict[tuple[object, ...], Price] = {}
+        self._vectors: dict[tuple[object, ...], tuple[Vector, Vector]] = {}
+
+    def of(self, node: Node) -> Price:
+        key = node.scope, node.type, node.sizes
+        if key not in self._prices:
+            block, total = node.scope.block, self.frequencies.total
+            self._prices[key] = Price(total(block, self._factors(node)), total(block))
+        return self._prices[key]
+
+    def size(self, node: Node) -> int:
+        """The bytes that one allocation for a tensor adds to the peak."""
+        is_ours = not self._graph.registry.tensor_like(node.type)
+        return round(self.frequencies.once(self._factors(node))) if is_ours else 0
+
+    def _factors(self, node: Node) -> Sequence[Term]:
+        if kind := self._graph.registry.tensor_like(node.type):
+            buffer = kind.buffer_type(node.type)
+            if isinstance(buffer, MemRefType):
+                return [element_bytes(buffer.element), *(n or 0 for n in buffer.shape or ())]
+            return [kind.size(buffer)]
+        assert isinstance(node.type, TensorType)
+        sizes = [self._graph.options.assume_size] if node.sizes is None else node.sizes
+        return [element_bytes(node.type.element), *map(self._resolved, sizes)]
+
+    def _resolved(self, size: Term) -> Term:
+        if isinstance(size, Formula):
+            return combine(size.operator, self._resolved(size.left), self._resolved(size.right))
+        if isinstance(size, Value) and size in self._graph.dimensions:
+            node, dimension = self._graph.dimensions[size]
+            return self.frequencies.extents.shape(node.value)[dimension] if node.value else size
+        return self._graph.indices.term(size)
+
+    def weights(self, node: Node, move: Move) -> tuple[Vector, Vector]:
+        """What it costs to choose a move, and what it costs if its work has to be done."""
+        price = self.of(node)
+        work = bool(move.source), bool(move.refill), move.parent is None
+        # Unknown sizes are all priced alike, though a slice is never larger than its whole.
+        is_part = bool(node.base and isinstance(node.base.view, Slice)) and not node.is_static
+        key = price, move.kind, work, bool(node.pin), node.is_destination, is_part
+        if self.own or key not in self._vectors:
+            amounts = price.by_criterion(move)
+            own = [self.own(node, move, price)] if self.own else []
+            paid = [round(x * SCALE) for x in (0, *own, *map(amounts.__getitem__, self.criteria))]
+            paid[-1] *= _TIE_SCALE
+            # Among equals, stay in place, and copy at the write rather than ahead of it.
+            fresh = 0 if is_part else 3 - node.is_destination
+            tie = {"inplace": 0, "fresh": fresh}.get(move.kind, 1)
+            displaced = int(bool(node.pin) and move.kind != "inplace")
+            self._vectors[key] = (displaced, *self.zero[2:], tie), tuple(paid)
+        return self._vectors[key]
+
+    def amount(self, stage: int, weight: int) -> float:
+        """A stage's weight in its criterion's own unit, less what ties have added."""
+        if stage == len(self.stages) - 1:
+            return weight // (SCALE * _TIE_SCALE)
+        return weight / SCALE
+
+
+def add(one: Vector, other: Vector) -> Vector:
+    return tuple(map(int.__add__, one, other))

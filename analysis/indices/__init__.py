@@ -1,0 +1,1 @@
+"""Proofs that one window is apart from another, or covers it."""

@@ -1,0 +1,129 @@
+"""Proves that two windows are apart, or that one covers the other. Unproved means no."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import inf
+
+from insitu.ir import Value
+from insitu.ir.indices import Counter, Formula, Term, counters, unknowns
+from insitu.rules.model.graph import Graph, Loop
+from insitu.rules.model.views import Window
+
+Linear = dict[Term, int]  # a coefficient for each unknown or opaque formula; the constant's is at 1
+Axis = tuple[Term, Term, Term]  # offset, size and stride
+
+
+class WindowProver:
+    """Tries intervals first, and asks Z3 only about what they leave open."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._indices = graph.indices
+
+    def apart(self, later: Window, earlier: Window, loop: Loop | None) -> bool:
+        if later.inverted and earlier.inverted:
+            return False
+        if later.inverted or earlier.inverted:
+            border, box = (later, earlier) if later.inverted else (earlier, later)
+            return self._is_steady(border, box, loop) and self._within(border, box)
+        if len(later.sizes) != len(earlier.sizes):
+            return False
+        pairs = list(zip(_axes(later), _axes(earlier), strict=True))
+        steady = self._is_steady(later, earlier, loop)
+        if steady and any(self._ends_before(a, b) or self._ends_before(b, a) for a, b in pairs):
+            return True
+        if steady and (later == earlier or (_is_plain(later) and _is_plain(earlier))):
+            return False
+        from insitu.analysis.indices.queries import prove_apart
+
+        return prove_apart(pairs, self._indices, self._varies(loop), self._counters(loop, steady))
+
+    def covers(self, later: Window, earlier: Window, loop: Loop | None) -> bool:
+        if later.inverted or earlier.inverted:
+            return False
+        return self._is_steady(later, earlier, loop) and self._within(later, earlier)
+
+    def _within(self, outer: Window, inner: Window) -> bool:
+        return len(outer.sizes) == len(inner.sizes) and all(
+            around == axis or (around[2] == 1 and self._lies_in(axis, around))
+            for around, axis in zip(_axes(outer), _axes(inner), strict=True)
+        )
+
+    def _lies_in(self, axis: Axis, around: Axis) -> bool:
+        (start, size, stride), (first, extent, _) = axis, around
+        if not isinstance(stride, int) or stride <= 0:
+            return False
+        room = _sum((first, 1), (extent, 1), (start, -1), (size, -stride), (stride - 1, 1))
+        return self._least(_sum((start, 1), (first, -1))) >= 0 and self._least(room) >= 0
+
+    def _ends_before(self, one: Axis, other: Axis) -> bool:
+        (start, size, stride), (next_start, _, next_stride) = one, other
+        if not (isinstance(stride, int) and isinstance(next_stride, int)):
+            return False
+        gap = _sum((next_start, 1), (start, -1), (size, -stride), (stride - 1, 1))
+        return min(stride, next_stride) > 0 and self._least(gap) >= 0
+
+    def _least(self, linear: Linear) -> float:
+        total: float = 0
+        for term, factor in linear.items():
+            if factor:
+                low, high = self._bounds(term)
+                total += factor * (low if factor > 0 else high)
+        return total
+
+    def _bounds(self, term: Term) -> tuple[float, float]:
+        if isinstance(term, int):
+            return term, term
+        counter = self._indices.counter(term) if isinstance(term, Value) else None
+        if counter is None:
+            return -inf, inf
+        start, stop = map(self._indices.constant, (counter.start, counter.stop))
+        return -inf if start is None else start, inf if stop is None else stop - 1
+
+    def _varies(self, loop: Loop | None) -> Callable[[Value], bool]:
+        def varies(value: Value) -> bool:
+            birth = self._graph.born.get(value)
+            return loop is not None and (birth is None or loop.start <= birth[1] <= loop.end)
+
+        return varies
+
+    def _is_steady(self, one: Window, other: Window, loop: Loop | None) -> bool:
+        return loop is None or not any(map(self._varies(loop), _unknowns(one, other)))
+
+    def _counters(self, loop: Loop | None, steady: bool) -> tuple[list[Counter], bool]:
+        """The counters that tell the two trips apart, and whether trips come in any order."""
+        if loop is None or loop.op is None or steady:
+            return [], False
+        return counters(loop.op), loop.is_parallel
+
+
+def _axes(window: Window) -> Iterator[Axis]:
+    return zip(window.offsets, window.sizes, window.strides, strict=True)
+
+
+def _unknowns(*windows: Window) -> Iterator[Value]:
+    return (v for window in windows for axis in _axes(window) for t in axis for v in unknowns(t))
+
+
+def _is_plain(window: Window) -> bool:
+    """True for a constant box without gaps, on which intervals are exact."""
+    return next(_unknowns(window), None) is None and all(s == 1 for s in window.strides)
+
+
+def _sum(*parts: tuple[Term, int]) -> Linear:
+    total: Linear = {}
+    pending = list(parts)
+    while pending:
+        term, factor = pending.pop()
+        if isinstance(term, int):
+            total[1] = total.get(1, 0) + term * factor
+        elif isinstance(term, Formula) and term.operator == "+":
+            pending += [(term.left, factor), (term.right, factor)]
+        elif isinstance(term, Formula) and term.operator == "*" and isinstance(term.right, int):
+            pending.append((term.left, factor * term.right))
+        elif isinstance(term, Formula) and term.operator == "*" and isinstance(term.left, int):
+            pending.append((term.right, factor * term.left))
+        else:
+            total[term] = total.get(term, 0) + factor
+    return total

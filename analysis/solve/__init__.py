@@ -1,0 +1,1 @@
+"""From ground rules to the cheapest plan, or to a greedy one."""

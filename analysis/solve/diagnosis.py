@@ -1,0 +1,77 @@
+"""Says in words what a conflict is, and why a program has no legal plan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from insitu.analysis.solve.greedy import descend
+from insitu.analysis.solve.problem import Problem
+from insitu.ir import InputError, Location, Op
+from insitu.rules.model.graph import Graph, Node
+
+_CAUSES = {
+    "read_after_write": "'{one}' would overwrite contents that '{other}' still reads",
+    "written_twice": "'{one}' would write the same storage twice",
+    "copy_onto_itself": "'{one}' would copy between overlapping views",
+    "shared_storage": "'{one}' would pass on storage that must be its own",
+    "use_after_free": "'{one}' would free storage that is still in use",
+    "write_to_read_only": "'{one}' would write to read-only storage",
+    "parallel_race": "'{one}' would write storage that parallel iterations share",
+    "input_overwritten": "'{one}' would overwrite an argument that is only an input",
+    "layout_misfit": "'{one}' cannot take the layout that '{other}' gives",
+    "allocation_banned": "'{one}' would allocate in a region that may hold no allocation",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    rule: str
+    node: Node | None  # None if a user's rule names something else
+    other: Op | None  # the reading op, or the one behind a second tensor
+    tensor: Node | None  # the one that is read, or the second
+
+    @property
+    def cause(self) -> str:
+        if self.rule not in _CAUSES or not self.node or not self.other:
+            return f"the rule '{self.rule}' forbids it"
+        return _CAUSES[self.rule].format(one=self.node.op.name, other=self.other.name)
+
+
+def read_conflict(graph: Graph, name: str) -> Conflict:
+    """From an atom's text, `conflict(Rule, Node, NodeOrUse)`."""
+    rule, first, second = name.removeprefix("conflict(").removesuffix(")").split(",", 2)
+    node = graph.nodes[int(first) - 1] if _is_among(first, len(graph.nodes)) else None
+    if rule == "read_after_write":
+        use = graph.uses[int(second) - 1]
+        return Conflict(rule, node, use.op, use.node)
+    tensor = graph.nodes[int(second) - 1] if _is_among(second, len(graph.nodes)) else None
+    return Conflict(rule, node, tensor.op if tensor else None, tensor)
+
+
+def _is_among(text: str, count: int) -> bool:
+    return text.isdigit() and 1 <= int(text) <= count
+
+
+def no_plan(problem: Problem) -> InputError:
+    """Names a conflict that is left when greedy has removed all that it can."""
+    circuit, numbers = problem.whole()
+    values = circuit.evaluate(descend(circuit, range(len(circuit.widths))))
+    graph = problem.graph
+    left = [read_conflict(graph, n) for n, atom in problem.conflicts if values[numbers[atom]]]
+    if not left or not (node := left[0].node):
+        cause = left[0].cause if left else "the moves that are pinned or forbidden conflict"
+        return InputError(Location(graph.program.name), f"no plan is legal: {cause}")
+    demand: Node | None = node
+    while demand and not (demand.pin and demand.pin.message):
+        demand = demand.base if not demand.may_move else None
+    headline = demand.pin.message if demand and demand.pin else "no plan is legal"
+    if not demand and node.sizes is None:
+        headline = "an unranked tensor cannot be copied"
+    elif not demand and node.scope.bans_allocation:
+        headline = f"the region of '{node.scope.bans_allocation.name}' may hold no allocation"
+    other = left[0].other
+    notes = []
+    if other and other is not node.op:
+        role = "read" if left[0].rule == "read_after_write" else "tensor"
+        notes.append((other.location, f"the conflicting {role} is here"))
+    return InputError(node.op.location, f"{headline}: {left[0].cause}", tuple(notes))

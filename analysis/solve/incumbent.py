@@ -1,0 +1,31 @@
+"""The best plan found so far for one shape of part, and what is proved of it."""
+
+from __future__ import annotations
+
+from insitu.analysis.cost.prices import Vector
+from insitu.analysis.solve.circuit import Choice, Circuit
+
+
+class Incumbent:
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+        self.choice: Choice = ()
+        self.cost: Vector | None = None  # None until a legal plan is found
+        # Each stage's bound holds among the plans that are best in the stages before.
+        by_stage = (zip(*costs, strict=True) for costs in circuit.own_costs)
+        least = ([min(stage) for stage in site] for site in by_stage)
+        self.bound = [sum(stage) for stage in zip([0] * circuit.stages, *least, strict=True)]
+        self._floor = circuit.floor()
+
+    def offer(self, choice: Choice) -> Vector | None:
+        cost = self.circuit.cost(choice)
+        if cost is not None and (self.cost is None or cost < self.cost):
+            self.choice, self.cost = choice, cost
+            for stage, (paid, least) in enumerate(zip(cost, self._floor, strict=True)):
+                self.bound[stage] = max(self.bound[stage], least)
+                if paid > least:
+                    break
+        return cost
+
+    def is_proved(self, stages: int) -> bool:
+        return self.cost is not None and list(self.cost[:stages]) == self.bound[:stages]

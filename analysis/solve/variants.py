@@ -1,0 +1,65 @@
+"""Solves one part of a problem again, with something more forbidden."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from insitu.analysis.cost.prices import Vector
+from insitu.analysis.solve import exhaustive
+from insitu.analysis.solve.circuit import Body, Choice, Circuit
+from insitu.analysis.solve.greedy import descend
+from insitu.analysis.solve.incumbent import Incumbent
+from insitu.analysis.solve.propagation import Contradiction
+
+MAIN = 1  # the stage that `optimal` speaks of. The one before holds demands to stay in place.
+_SHARE = 4  # one search may take a quarter of the time that is left
+
+
+@dataclass(frozen=True, slots=True)
+class Best:
+    choice: Choice
+    cost: Vector | None  # None if no legal plan was found
+    is_proved: bool  # that none is cheaper in the main stage, or that none is legal
+
+
+class Variants:
+    def __init__(self, seconds: float, stages: int = MAIN + 1) -> None:
+        """Only the first `stages` are minded. Parts of one shape share their answers."""
+        self._deadline = time.monotonic() + seconds
+        self._stages = stages
+        self._known: dict[tuple[int, tuple[Body, ...]], tuple[Circuit, Best]] = {}
+
+    def best(self, circuit: Circuit, banned: Sequence[Body] = (), hint: Choice = ()) -> Best:
+        key = id(circuit), tuple(banned)
+        if key not in self._known:
+            self._known[key] = circuit, self._solve(self._narrowed(circuit, banned), hint)
+        return self._known[key][1]
+
+    def _narrowed(self, circuit: Circuit, banned: Sequence[Body]) -> Circuit:
+        cut = ((body, vector[: self._stages]) for body, vector in circuit.costs)
+        return replace(
+            circuit,
+            definitions=(*circuit.definitions, tuple(banned)),
+            conflicts=(*circuit.conflicts, circuit.size),
+            costs=tuple((body, vector) for body, vector in cut if any(vector)),
+            stages=self._stages,
+        )
+
+    def _solve(self, circuit: Circuit, hint: Choice) -> Best:
+        if exhaustive.is_small(circuit):
+            choice, cost = exhaustive.cheapest(circuit) or ((), None)
+            return Best(choice, cost, is_proved=True)
+        from insitu.analysis.solve.optimal import optimize
+
+        best, now = Incumbent(circuit), time.monotonic()
+        if hint:
+            best.offer(hint)
+        try:
+            optimize(best, MAIN + 1, now + (self._deadline - now) / _SHARE)
+        except Contradiction:
+            return Best((), None, is_proved=True)
+        if not best.is_proved(MAIN + 1):
+            best.offer(descend(circuit, range(len(circuit.widths))[::-1]))
+        return Best(best.choice, best.cost, best.is_proved(MAIN + 1))

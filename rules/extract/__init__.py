@@ -1,0 +1,1 @@
+"""From a program to its graph: what each dialect's ops contribute."""

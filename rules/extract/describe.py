@@ -1,0 +1,107 @@
+"""From a program to its graph: each op goes to the model that knows it."""
+
+from __future__ import annotations
+
+from insitu.ir import Op, Program, Value
+from insitu.ir.indices import Indices
+from insitu.ir.program import is_function
+from insitu.rules.extract.declared import describe_effects
+from insitu.rules.extract.describer import Describer, Watch
+from insitu.rules.extract.dialects import (
+    arith,
+    bufferization,
+    builtin,
+    func,
+    linalg,
+    ml_program,
+    scf,
+    tensor,
+    vector,
+)
+from insitu.rules.extract.dialects.unknown import describe_regions, describe_unknown
+from insitu.rules.extract.memref_effects import watch_entry, watch_memory
+from insitu.rules.extract.program_index import Survey
+from insitu.rules.model.graph import Graph
+from insitu.rules.options import Options
+from insitu.rules.registry import Declared, Model, Registry
+
+_DIALECTS = (arith, bufferization, func, linalg, ml_program, scf, tensor, vector)
+_BUILT_IN: dict[str, Model] = {
+    name: model for dialect in _DIALECTS for name, model in dialect.MODELS.items()
+}
+_MODULES = ("builtin.module", "gpu.module")
+
+
+def describe(program: Program, options: Options, registry: Registry) -> Graph:
+    survey = Survey(program, registry)
+    graph = Graph(program, options, registry, Indices(survey.definitions))
+    watch = Watch(watch_entry, watch_memory) if survey.has_outside_storage else None
+    d = Describer(graph, survey, _visit, watch)
+    d.anchored = _anchored(d)
+    if program.module in survey.around_tensors:
+        _visit(d, program.module)
+    for call in graph.calls.values():
+        func.link_call(call)
+    return graph
+
+
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN or name.startswith(("builtin.", "cf.", "func.", "scf.", *_MODULES))
+
+
+def _visit(d: Describer, op: Op) -> None:
+    survey = d.survey
+    if op not in survey.around_tensors:
+        return
+    d.begin(op)
+    if op in survey.foreign_types and not d.options.allow_unknown_ops:
+        raise d.fail(
+            f"no memref can hold a {survey.foreign_types[op]}: "
+            "--allow-unknown-ops leaves such tensors as they are"
+        )
+    if op.name in _MODULES:
+        with d.enter(op.body, d.tick(), is_root=True):
+            d.visit(op.body.ops)
+        d.close(op.regions)
+    elif is_function(op):
+        func.describe_function(d, op)
+    elif (model := _model(d, op)) is not None:
+        if isinstance(model, Declared):
+            describe_effects(d, op, model.effects(op))
+        else:
+            model(d, op)
+    elif op in survey.on_tensors:
+        d.demand_unknown_ops(op)
+        describe_unknown(d, op)
+    else:
+        describe_regions(d, op)
+    d.finish()
+
+
+def _model(d: Describer, op: Op) -> Model | None:
+    if op.name == "func.call":
+        return _BUILT_IN[op.name]
+    if op in d.survey.foreign_types or (op in d.survey.on_tensors and not d.is_allowed(op)):
+        return None
+    if model := d.graph.registry.models.get(op.name) or _BUILT_IN.get(op.name):
+        return model
+    if builtin.crosses(d.graph.registry, op):
+        return builtin.describe_crossing
+    if op.indexing_maps is not None and op in d.survey.on_tensors:
+        return linalg.STRUCTURED
+    if op.dialect in arith.ELEMENTWISE_DIALECTS and op.origin is None and op.operands:
+        return arith.ELEMENTWISE
+    return None
+
+
+def _anchored(d: Describer) -> set[Value]:
+    """Destinations whose buffers the user can see afterwards, and the views on the way to them."""
+    found: set[Value] = set()
+    for op in d.survey.by_name["bufferization.materialize_in_destination"]:
+        chain = d.survey.viewed_by(op.operands[1])
+        root = d.survey.definitions[chain[-1]]
+        is_argument = is_function(root) and chain[-1] in root.body.arguments
+        is_argument = is_argument and not func.signature_of(d, root).keeps_tensors
+        if op.results and (is_argument or root.name == "bufferization.to_tensor"):
+            found.update(chain)
+    return found

@@ -1,0 +1,129 @@
+"""The bufferization dialect, in which a program says where its tensors are."""
+
+from __future__ import annotations
+
+from insitu.ir import MemRefType, Op, TensorType
+from insitu.rules.extract.declared import check_space
+from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.dialects.tensor import only_read, sizes_of
+from insitu.rules.extract.dialects.unknown import describe_unknown
+from insitu.rules.extract.memref_effects import (
+    MEMORY,
+    deliver,
+    memref_node,
+    mix_with_memory,
+    write_over_deliveries,
+)
+from insitu.rules.model.graph import Guard, Need
+from insitu.rules.registry import Model
+
+
+def _alloc_tensor(d: Describer, op: Op) -> None:
+    sizes, copied, _ = op.segments()
+    source = d.node(copied[0]) if copied else None
+    node = d.new(op.result.type, source.sizes if source else sizes_of(op.result, sizes))
+    node.may_move, node.source, node.space_of = True, source, source
+    if "memory_space" in op.attributes:
+        spaced = d.survey.parse_type(f"memref<i8, {op.attributes['memory_space'].text}>")
+        if not isinstance(spaced, MemRefType):
+            raise d.fail(f"{op.attributes['memory_space'].text} cannot be a memory space")
+        node.space, node.space_of = spaced.space, None
+    elif not source:
+        check_space(d, node)
+    if source:
+        d.read(source).feeds = node
+    d.bind(op.result, node)
+
+
+def _dealloc_tensor(d: Describer, op: Op) -> None:
+    node = d.pass_operand(0, inherits=False)
+    d.tick()
+    d.write(node, frees=True)
+
+
+def _to_tensor(d: Describer, op: Op) -> None:
+    node = memref_node(d, op.operands[0], restrict="restrict" in op.attributes)
+    node.type, node.is_computed = op.result.type, True
+    node.guard = Guard.LENT if "writable" in op.attributes else Guard.READ_ONLY
+    d.bind(op.result, node if op.result in d.anchored else d.site(node))
+
+
+def _to_buffer(d: Describer, op: Op) -> None:
+    if d.operand(0).supply is op.operands[0]:  # still a tensor, so the op has its job to do
+        describe_unknown(d, op, writes=())
+        return
+    node = d.pass_operand(0)
+    node.wanted = op.result.type
+    mix_with_memory(d, node)
+    if d.function and MEMORY in d.function.ambient:
+        d.graph.spared.append((d.function.ambient[MEMORY], node))
+    d.tick()
+    if "read_only" not in op.attributes:
+        d.write(node)
+    d.tick()
+    d.read(node)
+    d.memrefs[op.result] = node
+    # Once the memref is handed on, any other may be it.
+    escapes = any(
+        user.regions
+        or user.successors
+        or user.name.endswith(("yield", "condition"))
+        or any(isinstance(result.type, MemRefType) for result in user.results)
+        for user in d.survey.users[op.result]
+    )
+    d.exposed.append((node, None if escapes else op.result))
+
+
+def _materialize(d: Describer, op: Op) -> None:
+    source, target = op.operands
+    if not isinstance(target.type, TensorType):
+        _materialize_in_memref(d, op)
+    elif target in d.anchored:
+        _materialize_in_anchor(d, op)
+    else:
+        node = d.destination(1, inherits=False, own=False)
+        d.transfer(d.node(source), node, None)
+        d.bind(op.result, node)
+
+
+def _materialize_in_memref(d: Describer, op: Op) -> None:
+    source, target, restrict = d.operand(0), op.operands[1], "restrict" in op.attributes
+    # A value that is built in the memref must be known to go no further than this block.
+    may_place = restrict and not d.scope.siblings
+    storage = memref_node(d, target, restrict=restrict)
+    storage.floor = max(d.scope.start, d.last_memory_effect) if may_place else None
+    node = d.view(storage, None, storage.type, inherits=False)
+    node.is_destination = node.is_needed = True
+    piece = d.transfer(source, node, None, wish=may_place and d.memrefs[target].supply is target)
+    d.graph.spared += [(piece, exposed) for exposed, _ in d.exposed]
+    write_over_deliveries(d, target, piece)
+    d.last_memory_effect = d.tick()
+    d.use(node, Need.CONTENTS)
+    if d.memrefs[target].supply is target:
+        deliver(d, target, target, d.memrefs[target]).is_exclusive = may_place
+    if d.survey.by_name["bufferization.to_tensor"] and not may_place:
+        source.guard = source.guard or Guard.LENT  # it may be in the memref, beyond this block too
+
+
+def _materialize_in_anchor(d: Describer, op: Op) -> None:
+    source, target = op.operands
+    owner = d.survey.viewed_by(target)[-1]
+    if (root := d.survey.definitions[owner]).name == "bufferization.to_tensor":
+        owner = root.operands[0]
+    node = d.pinned(d.graph.given[target], "the result cannot be made in its destination")
+    node.is_destination = node.is_needed = True
+    node.is_lazy, node.operand, node.guard = False, 1, Guard.LENT
+    d.graph.taken[op, 1] = node
+    write_over_deliveries(d, owner, d.transfer(d.node(source), node, None))
+    deliver(d, owner, target, node).is_kept = only_read(d, op.result)
+    # The result may need saving before the program writes the memref.
+    d.bind(op.result, d.site(node) if isinstance(owner.type, MemRefType) else node)
+
+
+MODELS: dict[str, Model] = {
+    "bufferization.alloc_tensor": _alloc_tensor,
+    "bufferization.dealloc_tensor": _dealloc_tensor,
+    "bufferization.materialize_in_destination": _materialize,
+    "bufferization.to_buffer": _to_buffer,
+    "bufferization.to_tensor": _to_tensor,
+}

@@ -1,0 +1,258 @@
+"""Functions of any dialect, and calls."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, TensorType, Type
+from insitu.ir.program import is_public
+from insitu.ir.types import is_static
+from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.dialects.unknown import (
+    describe_unknown,
+    hand_over,
+    keep_tensors,
+    may_alias,
+)
+from insitu.rules.extract.memref_effects import open_ambient, write_ambient
+from insitu.rules.model.buffer_types import converted
+from insitu.rules.model.graph import Call, Guard, Node, Signature
+from insitu.rules.registry import Model
+
+
+def function_type(op: Op) -> FunctionType:
+    found = op.get("function_type")
+    return found if isinstance(found, FunctionType) else FunctionType((), ())
+
+
+def argument_attributes(function: Op, position: int) -> dict[str, Attribute]:
+    listed = function.attributes.get("arg_attrs")
+    return listed.elements[position].entries if listed else {}
+
+
+def _marks(function: Op, name: str) -> list[object]:
+    listed = function.get("arg_attrs") or [{}] * len(function_type(function).inputs)
+    return [entries.get(f"bufferization.{name}") for entries in listed]
+
+
+def signature_of(d: Describer, function: Op) -> Signature:
+    if function not in d.graph.signatures:
+        keeps = not d.options.bufferize_function_boundaries or not d.is_allowed(function)
+        d.graph.signatures[function] = Signature(function, keeps or function in d.survey.addressed)
+    return d.graph.signatures[function]
+
+
+def _out_positions(d: Describer, signature: Signature) -> list[int]:
+    if not d.options.results_to_out_params or signature.keeps_tensors:
+        return []
+    results = function_type(signature.op).results
+    return [i for i, type_ in enumerate(results) if is_static(type_) and d.survey.is_tensor(type_)]
+
+
+def describe_function(d: Describer, op: Op) -> None:
+    outer, d.function = d.function, signature_of(d, op)
+    signature, opens = d.function, d.tick()
+    returned: list[dict[int, Node]] = []
+
+    def on_entry(block: Block) -> None:
+        open_ambient(d, signature)
+        (_keep_parameters if signature.keeps_tensors else _parameters)(d, signature, block)
+
+    if op.regions[0]:
+        body = op.regions[0]
+        d.region(
+            body, opens, on_entry, lambda last: returned.append(_return(d, last)), is_root=True
+        )
+        _exits(d, signature, returned)
+    elif not signature.keeps_tensors:
+        _declare(d, signature)
+    d.function = outer
+
+
+def _keep_parameters(d: Describer, signature: Signature, block: Block) -> None:
+    keep_tensors(d, block.arguments, (), may_overlap=False)
+    for value, writable in zip(block.arguments, _marks(signature.op, "writable"), strict=False):
+        if value in d.graph.given and _is_donated(d, writable):
+            d.graph.given[value].guard = None
+
+
+def _is_donated(d: Describer, writable: object) -> bool:
+    return d.options.donate_arguments if writable is None else bool(writable)
+
+
+def _parameters(d: Describer, signature: Signature, block: Block) -> None:
+    op, marks = signature.op, _marks(signature.op, "writable")
+    is_entry = is_public(op) or op not in d.survey.called
+    for position, (value, writable) in enumerate(zip(block.arguments, marks, strict=False)):
+        node = _parameter(d, op, value.type, position, is_entry=is_entry)
+        signature.parameters.append(node)
+        if node and writable is not None and not writable:
+            node.guard = Guard.READ_ONLY
+        elif node and is_entry and not _is_donated(d, writable):
+            node.guard = Guard.LENT
+    for position in _out_positions(d, signature):
+        out = _parameter(d, op, function_type(op).results[position], None, is_entry=is_entry)
+        assert out
+        signature.outs[position], out.is_computed, out.is_needed = out, False, True
+    for value, node in zip(block.arguments, signature.parameters, strict=False):
+        if node:
+            d.bind(value, node)
+
+
+def _parameter(
+    d: Describer, function: Op, type_: Type, position: int | None, *, is_entry: bool
+) -> Node | None:
+    if not d.survey.is_tensor(type_):
+        return None
+    node = d.new(type_, at=d.now)
+    node.is_computed = True
+    conversion = d.options.function_boundary_type_conversion
+    if conversion is None and is_entry:
+        node.widens = bool(function.regions[0]) and isinstance(type_, TensorType)
+        conversion = "identity-layout-map" if function.regions[0] else "fully-dynamic-layout-map"
+    if conversion is not None:
+        node.declared = converted(d.graph, node, conversion)
+    attributes = {} if position is None else argument_attributes(function, position)
+    if layout := attributes.get("bufferization.buffer_layout"):
+        node.declared = _with_layout(d, converted(d.graph, node, "identity-layout-map"), layout)
+        node.widens = False
+    return node
+
+
+def _with_layout(d: Describer, buffer: Type, layout: Attribute) -> Type:
+    if isinstance(buffer, MemRefType) and buffer.shape is not None:
+        text = str(replace(buffer, space=None)).removesuffix(">")
+        found = d.survey.parse_type(f"{text}, {layout.text}>")
+        if isinstance(found, MemRefType):
+            return replace(buffer, layout=found.layout)
+    raise d.fail(f"bufferization.buffer_layout = {layout.text} does not fit {buffer}")
+
+
+def _return(d: Describer, op: Op) -> dict[int, Node]:
+    signature = d.function
+    assert signature
+    if signature.keeps_tensors or not op.name.endswith("return"):
+        if not signature.keeps_tensors and d.tensors(op.operands):
+            d.demand_unknown_ops(op)
+        d.graph.unknown.add(op)
+        hand_over(d, op.operands, ())
+        return {}
+    sent = {i: d.pass_operand(i) for i in d.tensors(op.operands) if i not in signature.outs}
+    filled = []
+    for position, out in signature.outs.items():
+        # Until here the buffer holds nothing of worth, so the result may be built in it.
+        node = d.pinned(out, "the result cannot be made in the caller's buffer")
+        node.is_destination, node.is_needed, node.is_lazy = True, True, False
+        d.transfer(d.operand(position), node, None)
+        filled.append(node)
+    d.tick()
+    for node in (*sent.values(), *filled):
+        d.read(node)
+    return sent
+
+
+def _exits(d: Describer, signature: Signature, returned: list[dict[int, Node]]) -> None:
+    """The results, as the caller gets them from whichever return is taken."""
+    op = signature.op
+    scope = d.graph.scopes[op.body]
+    end = d.close(op.regions)
+    conversion = d.options.function_boundary_type_conversion
+    for position, type_ in enumerate(function_type(op).results):
+        if signature.keeps_tensors or position in signature.outs or not d.survey.is_tensor(type_):
+            signature.exits.append(None)
+            continue
+        node = d.graph.add_node(type_, op, scope, end)
+        node.is_computed = node.is_needed = True
+        node.space = d.encoded_space(type_)
+        if conversion not in (None, "infer-layout-map") or not returned:
+            node.declared = converted(d.graph, node, conversion or "identity-layout-map")
+        signature.exits.append(node)
+    exits = {i: node for i, node in enumerate(signature.exits) if node}
+    for sent in returned:
+        d.connect([(node, exits[i]) for i, node in sent.items()], scope.start)
+    after = d.tick()
+    if signature.op in d.survey.called:
+        held = [*filter(None, signature.parameters), *signature.outs.values(), *exits.values()]
+        d.graph.lasting += [(node, node.point, after) for node in held]
+    d.graph.lasting += [(node, node.point, after) for node in signature.ambient.values()]
+
+
+def _declare(d: Describer, signature: Signature) -> None:
+    """An external function's nodes only carry its types."""
+    op, type_ = signature.op, function_type(signature.op)
+    d.finish()
+    for position, parameter in enumerate(type_.inputs):
+        signature.parameters.append(_parameter(d, op, parameter, position, is_entry=True))
+    outs = _out_positions(d, signature)
+    for position, result in enumerate(type_.results):
+        node = _parameter(d, op, result, None, is_entry=True)
+        signature.exits.append(None if position in outs else node)
+        if node and position in outs:
+            signature.outs[position] = node
+
+
+def _call(d: Describer, op: Op) -> None:
+    callee = d.survey.lookup(op, op.get("callee"))
+    assert callee is not None
+    signature = signature_of(d, callee)
+    if signature.keeps_tensors:
+        donated = [i for i, mark in enumerate(_marks(callee, "writable")) if _is_donated(d, mark)]
+        write_ambient(d, globals_too=bool(callee.regions[0]))
+        describe_unknown(d, op, writes=donated)
+        return
+    access = _marks(callee, "access") if not callee.regions[0] else [None] * len(op.operands)
+    lent = {
+        i: d.pass_operand(i, inherits=access[i] not in ("none", "write"))
+        for i in d.tensors(op.operands)
+    }
+    outs = {i: _out_buffer(d, op.results[i].type) for i in _out_positions(d, signature)}
+    ambient = dict(d.function.ambient) if d.function else {}
+    call = Call(op, d.tick(), signature, lent, outs, ambient)
+    if not callee.regions[0]:
+        written = [node for i, node in lent.items() if access[i] not in ("none", "read")]
+        for node in (*written, *outs.values()):
+            d.write(node)
+        write_ambient(d, globals_too=False)
+    d.tick()
+    for position, node in lent.items():
+        if access[position] not in ("none", "write"):
+            call.reads[position] = d.read(node)
+    for position in d.tensors(op.results):
+        if position not in outs:
+            node = call.results[position] = d.new(op.results[position].type)
+            node.is_computed = True
+    if callee.regions[0]:
+        d.hold([*lent.values(), *outs.values(), *call.results.values()])
+    else:
+        may_alias(d, list(call.results.values()), list(lent.values()))
+        d.hold(list(outs.values()))
+    d.graph.calls[op] = call
+    for position, node in (call.results | outs).items():
+        d.bind(op.results[position], node)
+
+
+def _out_buffer(d: Describer, type_: Type) -> Node:
+    node = d.new(type_)
+    node.may_move = node.is_placeable = node.is_destination = node.is_computed = True
+    return node
+
+
+def link_call(call: Call) -> None:
+    """Once every function is described, tie what a call passes to what its callee takes."""
+    callee = call.callee
+    pairs = [(node, callee.parameters[i]) for i, node in call.lent.items()]
+    pairs += [(node, callee.outs[i]) for i, node in call.outs.items()]
+    for node, parameter in pairs:
+        assert parameter
+        parameter.incoming.append(node)
+    for position, result in call.results.items():
+        result.incoming += filter(None, [callee.exits[position]])
+    if callee.op.regions[0]:
+        pairs += [(node, callee.ambient.get(key)) for key, node in call.ambient.items()]
+        call.lends += [(node, parameter) for node, parameter in pairs if parameter]
+        call.returns += [(result, result.incoming[0]) for result in call.results.values()]
+        for position, use in call.reads.items():
+            use.feeds = callee.parameters[position]
+
+
+MODELS: dict[str, Model] = {"func.call": _call}

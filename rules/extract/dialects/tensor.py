@@ -1,0 +1,239 @@
+"""The tensor dialect."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from insitu.ir import Attribute, Index, MemRefType, Op, TensorType, Type, Value, layouts
+from insitu.ir.indices import Term, combine
+from insitu.ir.types import is_static
+from insitu.rules.effects import Alias, Effects, New, Read, Update
+from insitu.rules.extract.declared import check_space, describe_effects
+from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.dialects.arith import ELEMENTWISE, ELEMENTWISE_DIALECTS, constant
+from insitu.rules.extract.dialects.unknown import describe_regions
+from insitu.rules.model.graph import Node
+from insitu.rules.model.views import Border, Cast, Collapse, Expand, Slice, static
+from insitu.rules.registry import Declared, Model
+
+
+def tensor_type(value: Value) -> TensorType:
+    assert isinstance(value.type, TensorType)
+    return value.type
+
+
+def sizes_of(value: Value, dynamic: Sequence[Value]) -> list[Index]:
+    operands = iter(dynamic)
+    return [next(operands) if size is None else size for size in tensor_type(value).shape or ()]
+
+
+def slice_of(op: Op, part: Value) -> Slice:
+    names = ("static_offsets", "static_sizes", "static_strides")
+    offsets, sizes, strides = map(op.mixed, names, op.segments()[-3:])
+    return Slice(offsets, sizes, strides, tensor_type(part).shape or ())
+
+
+def padding_value(op: Op) -> Value | None:
+    """What a pad puts everywhere, or None if that depends on the index."""
+    simple = all(inner.name == "arith.constant" for inner in op.body.ops[:-1])
+    (value,) = op.body.terminator.operands
+    return value if simple and value not in op.body.arguments else None
+
+
+def interior(op: Op, source: Node) -> Slice:
+    return _box(op.mixed("static_low", op.segments()[1]), source)
+
+
+def _box(offsets: Sequence[Term], part: Node) -> Slice:
+    """Sizes that the part's type leaves open stay open, so that the two types agree."""
+    shape, sizes = part.shape or (), part.sizes or ()
+    return Slice(tuple(offsets), sizes, (1,) * len(shape), static(sizes))
+
+
+def _view(op: Op) -> Effects:
+    shape = tensor_type(op.result).shape
+    view: Slice | Collapse | Expand | Cast = Cast(shape)
+    if op.name == "tensor.extract_slice":
+        view = slice_of(op, op.result)
+    elif op.name == "tensor.collapse_shape":
+        wide = tensor_type(op.operands[0]).shape
+        view = Collapse(op.get("reassociation"), wide or (), shape or ())
+    elif op.name == "tensor.expand_shape":
+        sizes = op.mixed("static_output_shape", op.operands[1:])
+        view = Expand(op.get("reassociation"), sizes, shape or ())
+    return Effects(results=[Alias(operand=0, view=view)])
+
+
+def _reshaped_type(op: Op, source: Type) -> Type | None:
+    assert isinstance(source, MemRefType)
+    is_dense = source.shape is None or layouts.fits(source, replace(source, layout=None))
+    return replace(source, shape=tensor_type(op.result).shape, layout=None) if is_dense else None
+
+
+def _reshape(d: Describer, op: Op) -> None:
+    shape = d.pass_operand(1)
+    shape.wanted = MemRefType(shape.shape, tensor_type(op.operands[1]).element)
+    d.tick()
+    d.read(shape)
+    describe_effects(d, op, Effects(results=[Alias(operand=0, buffer_type=_reshaped_type)]))
+
+
+def _is_only_a_shape(d: Describer, value: Value) -> bool:
+    """True for the window of a pooling op, which needs a buffer but no memory of its own."""
+    type_, users = tensor_type(value), d.survey.users[value]
+    return (
+        all(user.name.startswith("linalg.pooling_") for user in users)
+        and all(user.operands.count(value) == 1 and user.operands[1] is value for user in users)
+        and is_static(type_)
+        and type_.encoding is None
+        and re.fullmatch(r"i\d+|b?f(16|32|64)", str(type_.element)) is not None
+    )
+
+
+def _empty(d: Describer, op: Op) -> None:
+    if d.survey.users[op.result] and _is_only_a_shape(d, op.result):
+        zero = "0" if str(tensor_type(op.result).element).startswith("i") else "0.0"
+        constant(d, op, Attribute(f"dense<{zero}> : {op.result.type}"))
+        return
+    node = d.allocation(op.result.type, sizes_of(op.result, op.operands))
+    check_space(d, node)
+    d.bind(op.result, node)
+
+
+def _dim(d: Describer, op: Op) -> None:
+    node = d.graph.taken[op, 0] = d.operand(0)
+    dimension = d.graph.indices.constant(op.operands[1]) if op.name == "tensor.dim" else None
+    if node.sizes is None:
+        d.graph.inspected.add(node)
+    elif dimension is not None and 0 <= dimension < len(node.sizes):
+        d.graph.indices.assume(op.result, node.sizes[dimension])
+
+
+def _element(indices: Sequence[Value]) -> Slice:
+    return Slice.box(indices, [1] * len(indices))
+
+
+def _insert(op: Op) -> Effects:
+    return Effects(results=[Update(operand=1, window=_element(op.operands[2:]), fills_window=True)])
+
+
+def _insert_slice(d: Describer, op: Op) -> None:
+    source, target = op.operands[:2]
+    window = slice_of(op, source)
+    is_whole = d.is_whole(window, d.operand(1))
+    if d.is_own_empty(target) and len(d.survey.users[target]) > 1:
+        node = assembled(d, target.type, d.operand(1).sizes)
+    else:
+        node = d.destination(1, inherits=not is_whole, own=False)
+        d.keep_outside(node, window)
+    d.transfer(d.operand(0), node, None if is_whole and source.type == target.type else window)
+    d.bind(op.result, node)
+
+
+def assembled(d: Describer, type_: Type, sizes: Sequence[Term] | None) -> Node:
+    """A result to be made of pieces, which may be built in its storage beforehand."""
+    node = d.view(d.allocation(type_, sizes), None, type_, inherits=False)
+    node.is_destination, node.is_lazy = True, False
+    return node
+
+
+def _concat(d: Describer, op: Op) -> None:
+    axis, parts = op.get("dim"), _concat_parts(d, op)
+    ends: list[Term] = [0]
+    for part in parts:
+        ends.append(combine("+", ends[-1], (part.sizes or ())[axis]))
+    sizes = list(parts[0].sizes or ())
+    sizes[axis] = ends[-1]
+    node = assembled(d, op.result.type, sizes)
+    for part, start in zip(parts, ends, strict=False):
+        window = _box([start if i == axis else 0 for i in range(len(sizes))], part)
+        d.graph.tiles.add(d.transfer(part, node, window, wish=node.is_static))
+    d.bind(op.result, node)
+    d.concats[axis, op.operands] = op.result
+
+
+def _concat_parts(d: Describer, op: Op) -> list[Node]:
+    """A concat that extends an earlier one takes that as its first part, to become a view of it."""
+    values = list(op.operands)
+    for count in range(len(values) - 1, 1, -1) if "place" in d.options.moves else ():
+        prefix = d.concats.get((op.get("dim"), op.operands[:count]))
+        if prefix and d.node(prefix).scope is d.scope and only_read(d, prefix):
+            values[:count] = [prefix]
+            break
+    return [d.node(value) for value in values]
+
+
+def only_read(d: Describer, value: Value) -> bool:
+    return all(
+        user.name in ("tensor.extract", "tensor.pad", "tensor.concat", "func.return")
+        or (user.dialect in ELEMENTWISE_DIALECTS and user.name != "arith.select")
+        or (user.indexing_maps and value not in user.operands[-len(user.results) :])
+        for user in d.survey.users[value]
+    )
+
+
+def _pad(d: Describer, op: Op) -> None:
+    source = d.graph.taken[op, 0] = d.operand(0)
+    window = interior(op, source)
+    lows, highs = map(op.mixed, ("static_low", "static_high"), op.segments()[1:])
+    if any((d.graph.indices.constant(side) or 0) < 0 for side in (*lows, *highs)):
+        raise d.fail("cannot bufferize negative padding: take a slice instead")
+    sides = zip(window.offsets, window.sizes, highs, strict=True)
+    sizes = [combine("+", combine("+", low, size), high) for low, size, high in sides]
+    node = assembled(d, op.result.type, sizes)
+    assert node.base
+    node.base.space_of = source
+    if padding_value(op) is None:
+        node.is_computed = True
+        # The whole result is generated first, and then its interior is copied in.
+        d.write(node)
+        describe_regions(d, op)
+        d.finish()
+        d.defer(op, d.transfer(source, node, window, wish=False))
+    else:
+        d.graph.tiles.add(d.piece(node, Border(window), node.type))
+        # `nofold` asks for a buffer of its own, as packing for a cache does.
+        wish = node.is_static and "nofold" not in op.attributes
+        d.graph.tiles.add(d.transfer(source, node, window, wish=wish))
+    d.bind(op.result, node)
+
+
+def _splat(op: Op) -> Effects:
+    sizes = sizes_of(op.result, op.operands[1:])
+    return Effects(results=[New(sizes=sizes)], refills=op.operands[0])
+
+
+def _gather(d: Describer, op: Op) -> None:
+    source, indices = d.operand(0).sizes or (), d.operand(1).sizes or ()
+    gathered = op.get("gather_dims")
+    kept = [size for i, size in enumerate(source) if i not in gathered]
+    if len(indices) - 1 + len(kept) != len(tensor_type(op.result).shape or ()):
+        kept = [1 if i in gathered else size for i, size in enumerate(source)]
+    describe_effects(d, op, Effects(reads=[0, 1], results=[New(sizes=[*indices[:-1], *kept])]))
+
+
+MODELS: dict[str, Model] = {
+    "tensor.bitcast": ELEMENTWISE,
+    "tensor.cast": Declared(_view),
+    "tensor.collapse_shape": Declared(_view),
+    "tensor.concat": _concat,
+    "tensor.dim": _dim,
+    "tensor.empty": _empty,
+    "tensor.expand_shape": Declared(_view),
+    "tensor.extract": Declared(lambda op: Effects(reads=[Read(0, _element(op.operands[1:]))])),
+    "tensor.extract_slice": Declared(_view),
+    "tensor.from_elements": Declared(lambda op: Effects(results=[New()])),
+    "tensor.gather": _gather,
+    "tensor.generate": Declared(
+        lambda op: Effects(results=[New(sizes=sizes_of(op.result, op.operands))])
+    ),
+    "tensor.insert": Declared(_insert),
+    "tensor.insert_slice": _insert_slice,
+    "tensor.pad": _pad,
+    "tensor.rank": _dim,
+    "tensor.reshape": _reshape,
+    "tensor.scatter": Declared(lambda op: Effects(reads=[0, 2], results=[Update(operand=1)])),
+    "tensor.splat": Declared(_splat),
+}

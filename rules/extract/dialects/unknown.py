@@ -1,0 +1,106 @@
+"""Ops that stay on tensors, and regions of which nothing is known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+
+from insitu.ir import Block, Op, Value
+from insitu.rules.effects import RegionRuns
+from insitu.rules.extract.describer import Describer
+from insitu.rules.model.buffer_types import converted
+from insitu.rules.model.graph import Guard, Node
+
+
+def describe_unknown(d: Describer, op: Op, *, writes: Sequence[int] | None = None) -> None:
+    """It may read and write its operands, and its results may be any of them, or read-only."""
+    d.graph.unknown.add(op)
+    operands = hand_over(d, op.operands, writes)
+    if op.regions:
+        operands += describe_regions(d, op, operands)
+    d.finish()
+    ambient = d.function.ambient.values() if d.function and op.name == "func.call" else ()
+    keep_tensors(d, op.results, [*operands, *ambient])
+    for position in d.tensors(op.results) if ambient else ():
+        # It may be a global, so its contents may need saving before the next store.
+        d.bind(op.results[position], d.site(d.node(op.results[position])))
+
+
+def hand_over(d: Describer, values: Sequence[Value], writes: Sequence[int] | None) -> list[Node]:
+    """Give tensors to an op that stays on tensors. By default it may write them all."""
+    nodes, written = [], []
+    for position in d.tensors(values):
+        node = d.node(values[position])
+        never_had_a_buffer = node.supply is values[position]
+        if not never_had_a_buffer and (writes is None or position in writes):
+            node = d.site(node, operand=position)
+            node.is_lazy = False
+            written.append(node)
+        d.graph.taken[d.op, position] = node
+        nodes.append(node)
+    d.tick()
+    for node in written:
+        d.write(node)
+    d.tick()
+    for node in nodes:
+        d.read(node)
+    return nodes
+
+
+def keep_tensors(
+    d: Describer, values: Sequence[Value], aliased: Sequence[Node], *, may_overlap: bool = True
+) -> None:
+    """Define tensors that get a buffer only if a bufferized op asks for one."""
+    kept = {}
+    for position in d.tensors(values):
+        node = kept[values[position]] = d.new(values[position].type)
+        node.supply, node.guard = values[position], Guard.READ_ONLY
+        node.declared = converted(d.graph, node, d.options.unknown_type_conversion)
+        node.is_computed = node.is_lazy = True
+    if may_overlap:
+        may_alias(d, list(kept.values()), aliased)
+    for value, node in kept.items():
+        d.bind(value, node)
+
+
+def may_alias(d: Describer, results: Sequence[Node], operands: Sequence[Node]) -> None:
+    d.graph.blurs += [(result, operand) for result in results for operand in operands]
+    d.graph.blurs += [(later, earlier) for earlier, later in combinations(results, 2)]
+    if results:
+        d.hold([*operands, *results])
+
+
+def describe_regions(
+    d: Describer,
+    op: Op,
+    operands: Sequence[Node] = (),
+    *,
+    runs: RegionRuns = "in_parallel",
+    bans_allocation: bool = False,
+) -> list[Node]:
+    """Returns what may come out of them."""
+    opens = d.tick()
+    loop = None if runs == "once" else d.new_loop(op, is_parallel=runs == "in_parallel")
+    leaving: list[Node] = []
+
+    def on_entry(block: Block) -> None:
+        if bans_allocation:
+            d.scope.bans_allocation = op
+        keep_tensors(d, block.arguments, operands)
+
+    def on_exit(last: Op) -> None:
+        if last.results or "sym_name" in last.attributes:  # the block has no terminator
+            d.visit([last])
+            return
+        d.graph.unknown.add(last)
+        d.graph.verbatim.add(last)
+        leaving.extend(hand_over(d, [v for inner in last.walk() for v in inner.operands], ()))
+
+    for region in op.regions:
+        d.region(region, opens, on_entry, on_exit, loop)
+    d.close(op.regions)
+    outcomes = [d.new(node.type, at=d.now) for node in leaving]
+    for node, outcome in zip(leaving, outcomes, strict=True):
+        outcome.is_lazy = True
+        d.connect([(node, outcome)], (opens[0] + 1,))
+    return outcomes

@@ -1,0 +1,45 @@
+"""What a program materializes in a buffer that others can see has to stay there.
+
+A witness is a view of such a buffer. It is read wherever the buffer may be, and when its block
+ends, so no tensor that shares the buffer is updated in place meanwhile. For a memref, the blocks
+that follow get witnesses of their own.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from insitu.ir import Value
+from insitu.rules.model.graph import Node, Scope
+
+
+@dataclass(eq=False, slots=True)
+class Delivery:
+    owner: Value  # the memref or argument whose buffer it is
+    destination: Value
+    witness: Node
+    is_exclusive: bool = False  # no tensor may leave the block in this buffer
+    is_kept: bool = True  # until the program gives the contents up
+
+
+class Deliveries:
+    """By block, owner and destination."""
+
+    def __init__(self) -> None:
+        self._made: defaultdict[Scope, dict[Value, dict[Value, Delivery]]] = defaultdict(dict)
+
+    def add(self, delivery: Delivery) -> None:
+        row = self._made[delivery.witness.scope].setdefault(delivery.owner, {})
+        row[delivery.destination] = delivery
+
+    def into(self, owner: Value, scope: Scope | None) -> Iterator[Delivery]:
+        """Those made earlier in this block, or in one around it."""
+        while scope:
+            yield from self._made.get(scope, {}).get(owner, {}).values()
+            scope = scope.parent
+
+    def kept_in(self, scope: Scope) -> list[Delivery]:
+        rows = self._made.get(scope, {}).values()
+        return [delivery for row in rows for delivery in row.values() if delivery.is_kept]

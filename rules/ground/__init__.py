@@ -1,0 +1,1 @@
+"""Facts, grounding, users' rules and queries."""

@@ -1,0 +1,91 @@
+"""Finds the tensors and uses that can take part in a conflict, so that the rest need no facts."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+
+from insitu.rules.model.graph import Graph, Guard, Node, Point, Use
+from insitu.rules.model.liveness import Span
+
+
+def _ties(graph: Graph) -> Iterator[tuple[Node, Node]]:
+    for node in graph.nodes:
+        yield from ((node, move.parent) for move in node.moves if move.parent)
+    yield from graph.blurs
+    for jump in graph.jumps:
+        yield from jump.pairs
+    for call in graph.calls.values():
+        yield from call.lends
+        yield from call.returns
+
+
+class Families:
+    """Tensors that may share storage under some plan are of one family."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._heads = heads = list(range(len(graph.nodes) + 1))
+        for one, other in _ties(graph):
+            heads[self._find(one.id)] = self._find(other.id)
+        self._writes: defaultdict[int, list[tuple[Point, int, int]]] = defaultdict(list)
+        for write in graph.writes:
+            self._note(write.point, write.node, write.spares)
+        for call in graph.calls.values():
+            for node, _ in call.lends:
+                self._note(call.point, node)
+        for node in graph.nodes:
+            if node.may_move and any(m.parent and (m.source or m.refill) for m in node.moves):
+                self._note(node.point, node)
+        for writes in self._writes.values():
+            writes.sort()
+
+    def of(self, node: Node) -> int:
+        return self._find(node.id)
+
+    def _find(self, member: int) -> int:
+        heads = self._heads
+        while heads[member] != member:
+            heads[member] = heads[heads[member]]
+            member = heads[member]
+        return member
+
+    def _note(self, point: Point, node: Node, spares: Node | None = None) -> None:
+        self._writes[self.of(node)].append((point, node.id, spares.id if spares else 0))
+
+    def is_written_within(self, use: Use, span: Span) -> bool:
+        """True if something of the used tensor's family, other than itself, may be written."""
+        writes, node = self._writes.get(self.of(use.node), []), use.node.id
+        for position in range(bisect_left(writes, (span[0],)), len(writes)):
+            point, written, spared = writes[position]
+            if point >= span[1]:
+                break
+            if node != written and node != spared:
+                return True
+        return False
+
+    def troubled(self) -> set[int]:
+        """The written families in which something besides a read may go wrong, or a copy vanish."""
+        graph = self._graph
+        suspects = [node for pair in graph.separate for node in pair]
+        suspects += [write.node for write in graph.writes if write.frees]
+        for node in graph.nodes:
+            if node.guard is Guard.READ_ONLY:
+                suspects.append(node)
+            for move in node.moves:
+                parent = move.parent
+                if parent and (move.source or move.borrows or enters_parallel(node, parent)):
+                    suspects.append(node)
+        found = {family for family in map(self.of, suspects) if family in self._writes}
+        for family, writes in self._writes.items():
+            if len({point for point, _, _ in writes}) < len(writes):
+                found.add(family)
+        return found | {self.of(node) for pair in graph.separate for node in pair}
+
+
+def enters_parallel(node: Node, parent: Node) -> bool:
+    """What the program itself does to a memref or a global is its own affair."""
+    by_the_program = not node.may_move and not node.inherits and node.serves is None
+    deeper = node.scope.parallel_depth > parent.scope.parallel_depth
+    return deeper and not (by_the_program and parent.supply is not None)

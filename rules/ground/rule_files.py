@@ -1,0 +1,225 @@
+"""Reads users' rule files: stratified Datalog over the public relations, and nothing more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from os import PathLike, fspath
+
+import clingo
+from clingo import ast
+from clingo.ast import AST, ASTType
+
+from insitu.ir import InputError, Location
+from insitu.ir.reader import load
+from insitu.rules.ground.relations import KINDS, LARGEST, PREFIX, RELATIONS, TEXT_COLUMNS
+from insitu.rules.model.contents import closure
+
+Signature = tuple[str, int]
+
+_CONFLICTS = ("conflict", 2), ("conflict", 3)
+_PUBLIC = {(name, len(columns)) for name, columns in RELATIONS.items()}
+_MESSAGE = re.compile(r"<string>:(\d+):(\d+)[-:\d]*: (?:error|note): ")
+_IDLE = ASTType.Comment, ASTType.ShowSignature, ASTType.Defined
+_TERMS = ASTType.Variable, ASTType.SymbolicTerm
+_BEYOND_DATALOG = {
+    ASTType.Script: "a script",
+    ASTType.Aggregate: "a choice or an aggregate",
+    ASTType.HeadAggregate: "an aggregate",
+    ASTType.BodyAggregate: "an aggregate",
+    ASTType.Disjunction: "a disjunction or a condition",
+    ASTType.ConditionalLiteral: "a condition",
+    ASTType.TheoryAtom: "a theory atom",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    file: str
+    tree: AST
+    head: AST
+    body: list[tuple[AST, bool]]  # each atom, and whether it is negated
+
+    def error(self, at: AST, cause: str) -> InputError:
+        return _error(self.file, at, cause)
+
+
+def read_rules(paths: Sequence[str | PathLike[str]], taken: Iterable[str]) -> str:
+    """The files' rules, with their relations prefixed. `taken` are the names of insitu's own."""
+    rules = [rule for path in paths for rule in _read(fspath(path))]
+    needs: dict[Signature, set[Signature]] = {}
+    for rule in rules:
+        needs.setdefault(_signature(rule.head), set()).update(_signature(a) for a, _ in rule.body)
+    for rule in rules:
+        _check_head(rule, set(taken))
+        for atom, _ in rule.body:
+            _check_use(rule, atom, needs.keys() - set(_CONFLICTS))
+        _check_recursion(rule, needs)
+    return "\n".join(str(_Prefixer()(rule.tree)) for rule in rules)
+
+
+def _read(path: str) -> list[_Rule]:
+    data, file = load(path)
+    try:
+        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        where = Location.at(file, error.object, error.start)
+        raise InputError(where, "the file is not UTF-8 text") from None
+    # clingo follows an include as it parses, and aborts if its message cuts a character in two.
+    # In this form both are plain syntax errors, unless they stand in a comment or a string.
+    masked = re.sub(r"[^\t\n -~]", "`", text).replace("#include", "`include")
+    statements = _parsed(masked, file, text)
+    for statement in statements:
+        _check_form(statement, file, masked.split("\n"))
+    _with_messages(lambda logger: _ground(statements, logger), file, text)
+    trees = (s for s in _parsed(text.replace("\0", " "), file, text) if s.ast_type == ASTType.Rule)
+    return [
+        _Rule(file, tree, tree.head.atom.symbol, [(x.atom.symbol, bool(x.sign)) for x in atoms])
+        for each in trees
+        for tree in each.unpool()
+        for atoms in [[x for x in tree.body if x.atom.ast_type == ASTType.SymbolicAtom]]
+    ]
+
+
+def _parsed(text: str, file: str, written: str) -> list[AST]:
+    found: list[AST] = []
+    _with_messages(lambda log: ast.parse_string(text, found.append, logger=log), file, written)
+    return found[1:]  # the parser opens with a `#program` of its own
+
+
+def _ground(statements: list[AST], logger: clingo.Logger) -> None:
+    """Grounding no part at all still has clingo check that each variable is bound."""
+    control = clingo.Control(["--warn=none"], logger)
+    with ast.ProgramBuilder(control) as builder:
+        for statement in statements:
+            builder.add(statement)
+    control.ground([])
+
+
+def _with_messages(work: Callable[[clingo.Logger], None], file: str, text: str) -> None:
+    messages: list[str] = []
+    with suppress(RuntimeError):
+        return work(lambda _, message: messages.append(message))
+    *_, found = [None, *_MESSAGE.finditer(messages[0] if messages else "")]
+    if not found:
+        raise InputError(Location(file), "clingo cannot read these rules")
+    lines = text.removesuffix("\n").split("\n")
+    line, column, cause = int(found[1]), int(found[2]), found.string[found.end() :].strip()
+    if line > len(lines):
+        line, column = len(lines), len(lines[-1]) + 1
+    rest = lines[line - 1][column - 1 :]
+    if rest.startswith("#include"):
+        cause = "a rule file cannot include another: give --rules once for each"
+    elif cause.startswith("lexer error") and rest:
+        cause = f"syntax error, unexpected {rest.split(' ')[0]!r}"
+    elif cause.endswith("is unsafe"):
+        cause = cause.replace("is unsafe", "is bound by no positive atom of the rule's body")
+    raise InputError(Location(file, line, column), cause)
+
+
+def _check_form(statement: AST, file: str, lines: list[str]) -> None:
+    if statement.ast_type in _IDLE:
+        return
+    for part in _walk(statement):
+        kind = part.ast_type
+        if kind in _BEYOND_DATALOG:
+            raise _error(file, part, f"a rule file cannot hold {_BEYOND_DATALOG[kind]}")
+        if statement.ast_type != ASTType.Rule:
+            raise _error(file, part, "a rule file holds facts and rules only, and no directive")
+        if kind == ASTType.Function and part.external:
+            raise _error(file, part, "a rule file cannot call a script's function")
+        if kind == ASTType.Literal and part.sign == ast.Sign.DoubleNegation:
+            raise _error(file, part, "a rule file cannot hold a double negation")
+        if kind == ASTType.SymbolicAtom and part.symbol.ast_type == ASTType.UnaryOperation:
+            raise _error(file, part.symbol, "write 'not' in place of '-'")
+        if kind == ASTType.SymbolicTerm:  # clingo would wrap a large number round
+            begin, end = part.location
+            digits = lines[begin.line - 1][begin.column - 1 : end.column - 1]
+            if digits.isdigit() and (len(digits) > len(str(LARGEST)) or int(digits) > LARGEST):
+                raise _error(file, part, f"no number may be above {LARGEST}")
+    if statement.head.sign or statement.head.atom.ast_type != ASTType.SymbolicAtom:
+        cause = "a rule needs a head: to forbid a plan, write 'conflict(NAME, Tensor) :- ...'"
+        raise _error(file, statement, cause)
+
+
+def _check_head(rule: _Rule, taken: set[str]) -> None:
+    head = rule.head
+    if _signature(head) in _PUBLIC:
+        raise rule.error(head, f"'{head.name}' is a public relation, which a rule cannot add to")
+    if head.name != "conflict":
+        return
+    if _signature(head) not in _CONFLICTS:
+        raise rule.error(head, "write conflict(NAME, Tensor) or conflict(NAME, Tensor, Other)")
+    name = head.arguments[0]
+    if not _is_word(name):
+        raise rule.error(name, "a conflict's first argument is its name, such as too_large")
+    if str(name) in taken:
+        raise rule.error(name, f"'{name}' names one of insitu's own rules")
+
+
+def _check_use(rule: _Rule, atom: AST, defined: set[Signature]) -> None:
+    if _signature(atom) in _PUBLIC:
+        for column, term in zip(RELATIONS[atom.name], atom.arguments, strict=True):
+            if cause := _mismatch(column, term):
+                raise rule.error(term, f"this can never match: {cause}")
+    elif atom.name == "conflict":
+        raise rule.error(atom, "a rule cannot depend on 'conflict'")
+    elif _signature(atom) not in defined:
+        known = sorted(f"{name}/{arity}" for name, arity in _PUBLIC | defined)
+        near = get_close_matches(wanted := "{}/{}".format(*_signature(atom)), known, n=1)
+        hint = f": did you mean {near[0]}?" if near else ""
+        raise rule.error(atom, f"{wanted} is neither public nor defined by a rule{hint}")
+
+
+def _mismatch(column: str, term: AST) -> str | None:
+    if term.ast_type != ASTType.SymbolicTerm:
+        return None
+    if column not in TEXT_COLUMNS:
+        return None if term.symbol.type == clingo.SymbolType.Number else "a number goes here"
+    if term.symbol.type != clingo.SymbolType.String:
+        return f'a string goes here, such as "{term}"'
+    is_known = column != "kind" or term.symbol.string in KINDS
+    return None if is_known else f"the kinds of move are {', '.join(KINDS)}"
+
+
+def _check_recursion(rule: _Rule, needs: dict[Signature, set[Signature]]) -> None:
+    """Each plan must have one meaning, and grounding must end."""
+    for atom, is_negated in rule.body:
+        if _signature(rule.head) not in closure([_signature(atom)], lambda s: needs.get(s, ())):
+            continue
+        if is_negated:
+            raise rule.error(atom, f"'{rule.head.name}' depends on its own negation")
+        given = {str(term) for each, negated in rule.body if not negated for term in each.arguments}
+        for term in rule.head.arguments:
+            is_new = term.ast_type == ASTType.Variable and str(term) not in given
+            if is_new or term.ast_type not in _TERMS:
+                raise rule.error(term, "a recursive rule cannot compute values: it might not end")
+
+
+class _Prefixer(ast.Transformer):
+    def visit_SymbolicAtom(self, atom: AST) -> AST:
+        return atom.update(symbol=atom.symbol.update(name=PREFIX + atom.symbol.name))
+
+
+def _walk(tree: AST) -> Iterator[AST]:
+    pending = [tree]
+    while pending:
+        yield (part := pending.pop())
+        for key in reversed(part.child_keys):
+            child = getattr(part, key)
+            pending += [child] if isinstance(child, AST) else reversed(list(child or ()))
+
+
+def _is_word(term: AST) -> bool:
+    return term.ast_type == ASTType.SymbolicTerm and term.symbol.type == clingo.SymbolType.Function
+
+
+def _signature(atom: AST) -> Signature:
+    return atom.name, len(atom.arguments)
+
+
+def _error(file: str, at: AST, cause: str) -> InputError:
+    return InputError(Location(file, at.location.begin.line, at.location.begin.column), cause)

@@ -1,0 +1,1 @@
+"""The graph of a program's tensors, and the plans for it."""

@@ -1,0 +1,32 @@
+"""The buffer type that a tensor gets when nothing else decides it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from insitu.ir import MemRefType, TensorType, Type, layouts
+from insitu.rules.model.graph import Graph, Node
+
+
+def allocated_type(graph: Graph, node: Node) -> Type:
+    """The type of a new buffer for the tensor."""
+    if kind := graph.registry.tensor_like(node.type):
+        return kind.buffer_type(node.type)
+    assert isinstance(node.type, TensorType)
+    return MemRefType(node.type.shape, node.type.element, None, node.space)
+
+
+def converted(graph: Graph, node: Node, conversion: str) -> Type:
+    """The type at a boundary, under one of One-Shot's layout conversions."""
+    buffer = allocated_type(graph, node)
+    has_layouts = isinstance(node.type, TensorType)  # a plugin's type has one buffer type
+    if has_layouts and isinstance(buffer, MemRefType) and conversion != "identity-layout-map":
+        return replace(buffer, layout=layouts.fully_dynamic(buffer.shape))
+    return buffer
+
+
+def satisfies(actual: Type, wanted: Type) -> bool:
+    """True if a cast is all that a buffer needs to pass for the wanted type."""
+    if isinstance(actual, MemRefType) and isinstance(wanted, MemRefType):
+        return actual.space == wanted.space and layouts.fits(actual, wanted)
+    return actual == wanted

@@ -1,0 +1,41 @@
+"""Which tensors need a buffer at all. A lazy one does only if another takes it up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from insitu.rules.model.contents import closure
+from insitu.rules.model.graph import Graph, Move, Need, Node
+
+_SHAPE_QUERIES = ("tensor.dim", "tensor.rank")
+
+
+def taken_up_by(move: Move) -> list[Node]:
+    inputs = move.refill.inputs if move.refill else ()
+    return [*filter(None, [move.parent, move.source]), *inputs]
+
+
+def _used_directly(graph: Graph) -> Iterator[Node]:
+    yield from (node for node in graph.nodes if not node.is_lazy)
+    yield from graph.inspected
+    for use in graph.uses:
+        if use.need is Need.CONTENTS and not use.only_for and use.feeds in (None, use.node):
+            yield use.node
+    for (op, _), node in graph.taken.items():
+        if node.op is not op and op.name not in _SHAPE_QUERIES:
+            yield node
+
+
+def surely_used(graph: Graph) -> set[Node]:
+    def by_every_move(node: Node) -> list[Node]:
+        first, *others = [taken_up_by(move) for move in node.moves] or [[]]
+        return [taken for taken in first if all(taken in other for other in others)]
+
+    return closure(_used_directly(graph), by_every_move)
+
+
+def used_under(graph: Graph, move_of: Callable[[Node], Move | None]) -> set[Node]:
+    def by_its_move(node: Node) -> list[Node]:
+        return taken_up_by(move) if (move := move_of(node)) else []
+
+    return closure(_used_directly(graph), by_its_move)

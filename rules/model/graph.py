@@ -1,0 +1,289 @@
+"""A program as the rules see it: tensors, where each may be stored, and who uses it when.
+
+No op's name appears here. Each dialect describes its ops in these terms.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from insitu.ir import Attribute, Block, Op, Program, TensorType, Type, Value
+from insitu.ir.dominance import ControlFlow
+from insitu.ir.indices import Indices, Term
+from insitu.ir.types import is_static
+from insitu.rules.model.views import Slice, View
+from insitu.rules.options import Options
+
+if TYPE_CHECKING:
+    from insitu.rules.registry import Registry
+
+# Points order what happens in a program. They are tuples so that one fits between any two.
+Point = tuple[int, ...]
+UNSET: Point = (0,)
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    """A block. Its points run from `start` to `end`, and its op's from `opens` to `closes`."""
+
+    block: Block
+    parent: Scope | None  # None for the body of a function or a module
+    opens: Point
+    start: Point = UNSET
+    end: Point = UNSET
+    closes: Point = UNSET
+    loop: Loop | None = None  # set if the block's region repeats
+    siblings: Siblings | None = None  # set if the region has several blocks
+    parallel_depth: int = 0
+    hides_parent: bool = False  # follows its parent's block, but cannot see that block's values
+    bans_allocation: Op | None = None
+
+    def holds(self, inner: Scope | None) -> bool:
+        while inner is not None and inner is not self:
+            inner = inner.parent
+        return inner is self
+
+    def sees(self, other: Scope) -> bool:
+        """True if what `other` defines before this block runs can be used here."""
+        scope: Scope | None = self
+        hidden: bool = False
+        while scope is not None:
+            if scope is other:
+                return not hidden
+            if scope.siblings and scope.siblings is other.siblings:
+                return scope.siblings.dominates(other, scope)
+            hidden = scope.hides_parent
+            scope = scope.parent
+        return False
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """Points that may run again: a loop op's regions, or a region whose blocks form a cycle."""
+
+    id: int
+    op: Op | None  # None for a cycle of blocks
+    start: Point
+    end: Point = UNSET
+    is_parallel: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Siblings:
+    flow: ControlFlow
+    cycle: Loop | None
+    scopes: dict[int, Scope] = field(default_factory=dict)
+    positions: dict[Scope, int] = field(default_factory=dict)
+
+    def dominates(self, first: Scope, second: Scope) -> bool:
+        return self.flow.dominates(self.positions[first], self.positions[second])
+
+
+class Guard(Enum):
+    """Why some storage may not be written."""
+
+    READ_ONLY = "read_only"
+    LENT = "lent"  # the caller's: writable only where the program names it as a destination
+
+
+@dataclass(frozen=True, slots=True)
+class Refill:
+    """A cheap way to make a tensor again: fill in a scalar, or run its producer."""
+
+    scalar: Value | Attribute | None = None
+    producer: Op | None = None
+    inputs: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """A demand that a tensor stay in place. With a message, failing it is an error."""
+
+    message: str | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Move:
+    """One way to store a tensor: in a view of `parent`, or else in a new buffer."""
+
+    kind: str  # fresh, or the name of the `--moves` entry that offers it
+    parent: Node | None = None
+    source: Node | None = None  # copied in first
+    refill: Refill | None = None  # or made again
+    borrows: bool = False  # writes storage that the program did not name as a destination
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A tensor: an SSA value, or a step that an op takes on the way to one.
+
+    With several moves it is a site. With none, its buffer comes from elsewhere: from `supply`,
+    from its `incoming` nodes, or from its op.
+    """
+
+    id: int
+    type: Type
+    op: Op
+    scope: Scope
+    point: Point
+    sizes: tuple[Term, ...] | None = None  # None if unranked
+    value: Value | None = None
+
+    base: Node | None = None  # where the program would have it stored
+    view: View | None = None  # of the base
+    may_move: bool = False  # a buffer of its own would do as well
+    inherits: bool = False  # starts with the base's contents
+    source: Node | None = None  # copied in, whatever the storage
+    in_step: tuple[Node, ...] = ()  # inputs read at the very element that is being written
+    pin: Pin | None = None
+    operand: int | None = None  # the operand of `op` whose storage this settles
+    moves: list[Move] = field(default_factory=list)
+
+    supply: Value | Attribute | str | None = None  # a memref, a kept tensor, a constant, a global
+    incoming: list[Node] = field(default_factory=list)
+    declared: Type | None = None  # its buffer type, where the program fixes that
+    widens: bool = False  # or only its narrowest, which must also hold what comes in
+    wanted: Type | None = None  # the buffer type that its user takes
+    space: str | None = None
+    space_of: Node | None = None  # a tensor whose memory space it takes
+    guard: Guard | None = None
+
+    is_destination: bool = False  # the program asks for it to be written
+    is_computed: bool = False  # has defined contents, whatever flows into it
+    is_lazy: bool = False  # left out unless something needs its buffer
+    is_placeable: bool = False
+    floor: Point | None = None  # set if its buffer could be had as early as this
+    serves: list[Move] | None = None  # set if it exists only where one of these is chosen
+    refill: Refill | None = None
+    is_needed: bool = False  # its contents are read, by itself or further on
+    is_defined: bool = False
+
+    @property
+    def shape(self) -> tuple[int | None, ...] | None:
+        return self.type.shape if isinstance(self.type, TensorType) else ()
+
+    @property
+    def is_static(self) -> bool:
+        return is_static(self.type)
+
+    def __repr__(self) -> str:
+        return f"Node({self.id}, {self.op.name} at {self.op.location})"
+
+
+class Need(Enum):
+    CONTENTS = "contents"
+    STORAGE = "storage"
+    IDENTITY = "identity"  # only to learn whether another tensor surely has the same storage
+
+
+@dataclass(eq=False, slots=True)
+class Use:
+    node: Node
+    point: Point
+    scope: Scope
+    op: Op
+    need: Need = Need.CONTENTS
+    window: Slice | None = None
+    feeds: Node | None = None  # the contents only pass on, to this node
+    inherited: bool = False  # by `feeds`, if that is stored where this node is
+    only_for: tuple[Move, ...] = ()  # if any, it happens only where one of these is chosen
+    skips_window: bool = False  # all but the window passes on
+    in_step: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    node: Node
+    point: Point
+    op: Op
+    spares: Node | None = None  # the tensor that the written one is a piece of
+    frees: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Jump:
+    """Control passes tensors to a block's arguments or an op's results, all at once."""
+
+    pairs: tuple[tuple[Node, Node], ...]
+    since: Point  # indices computed from here on may have other values after the jump
+    goes_back: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    op: Op
+    point: Point
+    callee: Signature
+    lent: dict[int, Node]  # by operand
+    outs: dict[int, Node]  # by result, for those that the caller supplies
+    ambient: dict[object, Node]
+    reads: dict[int, Use] = field(default_factory=dict)  # by operand
+    results: dict[int, Node] = field(default_factory=dict)
+    # Where the callee has a body: the caller's nodes, with its parameters and with its exits.
+    lends: list[tuple[Node, Node]] = field(default_factory=list)
+    returns: list[tuple[Node, Node]] = field(default_factory=list)
+    may_recurse: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    """Nothing would need copying or allocating if `source` had been built in `target`."""
+
+    source: Node
+    target: Node
+    scope: Scope
+    borrows: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Signature:
+    """A function's tensors. Lists go by position, with None for other types."""
+
+    op: Op
+    keeps_tensors: bool
+    parameters: list[Node | None] = field(default_factory=list)
+    exits: list[Node | None] = field(default_factory=list)
+    outs: dict[int, Node] = field(default_factory=dict)  # by the result that each replaces
+    ambient: dict[object, Node] = field(default_factory=dict)  # globals, and memory at large
+
+
+@dataclass(eq=False)
+class Graph:
+    program: Program
+    options: Options
+    registry: Registry
+    indices: Indices
+    nodes: list[Node] = field(default_factory=list)
+    scopes: dict[Block, Scope] = field(default_factory=dict)
+    loops: list[Loop] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    jumps: list[Jump] = field(default_factory=list)
+    calls: dict[Op, Call] = field(default_factory=dict)
+    wishes: list[Wish] = field(default_factory=list)
+    blurs: list[tuple[Node, Node]] = field(default_factory=list)  # may lie anywhere in an older one
+    separate: list[tuple[Node, Node]] = field(default_factory=list)  # must never share storage
+    lasting: list[tuple[Node, Point, Point]] = field(default_factory=list)  # storage held between
+    also_feeds: list[tuple[Node, Node]] = field(default_factory=list)  # contents pass on unseen
+    spared: list[tuple[Node, Node]] = field(default_factory=list)  # is meant to see those writes
+    tiles: set[Node] = field(default_factory=set)  # pieces that are apart by construction
+    inspected: set[Node] = field(default_factory=set)  # unranked, and asked for their shapes
+    signatures: dict[Op, Signature] = field(default_factory=dict)
+    # For each scalar, where it becomes known.
+    born: dict[Value, tuple[Scope, Point]] = field(default_factory=dict)
+    dimensions: dict[Value, tuple[Node, int]] = field(default_factory=dict)
+
+    # What the rewriter needs to know of each op.
+    described: set[Op] = field(default_factory=set)  # those that have tensors in or on them
+    unknown: set[Op] = field(default_factory=set)  # those that stay on tensors
+    verbatim: set[Op] = field(default_factory=set)  # those whose regions do too
+    deferred: dict[Op, Node] = field(default_factory=dict)  # to be stored after the op has run
+    agenda: dict[Op, list[Node]] = field(default_factory=dict)  # to be stored before the op runs
+    taken: dict[tuple[Op, int], Node] = field(default_factory=dict)  # by operand
+    given: dict[Value, Node] = field(default_factory=dict)  # by result or block argument
+
+    def add_node(self, type_: Type, op: Op, scope: Scope, point: Point) -> Node:
+        self.nodes.append(Node(len(self.nodes) + 1, type_, op, scope, point))
+        return self.nodes[-1]

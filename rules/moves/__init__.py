@@ -1,0 +1,1 @@
+"""The moves that each site is offered."""
