@@ -56,7 +56,7 @@ def bufferize(
     """
     options, clock = options or Options(), Stopwatch()
     with clock.phase("read"):
-        program = as_program(source)
+        program = as_program(source, options)
     is_plain = options.strategy == "optimal" and not options.no_analysis_func_filter
     problem = _pipeline.pose_problem(program, options, clock, optimum_only=is_plain)
     solved = _pipeline.solve_problem(problem, options.strategy, clock, progress)

@@ -12,13 +12,38 @@ from pathlib import Path
 from typing import BinaryIO
 
 from insitu.ir import InputError, Location, Program, read
+from insitu.ir.foreign import Lowered, Module, adopt
+from insitu.ir.lowering import fuse, lower
+from insitu.rules.options import Options
 
-Source = Program | str | os.PathLike[str]  # a program, or the path of its file
+Source = Program | str | os.PathLike[str] | Module | Lowered  # a string is a path
 Content = str | Callable[[BinaryIO], object]  # a text, or what writes one piece by piece
 
 
-def as_program(source: Source) -> Program:
-    return source if isinstance(source, Program) else read(os.fspath(source))
+def as_program(source: Source, options: Options | None = None) -> Program:
+    """After the passes that the options ask for. A second call with them changes nothing."""
+    program = _read(source)
+    if options and options.lower:
+        program = lower(program)
+    return fuse(program) if options and options.fuse else program
+
+
+def _read(source: Source) -> Program:
+    if isinstance(source, Program):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return read(os.fspath(source))
+    if program := adopt(source):
+        return program
+    hint = ""
+    if isinstance(source, bytes):
+        hint = ": read it with insitu.parse"
+    elif hasattr(source, "lower") and callable(source):
+        hint = ": pass its .lower(*arguments)"
+    raise TypeError(
+        "expected a path, an insitu.Program, a module of any MLIR bindings or a JAX Lowered, "
+        f"not {type(source).__name__}{hint}"
+    )
 
 
 def write_files(texts: Mapping[str, Content]) -> None:

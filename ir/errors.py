@@ -75,7 +75,7 @@ def _first_place(raw: Any, name: str) -> _Place:
         if inner.is_a_name():
             pending.append(inner.child_loc)
         elif inner.is_a_callsite():
-            pending.append(inner.callee)
+            pending += [inner.caller, inner.callee]
         elif inner.is_a_fused():
             pending.extend(reversed(inner.locations))
     return name, 1, 1

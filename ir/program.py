@@ -102,6 +102,7 @@ class Program:
     context: Any = field(repr=False)
     # What gives the text that was read, and the module that it made.
     parsed: tuple[Callable[[], str | None], Op] | None = field(default=None, repr=False)
+    is_fused: bool = field(default=False, repr=False)
 
     @property
     def text(self) -> str | None:

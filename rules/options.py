@@ -9,6 +9,7 @@ from dataclasses import dataclass
 GREEDY_ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "random")
 STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
 MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "rotate", "reuse")
+LIBERTIES = ("reorder", "view", "guard")
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs")
 EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
 LAYOUT_CONVERSIONS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
@@ -25,7 +26,14 @@ class Options:
     objective: tuple[str, ...] = ()  # empty for the default, which `criteria` spells out
     time_limit: float = 60.0
     donate_arguments: bool = False
+    keep_arguments: bool = False
     results_to_out_params: bool = False
+    results_owned: bool = False
+    allow: tuple[str, ...] = ()  # liberties
+
+    # Others' passes, which run first.
+    lower: bool = False
+    fuse: bool = False
 
     dealloc: bool = False
     arena: bool = False
@@ -66,6 +74,9 @@ class Options:
         _check("move", self.moves, (*MOVES, "all"))
         moves = (m for m in MOVES if m == "inplace" or m in self.moves or "all" in self.moves)
         object.__setattr__(self, "moves", tuple(moves))
+        _check("liberty", self.allow, (*LIBERTIES, "all"))
+        allowed = (name for name in LIBERTIES if name in self.allow or "all" in self.allow)
+        object.__setattr__(self, "allow", tuple(allowed))
         _check("strategy", [self.strategy], STRATEGIES)
         _check("criterion", self.objective, CRITERIA)
         _check("exemption", self.without_exemptions, EXEMPTIONS)
@@ -77,6 +88,11 @@ class Options:
             amount = getattr(self, name) or 0
             if isinstance(amount, str) or not amount >= 0:
                 raise ValueError(f"{name.replace('_', '-')} must be a number, zero or more")
+        for name, bits in _MOST_BITS.items():
+            if isinstance(number := getattr(self, name), int) and number.bit_length() > bits:
+                raise ValueError(f"{name.replace('_', '-')} must fit in 64 bits: below 2^{bits}")
+        if self.keep_arguments and self.donate_arguments:
+            raise ValueError("keep-arguments and donate-arguments exclude each other")
         if not 0 <= self.assume_odds <= 1:
             raise ValueError("assume-odds must lie between 0 and 1")
         if self.buffer_alignment < 0 or self.buffer_alignment.bit_count() > 1:
@@ -97,6 +113,7 @@ class Options:
 
 _LISTS = (
     "moves",
+    "allow",
     "objective",
     "rules",
     "without_exemptions",
@@ -104,6 +121,13 @@ _LISTS = (
     "dialect_filter",
     "no_analysis_func_filter",
 )
+_MOST_BITS = {
+    "memory_limit": 63,
+    "assume_size": 63,
+    "assume_trips": 63,
+    "buffer_alignment": 63,
+    "analysis_fuzzer_seed": 64,
+}
 
 
 def _check(kind: str, given: Iterable[str], known: tuple[str, ...]) -> None:

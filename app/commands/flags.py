@@ -36,6 +36,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     flag("--strategy", f"{listed(known.STRATEGIES)} (default: optimal)", metavar="S")
     flag("--moves", f"some of {listed(known.MOVES)} (default: all)", metavar="A,B", type=_names)
     flag(
+        "--allow",
+        f"liberties that change the program: some of {listed(known.LIBERTIES)}, or all",
+        metavar="A,B",
+        type=_names,
+    )
+    flag(
         "--objective",
         f"some of {listed(known.CRITERIA)}, the most important first "
         "(default: traffic,allocated, or traffic,peak under --dealloc)",
@@ -44,10 +50,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     flag("--time-limit", "for the whole search (default: 60)", metavar="SECONDS", type=float)
     switch("--donate-arguments", "let public functions write over any argument")
+    switch("--keep-arguments", "write only over arguments that are donated or marked writable")
     switch("--results-to-out-params", "build each result of constant size in a caller's buffer")
+    switch("--results-owned", "return only buffers that the caller may free, as MLIR assumes")
     flag("--assume-size", "of a dynamic dimension (default: 64)", metavar="N", type=int)
     flag("--assume-trips", "of a loop, where unknown (default: 16)", metavar="N", type=int)
     flag("--assume-odds", "that a condition holds (default: 0.5)", metavar="P", type=float)
+
+    group = parser.add_argument_group("passes that run first", argument_default=argparse.SUPPRESS)
+    switch("--lower", "take StableHLO or TOSA to linalg, with IREE's passes")
+    switch("--fuse", "run MLIR's elementwise fusion")
 
     group = parser.add_argument_group("memory", argument_default=argparse.SUPPRESS)
     switch("--dealloc", "free each buffer after its last use")
