@@ -15,7 +15,7 @@ from insitu.ir import InputError, Location, Op
 from insitu.ir.reader import load
 from insitu.verify.calls import evaluate, function_named, out_parameters
 from insitu.verify.faults import Stop, Undecided
-from insitu.verify.inputs import decode_arguments, masked, typed
+from insitu.verify.inputs import decode_calls, masked, typed
 from insitu.verify.meanings import Meaning
 from insitu.verify.outcome import Counts
 from insitu.verify.symbols import Symbols
@@ -82,10 +82,15 @@ def chosen_function(symbols: Symbols, name: str | None) -> str:
 
 def read_arguments(function: Op, inputs: Inputs, count: int | None = None) -> list[Data]:
     """Values for the first `count` parameters. A fault in a file is blamed on that file."""
+    return read_calls(function, inputs, count)[0]
+
+
+def read_calls(function: Op, inputs: Inputs, count: int | None = None) -> list[list[Data]]:
+    """The same, and also the values for a second call if a file gives them."""
     if not isinstance(inputs, str | os.PathLike):
-        return typed(function, inputs, count=count)
+        return [typed(function, inputs, count=count)]
     data, name = load(os.fspath(inputs))
-    return typed(function, decode_arguments(data, name), Location(name), count=count)
+    return [typed(function, x, Location(name), count=count) for x in decode_calls(data, name)]
 
 
 def meanings_of(plugins: Sequence[str | os.PathLike[str]]) -> Mapping[str, Meaning]:

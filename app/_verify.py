@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from insitu._files import Source, as_program
-from insitu._run import Inputs, chosen_function, meanings_of, read_arguments
+from insitu._run import Inputs, chosen_function, meanings_of, read_calls
 from insitu.ir import InputError, Location, Program
 from insitu.rules.options import Options
 from insitu.verify import llvm
@@ -17,6 +17,9 @@ from insitu.verify.check import check
 from insitu.verify.faults import Undecided
 from insitu.verify.outcome import Example, Outcome
 from insitu.verify.symbols import symbols_of
+
+if TYPE_CHECKING:
+    from insitu.verify.search import Check
 
 _DEFAULTS = Options()
 _NATIVE_RUNS = 3  # for each function, since every one compiles it anew
@@ -29,6 +32,7 @@ class Verified:
     checked: int = 0  # the inputs on which the programs agree
     function: str | None = None  # the one that is wrong or undecided
     arguments: Sequence[Any] | None = None  # on which it is wrong
+    next_arguments: Sequence[Any] | None = None  # of a second call, if only that shows it
 
 
 def verify(
@@ -54,14 +58,9 @@ def verify(
     wants_all = function is None and inputs is None
     names = symbols.entry_points if wants_all else [chosen_function(symbols, function)]
     entries = {name: function_named(symbols, name) for name in names}
-    compare = partial(
-        check,
-        program,
-        _bufferized(program, options) if against is None else as_program(against),
-        leaks=options.dealloc,
-        donated=options.donate_arguments,
-        extensions=meanings_of(options.plugins),
-    )
+    output = _bufferized(program, options) if against is None else as_program(against)
+    meanings = meanings_of(options.plugins)
+    compare = partial(check, program, output, extensions=meanings, **demands_of(options))
     if native and not llvm.is_installed():
         return Verified("undecided", str(InputError(nowhere, llvm.MISSING)))
     if not entries:
@@ -73,15 +72,16 @@ def verify(
         on_input = partial(compare, name)
         try:
             if inputs is None:
-                tried = _drawn(program, name, on_input, examples, seed)
+                tried = _drawn(program, output, name, on_input, examples, seed)
             else:
-                given = [data.values for data in read_arguments(entry, inputs)]
-                tried = [Example(given, on_input(given))]
+                given, *later = ([x.values for x in each] for each in read_calls(entry, inputs))
+                tried = [Example(given, on_input(given, then=later[0] if later else None))]
         except Undecided as stop:
             tried = [Example((), Outcome("undecided", str(stop)))]
         if native:
             for at in _for_native_runs(tried):
-                tried[at] = Example(tried[at].arguments, on_input(tried[at].arguments, native=True))
+                arguments, then = tried[at].arguments, tried[at].outcome.then
+                tried[at] = Example(arguments, on_input(arguments, then=then, native=True))
         found.append(_judged(name, entry.location, tried, drawn=inputs is None))
         if found[-1].verdict == "wrong":
             break
@@ -93,6 +93,16 @@ def verify(
     )
 
 
+def demands_of(options: Options) -> dict[str, Any]:
+    """What the options add to a buffer program's obligations, as keywords of `check`."""
+    return {
+        "leaks": options.dealloc,
+        "donated": options.donate_arguments,
+        "keep_arguments": getattr(options, "keep_arguments", False),
+        "results_owned": getattr(options, "results_owned", False),
+    }
+
+
 def _bufferized(program: Program, options: Options) -> Program:
     from insitu._bufferize import bufferize
 
@@ -100,13 +110,19 @@ def _bufferized(program: Program, options: Options) -> Program:
 
 
 def _drawn(
-    program: Program, name: str, on_input: Callable[..., Outcome], examples: int, seed: int
+    program: Program, output: Program, name: str, on_input: Check, examples: int, seed: int
 ) -> list[Example]:
-    from insitu.verify.arguments import arguments
-    from insitu.verify.search import STEPS_PER_INPUT, search
+    from insitu.verify.arguments import arguments, boundary_inputs
+    from insitu.verify.search import search
 
-    bounded = partial(on_input, max_steps=STEPS_PER_INPUT)
-    return search(arguments(program, name), bounded, examples, seed)
+    return search(
+        arguments(program, name, output),
+        on_input,
+        examples,
+        seed,
+        boundaries=partial(boundary_inputs, program, name, output),
+        twice=symbols_of(output).has_state,
+    )
 
 
 def _for_native_runs(tried: Sequence[Example]) -> list[int]:
@@ -120,7 +136,8 @@ def _judged(name: str, where: Location, tried: Sequence[Example], *, drawn: bool
     first = {example.outcome.verdict: example for example in reversed(tried)}
     checked = sum(example.outcome.verdict == "right" for example in tried)
     if wrong := first.get("wrong"):
-        return Verified("wrong", wrong.outcome.message, checked, name, wrong.arguments)
+        outcome = wrong.outcome
+        return Verified("wrong", outcome.message, checked, name, wrong.arguments, outcome.then)
     if undecided := first.get("undecided"):
         return Verified("undecided", undecided.outcome.message, checked, name)
     if checked:

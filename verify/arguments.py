@@ -3,34 +3,85 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
-from insitu.ir import Op, PlainType, Program, Type, VectorType
+from insitu.ir import PlainType, Program, Type, VectorType
 from insitu.verify.calls import function_named
 from insitu.verify.dialects.arith import wrapped
 from insitu.verify.faults import Undecided
+from insitu.verify.mentions import mentioned
 from insitu.verify.symbols import symbols_of
 from insitu.verify.values import Array, declared_shape, dtype_for, element_of
 
 _MAX_ELEMENTS = 2**24
+_MAX_SIZE = 2**20  # of the elements in an argument with dynamic sizes
 _SIZES = (4, 1, 2, 3, 0, 5, 8, 16)
 _INTEGERS = (1, 0, 2, 3, 4, 5, 7, -1)
-_LARGEST_HINT = 512
+_LARGEST_HINT = 512  # that is drawn at random, since a large size or count takes long to run
 # Distinct elements show a misplaced one best. Scaled ones keep a deep network finite, and small
-# integers can serve as indices.
-_STYLES = ("distinct", "scaled", "signed", "small")
+# integers can serve as indices. The last style lies around the constants.
+_STYLES = ("distinct", "scaled", "signed", "small", "near")
 
 
-def arguments(program: Program, function: str) -> st.SearchStrategy[list[Any]]:
+def arguments(program: Program, function: str, *others: Program) -> st.SearchStrategy[list[Any]]:
     """Lists of NumPy arrays for a function. Raises Undecided if a type has no values to draw.
 
     Dynamic sizes mostly agree with each other, and they and the integers favour zero, small
-    numbers and those that the program mentions. Elements stay distinct as a list shrinks.
+    numbers and those on either side of what the program or the `others` mention. Elements stay
+    distinct as a list shrinks.
     """
+    types, numbers = _parameter_types(program, function), mentioned(program, *others)
+    hints = sorted(n for n in numbers if isinstance(n, int) and 0 < n <= _LARGEST_HINT)
+    near = (*hints, *(n + 1 for n in hints), *(n - 1 for n in hints))
+    sizes = st.sampled_from(list(dict.fromkeys((*_SIZES, *near))))
+    integers = st.sampled_from(list(dict.fromkeys((*_INTEGERS, *near))))
+    return _arguments(types, sizes, integers, tuple(numbers))
+
+
+def boundary_inputs(program: Program, function: str, *others: Program) -> Iterator[list[Array]]:
+    """Inputs that go through the constants of the programs, so that none is left to chance.
+
+    In the first, elements lie on both sides of them all. Then the sizes, the scalars and all the
+    elements in turn lie above one constant after another, then below, and then at each.
+    """
+    types, numbers = _parameter_types(program, function), mentioned(program, *others)
+    shapes, random = [declared_shape(type_) for type_ in types], np.random.default_rng(0)
+    has_sizes = any(shape is None or None in shape for shape in shapes)
+    has_integers = any(map(_is_integer, types))
+    has_elements = not all(map(_is_integer, types))
+
+    def built(size: int, integer: int, pool: Sequence[float] = ()) -> list[Array]:
+        values, first = [], 1
+        for type_, declared in zip(types, shapes, strict=True):
+            if _is_integer(type_):
+                values.append(wrapped(np.asarray(integer % 2**64, np.uint64), type_))
+                continue
+            declared = (None,) if declared is None else declared
+            shape = _bounded(declared, [size if n is None else n for n in declared])
+            style = "near" if pool else "distinct"
+            values.append(_elements(element_of(type_), shape, style, first, random, pool))
+            first += min(math.prod(shape), 1000)
+        return values
+
+    if has_elements:
+        yield built(16, 1, _around(numbers))
+    for side in (1, -1, 0):
+        for number in numbers:
+            if isinstance(number, int):
+                if has_sizes and 1 < number <= _MAX_SIZE:
+                    yield built(number + side, 1)
+                if has_integers:
+                    fits = 0 <= number <= _MAX_SIZE
+                    yield built(max(number + 2, 4) if fits else 4, number + side)
+            if has_elements:
+                yield built(4, 1, [_beside(number, side)])
+
+
+def _parameter_types(program: Program, function: str) -> list[Type]:
     entry = function_named(symbols_of(program), function)
     types = [parameter.type for parameter in entry.body.arguments]
     try:
@@ -40,10 +91,20 @@ def arguments(program: Program, function: str) -> st.SearchStrategy[list[Any]]:
             raise Undecided("the arguments have too many elements to interpret")
     except Undecided as stop:
         raise stop.at(entry.location) from None
-    hints = _mentioned(program.module)
-    sizes = st.sampled_from(list(dict.fromkeys((*_SIZES, *hints))))
-    integers = st.sampled_from(list(dict.fromkeys((*_INTEGERS, *hints, *(n - 1 for n in hints)))))
-    return _arguments(types, sizes, integers)
+    return types
+
+
+def _is_integer(type_: Type) -> bool:
+    return isinstance(type_, PlainType) and dtype_for(type_).kind in "biu"
+
+
+def _beside(number: float, side: int) -> float:
+    """A float moves by more than the error that is allowed for rounding."""
+    return number + side * (1 if isinstance(number, int) else abs(number) / 16 or 1 / 16)
+
+
+def _around(numbers: Sequence[float]) -> list[float]:
+    return [_beside(number, side) for number in numbers or [0] for side in (1, -1, 0)]
 
 
 @st.composite
@@ -52,14 +113,16 @@ def _arguments(
     types: Sequence[Type],
     sizes: st.SearchStrategy[int],
     integers: st.SearchStrategy[int],
+    numbers: Sequence[float],
 ) -> list[Any]:
     style, seed = draw(st.sampled_from(_STYLES)), draw(st.sampled_from(range(256)))
     random, first, drawn = np.random.default_rng(seed), 1, []
+    pool = _around(numbers) if style == "near" else []
     common = draw(sizes) if any(None in (declared_shape(t) or ()) for t in types) else 1
     size = st.just(common) if draw(st.booleans()) is False else st.just(common) | sizes
     integer = st.sampled_from((1, 0)) if style == "small" else integers | st.just(common)
     for type_ in types:
-        if isinstance(type_, PlainType) and dtype_for(type_).kind in "biu":
+        if _is_integer(type_):
             is_flag = dtype_for(type_).kind == "b"
             number = draw(st.booleans() if is_flag else integer)
             drawn.append(wrapped(np.asarray(number, np.int64), type_))
@@ -67,31 +130,42 @@ def _arguments(
         declared = declared_shape(type_)
         if declared is None:
             declared = (None,) * draw(st.sampled_from((1, 2, 0, 3, 4)))
-        shape = [draw(size) if extent is None else extent for extent in declared]
-        while (
-            math.prod(shape) > _MAX_ELEMENTS // 16 and (at := _widest(declared, shape)) is not None
-        ):
-            shape[at] //= 2
-        drawn.append(_elements(element_of(type_), shape, style, first, random))
+        shape = _bounded(declared, [draw(size) if n is None else n for n in declared])
+        drawn.append(_elements(element_of(type_), shape, style, first, random, pool))
         first += min(math.prod(shape), 1000)
     return drawn
 
 
-def _widest(declared: Sequence[int | None], shape: Sequence[int]) -> int | None:
-    dynamic = [at for at, size in enumerate(declared) if size is None and shape[at] > 1]
-    return max(dynamic, key=shape.__getitem__, default=None)
+def _bounded(declared: Sequence[int | None], shape: list[int]) -> list[int]:
+    """Dynamic sizes shrink until the elements are few enough, the last of them first."""
+    for at in reversed(range(len(shape))):
+        while declared[at] is None and shape[at] > 1 and math.prod(shape) > _MAX_SIZE + 2:
+            shape[at] //= 2
+    return shape
 
 
 def _elements(
-    type_: Type, shape: Sequence[int], style: str, first: int, random: np.random.Generator
+    type_: Type,
+    shape: Sequence[int],
+    style: str,
+    first: int,
+    random: np.random.Generator,
+    pool: Sequence[float],
 ) -> Array:
     dtype = dtype_for(type_) if not isinstance(type_, VectorType) else None
     if dtype is None:
         assert isinstance(type_, VectorType)
-        return _elements(type_.element, [*shape, *type_.shape], style, first, random)
+        return _elements(type_.element, [*shape, *type_.shape], style, first, random, pool)
     distinct = first + np.arange(math.prod(shape)).reshape(shape)
     if dtype.kind == "b":
         return np.asarray(random.integers(0, 2, shape), bool)
+    if style == "near":
+        picks = random.permutation(distinct.reshape(-1)).reshape(shape) % len(pool)
+        if dtype.kind in "iu":
+            bits = np.array([int(number) % 2**64 for number in pool], np.uint64)
+            return np.asarray(wrapped(np.asarray(bits[picks]), type_))
+        with np.errstate(all="ignore"):
+            return np.asarray(np.array(pool, float)[picks]).astype(dtype)
     if dtype.kind in "iu":
         low, high = {"scaled": (0, 4), "signed": (-99, 100)}.get(style, (0, 2))
         return np.asarray(
@@ -103,16 +177,3 @@ def _elements(
         values = random.uniform(low_, 1.9, shape) / (fan_in**0.5 if style == "signed" else fan_in)
     with np.errstate(all="ignore"):
         return np.asarray(values + 1j * (values + 1) if dtype.kind == "c" else values).astype(dtype)
-
-
-def _mentioned(module: Op) -> list[int]:
-    """The sizes in a program's types and its integer constants, which dynamic ones must suit."""
-    found: set[int] = set()
-    for op in module.walk():
-        for type_ in {value.type for value in (*op.operands, *op.results)}:
-            found.update(size for size in declared_shape(type_) or () if size)
-        if op.name == "arith.constant" and isinstance(op.result.type, PlainType):
-            found.update([op.get("value")] if type(op.get("value")) is int else ())
-        elif op.name == "scf.index_switch":
-            found.update(op.get("cases"))
-    return sorted(number for number in found if 0 < number <= _LARGEST_HINT)

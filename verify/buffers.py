@@ -52,6 +52,10 @@ class Buffer:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.cells.itemsize
 
+    @property
+    def geometry(self) -> str:
+        return f"the sizes are {list(self.shape)} and the strides {list(self.strides)}"
+
     @cached_property
     def addresses(self) -> Array:
         """The position in `cells` of each element."""

@@ -15,11 +15,11 @@ from insitu.ir import InputError, Location, MemRefType, Op, TensorType, Type, Va
 from insitu.ir.errors import NOWHERE
 from insitu.ir.types import is_static
 from insitu.verify.buffers import Buffer, holding
-from insitu.verify.destinations import destinations_of
 from insitu.verify.dialects.memref import global_buffer
 from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
 from insitu.verify.machine import MAX_CALL_DEPTH, Machine
 from insitu.verify.meanings import Meaning
+from insitu.verify.obligations import Demands, protection
 from insitu.verify.symbols import Symbols, argument_attribute
 from insitu.verify.values import Data, blank, element_of, require_shape
 
@@ -93,6 +93,7 @@ def call(machine: Machine, function: Op, passed: Sequence[Passed]) -> Call:
             arguments.append(argument.stored(type_, parameter.location) if type_ else argument.data)
         with np.errstate(all="ignore"), _room_for_calls():
             results = machine.call(function, arguments)
+            machine.run_tasks()
         if not all(isinstance(result, Data | Buffer) for result in results):
             raise Undecided("a result has a type that the interpreter cannot look into")
     except RecursionError:
@@ -147,7 +148,7 @@ class Counterpart:
 
 
 def counterpart(
-    original: Call, arguments: Sequence[Data], symbols: Symbols, *, donated: bool
+    original: Call, arguments: Sequence[Data], symbols: Symbols, demands: Demands
 ) -> Counterpart:
     """Raises Fault if the bufferized program has no function that callers could use instead."""
     source, name = original.function, original.machine.symbols.names[original.function]
@@ -164,8 +165,8 @@ def counterpart(
         raise Fault(cause, (source.location, f"it was {old}")).at(function.location)
 
     passed = [
-        Passed(data, _protection(original, at, donated), _is_freed(original.arguments[at]))
-        for at, data in enumerate(arguments)
+        Passed(data, protection(original.machine.symbols, source, at, demands), _is_freed(value))
+        for at, (data, value) in enumerate(zip(arguments, original.arguments, strict=True))
     ]
     for result in (original.look(original.results[at]) for at in out_params):
         passed.append(Passed(blank(result.shape, result.values.dtype)))
@@ -201,15 +202,3 @@ def _correspond(old: Sequence[Type], new: Sequence[Type]) -> bool:
         element_of(a) == element_of(b) if _is_shaped(a) and _is_shaped(b) else a == b
         for a, b in zip(old, new, strict=True)
     )
-
-
-def _protection(original: Call, position: int, donated: bool) -> str | None:
-    parameter = original.function.body.arguments[position]
-    writable = argument_attribute(original.function, position, "bufferization.writable")
-    if not isinstance(parameter.type, TensorType) or writable:
-        return None
-    if writable is False:
-        return f"argument {position}, which is marked bufferization.writable = false"
-    if donated or parameter in destinations_of(original.machine.symbols):
-        return None
-    return f"argument {position}, which the tensor program only reads"

@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from insitu.ir import InputError, Program
+import numpy as np
+
+from insitu.ir import InputError, MemRefType, Op, Program, TensorType
 from insitu.verify.blame import blame
 from insitu.verify.buffers import Buffer
 from insitu.verify.calls import Call, Counterpart, Passed, call, counterpart, function_named
@@ -18,6 +20,7 @@ from insitu.verify.inputs import to_json, typed
 from insitu.verify.machine import MAX_STEPS, Machine
 from insitu.verify.meanings import Meaning
 from insitu.verify.memory import Memory
+from insitu.verify.obligations import Demands, paired_results
 from insitu.verify.outcome import Outcome, Verdict
 from insitu.verify.symbols import Symbols, symbols_of
 from insitu.verify.values import Data
@@ -36,19 +39,55 @@ def check(
     leaks: bool = False,
     native: bool = False,
     donated: bool = False,
+    keep_arguments: bool = False,
+    results_owned: bool = False,
+    paired: bool = True,
+    then: Sequence[Any] | None = None,
     extensions: Mapping[str, Meaning] | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Outcome:
     """Whether `bufferized` does what `source` does, when `function` gets these arguments.
 
-    An argument is a number, nested lists or a NumPy array, and is never changed. `leaks` demands
-    that the function free what it does not return, `native` also runs it through LLVM, and
-    `donated` lets it write over any argument that is not marked read-only. Raises InputError if
-    `source` has no such function, or the arguments are not of its types.
+    An argument is a number, nested lists or a NumPy array, and is never changed. If the call leaves
+    anything in a global, a second follows, with the arguments `then` or else the same again.
+    `native` also runs the first through LLVM, and the other switches are the fields of `Demands`.
+    Raises InputError if `source` has no such function, or the arguments are not of its types.
     """
-    symbols, meanings = symbols_of(source), extensions or {}
+    demands = Demands(
+        leaks=leaks,
+        donated=donated,
+        keep_arguments=keep_arguments,
+        results_owned=results_owned,
+        paired=paired,
+    )
+    symbols, output = symbols_of(source), symbols_of(bufferized)
     entry = function_named(symbols, function)
-    machine = Machine(symbols, meanings, max_steps=max_steps)
+    machine = Machine(symbols, extensions or {}, max_steps=max_steps)
+    first = _prepared(machine, entry, arguments, output, demands)
+    if isinstance(first, Outcome):
+        return first
+    outcome, has_state = first.interpreted()
+    if native:
+        outcome = first.compiled(outcome)
+    called = f"{entry.location}: note: @{function} was called with {_shown(first.values)}"
+    if outcome.verdict == "right" and has_state:
+        again = Machine(symbols, machine.meanings, max_steps=max_steps)
+        again.globals = {symbol: _copied(buffer) for symbol, buffer in machine.globals.items()}
+        second = _prepared(again, entry, arguments if then is None else then, output, demands)
+        if isinstance(second, _Trial):
+            later, _ = replace(second, previous=first).interpreted()
+            if later.verdict != "right":
+                outcome = replace(later, then=[data.values for data in second.values])
+                called += f"\n{entry.location}: note: and then with {_shown(second.values)}"
+    if outcome.verdict == "wrong":
+        outcome = replace(outcome, message=f"{outcome.message}\n{called}")
+    return replace(outcome, steps=machine.steps)
+
+
+def _prepared(
+    machine: Machine, entry: Op, arguments: Sequence[Any], output: Symbols, demands: Demands
+) -> _Trial | Outcome:
+    """Run the tensor program. An outcome says why the buffer program need not run."""
     try:
         values = typed(entry, arguments)
         original = call(machine, entry, [Passed(data, may_free=True) for data in values])
@@ -57,28 +96,30 @@ def check(
         verdict: Verdict = "discarded" if isinstance(stop, Fault | Unfinished) else "undecided"
         return Outcome(verdict, str(stop), steps=machine.steps)
     try:
-        plan = counterpart(original, values, symbols_of(bufferized), donated=donated)
+        plan = counterpart(original, values, output, demands)
     except Fault as fault:
         return Outcome("wrong", str(fault))
+    return _Trial(values, original, output, plan, demands)
 
-    trial = _Trial(original, symbols_of(bufferized), plan, meanings)
-    outcome = trial.interpreted(leaks)
-    if native:
-        outcome = trial.compiled(outcome)
-    if outcome.verdict == "wrong":
-        note = f"{entry.location}: note: @{function} was called with {_shown(values)}"
-        outcome = replace(outcome, message=f"{outcome.message}\n{note}")
-    return replace(outcome, steps=original.machine.steps)
+
+def _copied(buffer: Buffer) -> Buffer:
+    old = buffer.storage
+    storage = replace(old, cells=old.cells.copy(), undefined=old.undefined.copy())
+    return replace(buffer, storage=storage, cells=storage.cells)
 
 
 @dataclass(frozen=True, slots=True)
 class _Trial:
+    values: list[Data]
     original: Call
     symbols: Symbols
     plan: Counterpart
-    meanings: Mapping[str, Meaning]
+    demands: Demands
+    previous: _Trial | None = None  # the call that comes before this one
+    is_eager: bool = False
 
-    def interpreted(self, leaks: bool) -> Outcome:
+    def interpreted(self) -> tuple[Outcome, bool]:
+        """Also whether the call has used a global that can change."""
         memory = Memory()
         try:
             done, seen = self._run(memory)
@@ -87,11 +128,15 @@ class _Trial:
             if difference := first_difference(expected, actual):
                 notes = blame(self._rerun, expected, difference)
                 raise Fault(difference.cause, *notes).at(done.machine.exit.location)
-            if leaks:
+            self._require_promised_storage(done)
+            if self.demands.leaks:
                 _require_no_leak(self.original, done)
         except Stop as stop:
-            return Outcome("wrong" if isinstance(stop, Fault) else "undecided", str(stop))
-        return Outcome("right", counts=memory.counts)
+            return Outcome("wrong" if isinstance(stop, Fault) else "undecided", str(stop)), False
+        if done.machine.tasks and not self.is_eager:
+            return replace(self, is_eager=True).interpreted()
+        has_state = any(not x.storage.read_only for x in done.machine.globals.values())
+        return Outcome("right", counts=memory.counts), has_state
 
     def compiled(self, interpreted: Outcome) -> Outcome:
         """The interpreter's outcome, with what a native run adds to it."""
@@ -114,18 +159,67 @@ class _Trial:
     def _run(self, memory: Memory) -> tuple[Call, Visible]:
         # Bufferizing adds ops, and may turn one op into a loop.
         patience = 100_000 + 100 * self.original.machine.steps
+        memory.may_repeat = self.original.machine.memory.has_repeated
         machine = Machine(
-            self.symbols, self.meanings, backed=True, memory=memory, max_steps=patience
+            self.symbols,
+            self.original.machine.meanings,
+            backed=True,
+            memory=memory,
+            max_steps=patience,
+            is_eager=self.is_eager,
         )
+        earlier: Visible = {}
+        if self.previous:
+            before, seen = self.previous._run(Memory())
+            machine.globals = before.machine.globals
+            earlier = {name: seen[own] for name, own in self._earlier_results().items()}
         done = call(machine, self.plan.function, self.plan.passed)
-        return done, visible(done, self.plan.results(done.arguments, done.results), self.original)
+        results = self.plan.results(done.arguments, done.results)
+        return done, visible(done, results, self.original) | earlier
 
     def _rerun(self, memory: Memory) -> tuple[Machine, Visible]:
         done, seen = self._run(memory)
         return done.machine, seen
 
     def _expected(self, done: Call) -> dict[str, Data]:
-        return _contents(self.original, visible(self.original, self.original.results, done))
+        seen = visible(self.original, self.original.results, done)
+        if self.previous:
+            before = self.previous.original
+            results = visible(before, before.results, before)
+            seen |= {name: results[own] for name, own in self._earlier_results().items()}
+        return _contents(self.original, seen)
+
+    def _earlier_results(self) -> dict[str, str]:
+        """The first call's tensors, which are values that no later call may change."""
+        types = self.original.function.get("function_type").results
+        tensors = (at for at, type_ in enumerate(types) if isinstance(type_, TensorType))
+        return {f"result {at} of the first call": f"result {at}" for at in tensors}
+
+    def _require_promised_storage(self, done: Call) -> None:
+        source, where = self.original.function, done.machine.exit.location
+        pairs, types = paired_results(source), source.get("function_type").results
+        kept = (at for at in range(len(types)) if at not in self.plan.out_params)
+        new_types = self.plan.function.get("function_type").results
+        for at, result, type_ in zip(kept, done.results, new_types, strict=True):
+            if not (isinstance(types[at], TensorType) and isinstance(type_, MemRefType)):
+                continue
+            assert isinstance(result, Buffer)
+            if at in pairs and self.demands.paired:
+                argument = done.arguments[pairs[at]]
+                if isinstance(argument, Buffer) and not _fills(result, argument):
+                    cause = f"result {at} is not returned in argument {pairs[at]}, as promised"
+                    raise Fault(cause).at(where)
+            elif self.demands.results_owned and result.storage not in done.machine.memory.live:
+                note = (result.storage.origin, "the storage comes from here")
+                raise Fault(f"the caller cannot free result {at}", note).at(where)
+
+
+def _fills(result: Buffer, argument: Buffer) -> bool:
+    """True if the elements lie at the same places in the same order, whatever the two shapes."""
+    if not result.nbytes or result.storage is not argument.storage:
+        return not result.nbytes
+    ours, theirs = (x.units(x.addresses).reshape(-1) for x in (result, argument))
+    return np.array_equal(ours, theirs)
 
 
 def _contents(done: Call, seen: Visible) -> dict[str, Data]:

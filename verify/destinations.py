@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 
 from insitu.ir import Op, Region, Value
@@ -28,10 +28,18 @@ Flow = tuple[Sequence[Value], Sequence[Value]]  # values, and what each of them 
 @lru_cache(maxsize=4)
 def destinations_of(symbols: Symbols) -> set[Value]:
     """The values that are a destination, directly or through views, branches and calls."""
+    return updated_values(symbols)
+
+
+def updated_values(symbols: Symbols, passing_on: Container[Op] = ()) -> set[Value]:
+    """The destinations, if the ops `passing_on` only hand their last operand to their result."""
     sources: dict[Value, list[Value]] = defaultdict(list)
     pending: list[Value] = []
     for function in filter(is_function, symbols.names):
         for op in function.walk():
+            if op in passing_on:
+                sources[op.result].append(op.operands[-1])
+                continue
             callee = _callee(symbols, function, op)
             pending += () if callee else _updated(op)
             for before, after in _calling(op, callee) if callee else _flows(op):

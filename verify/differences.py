@@ -11,6 +11,7 @@ import numpy as np
 from insitu.verify.buffers import Buffer
 from insitu.verify.calls import Call
 from insitu.verify.inputs import masked, to_json
+from insitu.verify.obligations import materialized_arguments
 from insitu.verify.rounding import precision_of
 from insitu.verify.values import Array, Data, Sizes, spell
 
@@ -29,6 +30,7 @@ def visible(call: Call, results: Sequence[Data | Buffer], other: Call) -> Visibl
     found: Visible = {f"result {at}": result for at, result in enumerate(results)}
     original = other if call.machine.is_bufferized else call
     found |= {f"argument {at}": call.arguments[at] for at in original.buffers}
+    found |= _materialized(original, other if call is original else call, call is original)
     machines = (call.machine, other.machine)
     touched = {machine.symbols.names[op] for machine in machines for op in machine.globals}
     for name in sorted(touched):
@@ -36,6 +38,19 @@ def visible(call: Call, results: Sequence[Data | Buffer], other: Call) -> Visibl
             found[f"global @{name}"] = call.global_(name)
     found |= {f"printed value {at}": value for at, value in enumerate(call.machine.printed)}
     return found
+
+
+def _materialized(original: Call, bufferized: Call, wanted: bool) -> Visible:
+    """The tensor arguments in which a value was materialized: as `wanted`, or as they are."""
+    ran = original.machine.materialized
+    if not ran or not bufferized.machine.is_bufferized or bufferized.machine.materialized:
+        return {}  # an op that is left on tensors has no buffer to write yet
+    positions = materialized_arguments(original.machine.symbols, original.function)
+    return {
+        f"argument {positions[op]}": data if wanted else bufferized.arguments[positions[op]]
+        for op, data in ran.items()
+        if op in positions
+    }
 
 
 def first_difference(

@@ -26,12 +26,20 @@ VERSION = 1
 _NOT_FINITE = ("nan", "inf", "-inf")  # JSON has no number for these
 
 
-def encode_arguments(arguments: Sequence[Any]) -> str:
-    return json.dumps({"version": VERSION, "args": [to_json(x) for x in arguments]}) + "\n"
+def encode_arguments(arguments: Sequence[Any], then: Sequence[Any] | None = None) -> str:
+    document = {"version": VERSION, "args": [to_json(x) for x in arguments]}
+    if then is not None:
+        document["next_args"] = [to_json(x) for x in then]
+    return json.dumps(document) + "\n"
 
 
 def decode_arguments(text: str | bytes, name: str) -> list[Any]:
     """The list in `{"args": [...]}`. Raises InputError."""
+    return decode_calls(text, name)[0]
+
+
+def decode_calls(text: str | bytes, name: str) -> list[list[Any]]:
+    """The arguments of a call, and those of a second one if there are any. Raises InputError."""
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
@@ -45,7 +53,9 @@ def decode_arguments(text: str | bytes, name: str) -> list[Any]:
         raise InputError(Location(name), 'expected {"args": [...]}, with one entry per argument')
     if document.get("version", VERSION) != VERSION:
         raise InputError(Location(name), f"insitu reads only version {VERSION} of this format")
-    return list(document["args"])
+    if not isinstance(document.get("next_args", []), list):
+        raise InputError(Location(name), '"next_args" must be a list, with one entry per argument')
+    return [document[key] for key in ("args", "next_args") if key in document]
 
 
 def to_json(value: Any) -> Any:

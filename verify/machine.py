@@ -30,7 +30,7 @@ MAX_CALL_DEPTH = 1000
 
 _EXITS = ("yield", "return", "condition", "in_parallel", "reduce")
 # These hand a tensor on, and so its buffer if it has one.
-_CARRIERS = ("func", "scf", "cf", "affine", "shape", "builtin")
+_CARRIERS = ("func", "scf", "cf", "affine", "shape", "builtin", "async")
 BRIDGES = ("bufferization.to_buffer", "bufferization.to_tensor")
 
 
@@ -48,6 +48,7 @@ class Machine:
 
     With `backed`, as for a bufferizer's output, each tensor that is left lives in a buffer, which
     `to_buffer` and `to_tensor` share. Otherwise tensors are values, and those ops copy.
+    An asynchronous task runs as late as it can, or with `is_eager` as early.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Machine:
         backed: bool = False,
         memory: Memory | None = None,
         max_steps: float = MAX_STEPS,
+        is_eager: bool = False,
     ) -> None:
         self.symbols = symbols
         self.is_bufferized = backed
@@ -68,6 +70,9 @@ class Machine:
         self.globals: dict[Op, Buffer] = {}
         self.constants: dict[Op, Data] = {}
         self.printed: list[Data] = []
+        self.materialized: dict[Op, Data] = {}  # in tensors, by each op, the latest last
+        self.tasks: list[Callable[[], None]] = []  # each runs once, when called and able to
+        self.is_eager = is_eager
         self.stack: list[Storage] = []
         self.point: Sequence[Any] = ()  # where the innermost structured op has got to
         self.lanes: Array | None = None  # the mask of the enclosing `vector.mask`
@@ -87,8 +92,29 @@ class Machine:
         self.values = caller
         return results
 
+    def resume(
+        self, op: Op, function: Op, values: dict[Value, Any], arguments: Sequence[Any]
+    ) -> list[Any]:
+        """Run the region of an op that was met earlier, when a function had these values."""
+        outer, self.values = (self.values, self.exit), values
+        self._functions.append(function)
+        with self.stack_frame(op):
+            results = self.run(op.regions[0], arguments)
+        self._functions.pop()
+        self.values, self.exit = outer
+        return results
+
+    def run_tasks(self) -> None:
+        self.spend(len(self.tasks))
+        for task in self.tasks:
+            task()
+
+    @property
+    def function(self) -> Op:
+        return self._functions[-1]
+
     def resolve(self, reference: Any) -> Op:
-        return self.symbols.resolve(reference, self._functions[-1])
+        return self.symbols.resolve(reference, self.function)
 
     @contextmanager
     def stack_frame(self, op: Op) -> Iterator[None]:
@@ -135,6 +161,8 @@ class Machine:
     def update(self, destination: Data | Buffer, write: Callable[[Buffer], None]) -> list[Data]:
         """Write to a buffer, or to a copy of a tensor, which then is the op's result."""
         buffer = destination if isinstance(destination, Buffer) else scratch(destination)
+        if buffer is not destination:
+            self.spend(len(buffer.cells) // ELEMENTS_PER_STEP)
         write(buffer)
         return [] if buffer is destination else [as_tensor(buffer)]
 

@@ -62,6 +62,8 @@ class Memory:
     def __init__(self) -> None:
         self.live: dict[Storage, Op] = {}  # on the heap, with the op that allocated it
         self.running: Op | None = None  # the op that makes the accesses
+        self.may_repeat = True  # a write may go through a view in which elements share an address
+        self.has_repeated = False
         self._loops: list[ParallelLoop] = []
         self._copied = self._copies = self._allocated = self._allocs = self._bytes = self._peak = 0
 
@@ -106,6 +108,10 @@ class Memory:
         storage, units = buffer.storage, self._touch(buffer, addresses, writes=True)
         if storage.read_only and addresses.size:
             raise _read_only(storage)
+        if addresses.size and buffer.repeats:
+            if not self.may_repeat:
+                raise Fault(f"write through a view whose elements coincide: {buffer.geometry}")
+            self.has_repeated = True
         buffer.cells[addresses] = data.values
         if data.undefined is None:
             storage.undefined[units] = False

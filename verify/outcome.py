@@ -27,6 +27,7 @@ class Outcome:
     message: str = ""  # located diagnostics, for every verdict but `right`
     counts: Counts = Counts()
     steps: int = 0  # how much work the tensor program was to interpret
+    then: Sequence[Any] | None = None  # the arguments of a second call, if only that goes wrong
 
 
 @dataclass(frozen=True, slots=True)

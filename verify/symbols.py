@@ -30,6 +30,13 @@ class Symbols:
         return False
 
     @property
+    def has_state(self) -> bool:
+        """True if some global can change."""
+        return any(
+            op.name.endswith(".global") and "constant" not in op.attributes for op in self.names
+        )
+
+    @property
     def entry_points(self) -> list[str]:
         """The public functions that have a body."""
         return [name for name, op in self.ops.items() if _has_body(op) and is_public(op)]

@@ -42,5 +42,6 @@ def execute(arguments: argparse.Namespace) -> int:
         print(found.message, file=sys.stderr)
         print(found.verdict + (f": @{found.function}" if found.function else ""))
     if arguments.counterexample and found.arguments is not None:
-        write_files({arguments.counterexample: encode_arguments(found.arguments)})
+        saved = encode_arguments(found.arguments, found.next_arguments)
+        write_files({arguments.counterexample: saved})
     return _STATUSES[found.verdict]

@@ -3,6 +3,7 @@
 from insitu.verify.dialects import (
     affine,
     arith,
+    async_,
     bufferization,
     builtin,
     cf,
@@ -19,6 +20,7 @@ from insitu.verify.dialects import (
 __all__ = [
     "affine",
     "arith",
+    "async_",
     "bufferization",
     "builtin",
     "cf",

@@ -36,6 +36,9 @@ def _dealloc_tensor(machine: Machine, op: Op, operands: list[Data]) -> list[Data
 def _materialize(machine: Machine, op: Op, operands: list[Any]) -> list[Data]:
     source, destination = operands
     require_same_shape(source.shape, destination.shape)
+    if op.results:
+        machine.materialized.pop(op, None)
+        machine.materialized[op] = source
     return machine.update(destination, lambda buffer: machine.memory.write(op, buffer, source))
 
 

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 from insitu.ir import Op, Type
-from insitu.verify.buffers import Buffer, conforming, dense_strides, holding, lay_out
+from insitu.ir.decode import DYNAMIC
+from insitu.verify.buffers import (
+    Buffer,
+    conforming,
+    declared_layout,
+    dense_strides,
+    holding,
+    lay_out,
+)
 from insitu.verify.dialects.arith import constant
 from insitu.verify.faults import Fault, Undecided
 from insitu.verify.machine import Machine, as_buffer, handles
@@ -54,6 +63,39 @@ def subview(op: Op, source: Buffer, dynamic: Iterable[Data], type_: Type) -> Buf
     offset = source.offset + sum(map(math.prod, zip(starts, source.strides, strict=True)))
     strides = [source.strides[d] * steps[d] for d in kept]
     return source.viewed(offset, [sizes[d] for d in kept], strides)
+
+
+def dropped_by_mlir(op: Op) -> list[int]:
+    """The dimensions that MLIR takes a subview to drop.
+
+    Where more have size 1 than are dropped, it picks the first whose strides, in the source's type,
+    occur more often than in the result's. All dynamic strides count as one and the same.
+    """
+    sizes, rank = op.get("static_sizes"), len(declared_shape(op.result.type) or ())
+    units = [dimension for dimension, size in enumerate(sizes) if size == 1]
+    if len(sizes) - rank in (0, len(units)):
+        return units[: len(sizes) - rank]
+    strides, dropped = _declared_strides(op.operands[0].type), []
+    spare = Counter(strides) - Counter(_declared_strides(op.result.type))
+    for dimension in units:
+        if spare[strides[dimension]]:
+            spare[strides[dimension]] -= 1
+            dropped.append(dimension)
+    return dropped
+
+
+def drops_the_right_dimensions(op: Op) -> bool:
+    dropped = dropped_by_mlir(op)
+    kept = (size for at, size in enumerate(op.get("static_sizes")) if at not in dropped)
+    return tuple(None if n == DYNAMIC else n for n in kept) == declared_shape(op.result.type)
+
+
+def _declared_strides(type_: Type) -> Sequence[int | None]:
+    if layout := declared_layout(type_):
+        return layout.strides
+    shape = declared_shape(type_) or ()
+    inner = (shape[at + 1 :] for at in range(len(shape)))
+    return [None if None in sizes else math.prod(n or 0 for n in sizes) for sizes in inner]
 
 
 def expanded_shape(op: Op, shape: Sequence[int], dynamic: Iterable[Data]) -> list[int]:
@@ -168,6 +210,11 @@ def _cast(machine: Machine, op: Op, operands: list[Buffer]) -> list[Buffer]:
 
 @handles("memref.subview")
 def _subview(machine: Machine, op: Op, operands: list[Any]) -> list[Buffer]:
+    if machine.is_bufferized and not drops_the_right_dimensions(op):
+        raise Fault(
+            "MLIR's passes would drop other dimensions than the result's type does, "
+            "since the strides do not tell them apart"
+        )
     return [conforming(subview(op, operands[0], operands[1:], op.result.type), op.result.type)]
 
 
@@ -221,8 +268,8 @@ def _collapse_shape(machine: Machine, op: Op, operands: list[Buffer]) -> list[Bu
         for outer, inner in pairwise(wide if source.nbytes else ()):
             if source.strides[outer] != source.strides[inner] * source.shape[inner]:
                 raise Fault(
-                    f"collapses dimensions {outer} and {inner}, which are not contiguous: the "
-                    f"sizes are {list(source.shape)} and the strides {list(source.strides)}"
+                    f"collapses dimensions {outer} and {inner}, which are not contiguous: "
+                    f"{source.geometry}"
                 )
         strides.append(source.strides[wide[-1]])
     view = source.viewed(source.offset, collapsed_shape(op, source.shape), strides)

@@ -36,6 +36,8 @@ def insert_slice(
 ) -> None:
     view = subview(op, target, dynamic, op.operands[0].type)
     require_same_shape(source.shape, view.shape)
+    if view.repeats:
+        raise Fault("inserts several elements at one place")
     machine.memory.write(op, view, source)
 
 
