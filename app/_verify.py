@@ -53,7 +53,7 @@ def verify(
     """
     if examples < 1:
         raise ValueError("examples must be one or more")
-    program = as_program(source)
+    program = as_program(source, options)
     symbols, nowhere = symbols_of(program), Location(program.name)
     wants_all = function is None and inputs is None
     names = symbols.entry_points if wants_all else [chosen_function(symbols, function)]
@@ -98,8 +98,8 @@ def demands_of(options: Options) -> dict[str, Any]:
     return {
         "leaks": options.dealloc,
         "donated": options.donate_arguments,
-        "keep_arguments": getattr(options, "keep_arguments", False),
-        "results_owned": getattr(options, "results_owned", False),
+        "keep_arguments": options.keep_arguments,
+        "results_owned": options.results_owned,
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -58,6 +59,7 @@ def protection(symbols: Symbols, function: Op, position: int, demands: Demands) 
 def materialized_arguments(symbols: Symbols, function: Op) -> Mapping[Op, int]:
     """The ops that materialize a value in a tensor argument, with that argument's position.
 
+    A memref argument counts if its only use is to become a `restrict writable` tensor.
     When the function returns, the argument holds what the last of them put there. That is promised
     only where no other op updates the argument or a result of these, in place or not.
     """
@@ -65,19 +67,27 @@ def materialized_arguments(symbols: Symbols, function: Op) -> Mapping[Op, int]:
     if not found or _may_recurse(symbols, function):
         return {}
     updated = updated_values(symbols, passing_on=found)
-    promised = {
-        position
-        for position, parameter in enumerate(function.body.arguments)
-        if parameter not in updated and position not in paired_results(function).values()
+    spoiled = {position for op, position in found.items() if op.operands[1] in updated}
+    spoiled.update(paired_results(function).values())
+    return {
+        op: position
+        for op, position in found.items()
+        if position not in spoiled
         if argument_attribute(function, position, "bufferization.writable") is not False
     }
-    return {op: position for op, position in found.items() if position in promised}
 
 
+@lru_cache(maxsize=16)
 def _materializations(function: Op) -> dict[Op, int]:
+    ops = list(function.walk())
     positions: dict[Value, int] = {x: at for at, x in enumerate(function.body.arguments)}
+    uses = Counter(operand for op in ops for operand in op.operands if operand in positions)
+    for op in function.body.ops:
+        is_given_up = "restrict" in op.attributes and "writable" in op.attributes
+        if op.name == "bufferization.to_tensor" and is_given_up and uses[op.operands[0]] == 1:
+            positions[op.result] = positions[op.operands[0]]
     found = {}
-    for op in function.walk():
+    for op in ops:
         if op.name == MATERIALIZE and op.results and op.operands[1] in positions:
             found[op] = positions[op.result] = positions[op.operands[1]]
     return found

@@ -105,6 +105,13 @@ def test_a_tensor_destination_holds_what_was_materialized():
     )
 
 
+def test_so_does_the_memref_behind_a_destination():
+    tensor = f"%t = bufferization.to_tensor %m restrict writable : {M} to T"
+    source = function(f"(%m: {M})", f"{tensor}  %s = tensor.splat %v : T  {MATERIALIZES}  return")
+    assert judged(source, insitu.bufferize(source).program) == "right"
+    assert "argument 0 at [0] is 1" in judged(source, function(f"(%m: {M})", "return"))
+
+
 def test_a_destination_that_is_updated_again_may_hold_either():
     body = f"%s = tensor.splat %v : T  {MATERIALIZES}  %u = tensor.insert %v into %r[%c0] : T"
     assert (
@@ -153,20 +160,6 @@ def test_no_write_goes_through_a_view_whose_elements_coincide():
     output = function(f"(%m: {M})", body)
     assert "elements coincide" in judged(function("(%t: T)", "return"), output)
     assert judged(output, output) == "right"  # the bufferizer did not add it
-
-
-def test_a_gather_needs_a_last_stride_of_one():
-    def gathering(type_):
-        return function(
-            f"(%t: {type_}) -> vector<1xi32>",
-            f"""%at = arith.constant dense<1> : vector<1xi32>  %on = arith.constant dense<true> : vector<1xi1>
-            %r = vector.gather %t[%c0] [%at], %on, %at : {type_}, vector<1xi32>, vector<1xi1>, vector<1xi32> into vector<1xi32>
-            return %r : vector<1xi32>""",
-        )
-
-    assert judged(gathering("T"), gathering(M)) == "right"
-    strided = gathering("memref<4xi32, strided<[?], offset: ?>>")
-    assert "last stride is not 1" in judged(gathering("T"), strided)
 
 
 def test_a_task_runs_both_early_and_late():

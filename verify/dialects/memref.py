@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from insitu.ir import Op, Type
+import numpy as np
+
+from insitu.ir import INDEX, MemRefType, Op, Type
 from insitu.ir.decode import DYNAMIC
 from insitu.verify.buffers import (
     Buffer,
@@ -38,14 +41,19 @@ from insitu.verify.values import (
 _ADDRESS_BITS = 32  # each storage has a range of addresses to itself
 
 
-def load(machine: Machine, buffer: Buffer, indices: Sequence[Data]) -> Data:
+def load(machine: Machine, buffer: Buffer, indices: Sequence[Data]) -> Any:
     addresses = buffer.locate([index.defined("an index") for index in indices])
-    return unboxed(machine.memory.read(buffer, addresses))
+    element = machine.memory.read(buffer, addresses)
+    if buffer.dtype.hasobject:
+        element.defined("the memref that is loaded")
+        return element.values
+    return unboxed(element)
 
 
-def store(machine: Machine, op: Op, value: Data, buffer: Buffer, indices: Sequence[Data]) -> None:
+def store(machine: Machine, op: Op, value: Any, buffer: Buffer, indices: Sequence[Data]) -> None:
     addresses = buffer.locate([index.defined("an index") for index in indices])
-    machine.memory.write(op, buffer, boxed(value, buffer.dtype), addresses)
+    element = number(value, object) if buffer.dtype.hasobject else boxed(value, buffer.dtype)
+    machine.memory.write(op, buffer, element, addresses)
 
 
 def subview(op: Op, source: Buffer, dynamic: Iterable[Data], type_: Type) -> Buffer:
@@ -139,7 +147,12 @@ def _alloc(machine: Machine, op: Op, operands: list[Data]) -> list[Buffer]:
 
 @handles("memref.alloca")
 def _alloca(machine: Machine, op: Op, operands: list[Data]) -> list[Buffer]:
-    buffer = lay_out(op.result.type, _sizes(op, operands), dtype_for(op.result.type))
+    type_ = op.result.type
+    if isinstance(type_, MemRefType) and isinstance(type_.element, MemRefType):
+        sizes = shape_for(replace(type_, element=INDEX), operands)
+        buffer = lay_out(type_, sizes, np.dtype(object))  # whose elements are Buffers
+    else:
+        buffer = lay_out(type_, _sizes(op, operands), dtype_for(type_))
     buffer.storage.owner, buffer.storage.origin = "stack", op.location
     machine.stack.append(buffer.storage)
     return [buffer]
