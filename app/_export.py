@@ -29,7 +29,7 @@ def export(source: Source, options: Options | None = None, *, format: str = "fac
     is_problem = format in ("smt2", "wcnf")
     if is_problem and _pipeline.rests_on_peak(options):
         raise NotExportable(f"{format} cannot hold a memory limit, or peak as the first criterion")
-    problem = _pipeline.pose_problem(as_program(source), options, clock)
+    problem = _pipeline.pose_problem(as_program(source, options), options, clock)
     if is_problem:
         return Exchange(problem).smt2() if format == "smt2" else Exchange(problem).wcnf()
     solved = _pipeline.solve_problem(problem, options.strategy, clock)

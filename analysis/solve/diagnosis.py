@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from insitu.analysis.solve.greedy import descend
+from insitu.analysis.solve.descent import descend
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import InputError, Location, Op
 from insitu.rules.model.graph import Graph, Node

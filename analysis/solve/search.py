@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from insitu.analysis.cost.prices import Vector, add
 from insitu.analysis.solve import exhaustive
 from insitu.analysis.solve.circuit import Choice, Circuit, total
-from insitu.analysis.solve.greedy import descend, pinned_first, visiting_order
+from insitu.analysis.solve.descent import descend
+from insitu.analysis.solve.greedy import pinned_first, visiting_order
 from insitu.analysis.solve.incumbent import Incumbent
 from insitu.analysis.solve.parts import Part, Parts
 from insitu.analysis.solve.problem import Problem

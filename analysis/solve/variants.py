@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve import exhaustive
 from insitu.analysis.solve.circuit import Body, Choice, Circuit
-from insitu.analysis.solve.greedy import descend
+from insitu.analysis.solve.descent import descend
 from insitu.analysis.solve.incumbent import Incumbent
 from insitu.analysis.solve.propagation import Contradiction
 
