@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
+from insitu._boundary_marks import EQUIVALENT, boundary_marks
 from insitu.analysis.explain.causes import Causes
 from insitu.analysis.memory.claims import Partition
 from insitu.analysis.solve.diagnosis import Conflict
@@ -18,13 +19,14 @@ from insitu.rules.model.plan import Plan
 
 _IN_PLACE = "__inplace_operands_attr__"
 _RESULT_SETS, _ARGUMENT_SETS = "__opresult_alias_set_attr__", "__bbarg_alias_set_attr__"
-_OF_A_PLAN = (_IN_PLACE, _RESULT_SETS, _ARGUMENT_SETS, "__equivalent_func_args__")
+_OF_A_PLAN = (_IN_PLACE, _RESULT_SETS, _ARGUMENT_SETS, EQUIVALENT)
 _CONFLICT_ROLES = ("DEF", "CONFL-WRITE", "READ", "RULE", "NOT-WRITABLE")
 
 
 def marked(problem: Problem, plan: Plan) -> Program:
     marks, options = _Marks(problem, plan), problem.graph.options
     marks.operands()
+    marks.boundaries()
     if options.print_conflicts:
         marks.conflicts()
     if options.dump_alias_sets:
@@ -84,6 +86,10 @@ class _Marks:
             ]
             if set(words) - {"none"}:
                 self._marks[op][_IN_PLACE] = Attribute.array(map(Attribute.string, words))
+
+    def boundaries(self) -> None:
+        for op, name, mark in boundary_marks(self._graph, self._plan):
+            self._marks[op][name] = mark
 
     def conflicts(self) -> None:
         causes = Causes(self._problem, dict(self._plan.moves))
