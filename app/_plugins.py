@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -26,6 +25,8 @@ GROUP = "insitu.plugins"
 @dataclass
 class Extensions(Registry):
     meanings: dict[str, Meaning] = field(default_factory=dict)
+    # What `Plugin.draw` was given: a name, operand types, result types and attributes.
+    drawn: list[tuple[str, tuple[str, ...], tuple[str, ...], str]] = field(default_factory=list)
 
 
 def load_plugins(paths: Sequence[str | os.PathLike[str]]) -> Extensions:
@@ -35,7 +36,7 @@ def load_plugins(paths: Sequence[str | os.PathLike[str]]) -> Extensions:
         where = Location(f"<entry point {point.name} = {point.value}>")
         _register(point.load, extensions, where)
     # A file that is named twice is loaded once.
-    for path in {Path(path).resolve(): os.fspath(path) for path in paths}.values():
+    for path in {os.path.realpath(path): os.fspath(path) for path in paths}.values():
         _register(partial(_module_in, path), extensions, Location(path))
     return extensions
 

@@ -115,3 +115,16 @@ class Plugin:
         checks.function(meaning, f"the meaning of '{name}'")
         visible = cache(with_properties)
         self._all.meanings[name] = lambda op, operands: meaning(visible(op), operands)
+
+    def draw(
+        self,
+        name: str,
+        operands: Sequence[str | Type],
+        results: Sequence[str | Type],
+        attributes: str = "",
+    ) -> None:
+        """Let `fuzz` draw the op with these types. Call it once for each signature to draw."""
+        if isinstance(operands, str) or isinstance(results, str):
+            raise TypeError(f"the operands and the results of '{name}' must be lists of types")
+        types = tuple(map(str, operands)), tuple(map(str, results))
+        self._all.drawn.append((name, *types, attributes))

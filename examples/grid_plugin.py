@@ -46,3 +46,9 @@ def register(plugin):
     plugin.meaning("grid.clear", lambda op, x: x[0].fill(0))
     plugin.meaning("grid.copy", lambda op, x: np.copyto(x[1], x[0]))
     plugin.meaning("grid.bump_in_place", lambda op, x: np.copyto(x[0], x[0] + x[1]))
+
+    # For `fuzz`.
+    cells = "!grid.cells<8>"
+    plugin.draw("grid.zeros", [], [cells])
+    plugin.draw("grid.bump", [cells, "i32"], [cells])
+    plugin.draw("grid.sum", [cells], ["i32"])
