@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from io import BytesIO
 from typing import BinaryIO
 
 from insitu import _bounds, _pipeline
 from insitu._files import Source, as_program
 from insitu._report import Report, Stopwatch
 from insitu.ir import Program, write
-from insitu.ir.writer import write_to
+from insitu.ir.writer import write_bytecode, write_to
 from insitu.rewrite.stand_ins import with_own_ops
 from insitu.rules.options import Options
 
@@ -31,13 +32,22 @@ class Bufferized:
     def text(self) -> str:
         return self.to_text()
 
-    def to_text(self, *, debug_info: bool = False) -> str:
+    def to_text(self, *, debug_info: bool = False, generic: bool = False) -> str:
+        """The generic form is the one for other versions of MLIR."""
         with self._clock.phase("write"):
-            return write(self.program, debug_info=debug_info)
+            return write(self.program, debug_info=debug_info, generic=generic)
 
-    def _print(self, file: BinaryIO, *, debug_info: bool) -> None:
+    def to_bytecode(self) -> bytes:
+        self._emit_bytecode(file := BytesIO())
+        return file.getvalue()
+
+    def _print(self, file: BinaryIO, *, debug_info: bool, generic: bool) -> None:
         with self._clock.phase("write"):
-            write_to(self.program, file, debug_info=debug_info)
+            write_to(self.program, file, debug_info=debug_info, generic=generic)
+
+    def _emit_bytecode(self, file: BinaryIO) -> None:
+        with self._clock.phase("write"):
+            write_bytecode(self.program, file)
 
     @cached_property
     def report(self) -> Report:
@@ -50,9 +60,9 @@ def bufferize(
     *,
     progress: Callable[[int, int], None] | None = None,
 ) -> Bufferized:
-    """Bufferize a program, or the file at a path. Raises InputError.
+    """Bufferize a program, a file, a module of MLIR's bindings or a JAX `Lowered`.
 
-    `progress` is told how many of the search's parts are done, and how many there are.
+    Raises InputError. `progress` is told how many of the search's parts are done, and of how many.
     """
     options, clock = options or Options(), Stopwatch()
     with clock.phase("read"):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import re
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import BinaryIO
 
+from insitu._termination import unwinding_on_termination
 from insitu.ir import InputError, Location, Program, read
 from insitu.ir.foreign import Lowered, Module, adopt
 from insitu.ir.lowering import fuse, lower
@@ -18,6 +22,7 @@ from insitu.rules.options import Options
 
 Source = Program | str | os.PathLike[str] | Module | Lowered  # a string is a path
 Content = str | Callable[[BinaryIO], object]  # a text, or what writes one piece by piece
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")
 
 
 def as_program(source: Source, options: Options | None = None) -> Program:
@@ -49,37 +54,63 @@ def _read(source: Source) -> Program:
 def write_files(texts: Mapping[str, Content]) -> None:
     """Write each text to its path, `-` being standard output. If one cannot be, none is."""
     drafts: dict[str, Path] = {}
-    try:
+    with unwinding_on_termination(), ExitStack() as cleaning:
         for name in texts:
-            path = Path(name).resolve()
-            if name != "-" and (path.is_file() or path.is_dir() or not Path(name).exists()):
-                with _blaming(name):
-                    if path.is_dir():
-                        raise IsADirectoryError(0, "Is a directory")
-                    drafts[name] = path.with_name(f".insitu-{os.getpid()}-{len(drafts)}")
-                    drafts[name].write_bytes(b"")
+            with _blaming(name):
+                if _is_replaced(name):
+                    folder = Path(os.path.realpath(name)).parent
+                    draft = drafts[name] = folder / f".insitu-{os.getpid()}-{len(drafts)}"
+                    cleaning.callback(_remove, draft)
+                    draft.write_bytes(b"")
         for name, text in texts.items():
-            # What has no draft is a device or a pipe, which must not be replaced.
-            with _blaming(name), _opened(drafts.get(name, name)) as file:
+            with _blaming(name), open(drafts[name], "wb") if name in drafts else _stream(name) as f:
                 if isinstance(text, str):
-                    file.write(text.encode(errors="surrogateescape"))
+                    f.write(text.encode(errors="surrogateescape"))
                 else:
-                    text(file)
-                file.flush()
+                    text(f)
+                f.flush()
         for name, draft in drafts.items():
             with _blaming(name):
-                if Path(name).exists():
+                if os.path.exists(name):
                     shutil.copymode(name, draft)
-                draft.replace(Path(name).resolve())
-    finally:
-        for draft in drafts.values():
-            if os.path.exists(draft):
-                draft.unlink()
+                draft.replace(os.path.realpath(name))
 
 
-def _opened(target: str | Path) -> AbstractContextManager[BinaryIO]:
-    if target != "-":
-        return open(target, "wb")
+def _remove(draft: Path) -> None:
+    with suppress(OSError):  # it has taken its file's place, or could never be made
+        draft.unlink()
+
+
+def _is_replaced(name: str) -> bool:
+    """False for a device, a pipe, and a file that is named only as someone's open descriptor."""
+    if name == "-":
+        return False
+    try:
+        mode = os.stat(name).st_mode
+    except FileNotFoundError:
+        mode = stat.S_IFREG
+    if stat.S_ISDIR(mode) or not os.path.basename(name):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    return stat.S_ISREG(mode) and _descriptor(name) is None
+
+
+def _descriptor(name: str) -> re.Match[str] | None:
+    """What a name such as /dev/stdout stands for. Its links must form no loop."""
+    while True:
+        folder = os.path.realpath(os.path.dirname(name))
+        found = _DESCRIPTOR.fullmatch(os.path.join(folder, os.path.basename(name)))
+        if found or not os.path.islink(name):
+            return found
+        name = os.path.join(folder, os.readlink(name))
+
+
+def _stream(name: str) -> AbstractContextManager[BinaryIO]:
+    """Goes on from where the stream stands."""
+    if name != "-":
+        found = _descriptor(name)
+        if found and found["process"] in (None, str(os.getpid())):
+            return open(int(found["number"]), "wb", closefd=False)
+        return open(name, "ab")
     sys.stdout.flush()
     if isinstance(sys.stdout.buffer, FileIO | BufferedWriter):
         # A buffer of our own: `python -u` has none, and Python's would fail again at exit.
@@ -95,4 +126,6 @@ def _blaming(name: str) -> Iterator[None]:
         raise
     except OSError as error:
         where = Location("<stdout>" if name == "-" else name)
-        raise InputError(where, f"cannot write the file: {error.strerror}") from None
+        is_closed = error.errno == errno.EBADF
+        cause = "it is not open for writing" if is_closed else error.strerror
+        raise InputError(where, f"cannot write the file: {cause}") from None

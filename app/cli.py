@@ -3,35 +3,41 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from importlib import import_module
 
-from insitu.commands.flags import UsageError
+from insitu._termination import unwinding_on_termination
+from insitu.commands.flags import UsageError, check_widths
 
 # Each is a module in `commands`, with `configure(parser)` and `execute(arguments) -> status`.
 COMMANDS = ("bufferize", "compare", "explain", "export", "verify", "fuzz", "run")
+_WITH_CHILDREN = ("compare", "fuzz")
 # A program is millions of objects and hardly any cycles, so collecting often only wastes time.
 _OBJECTS_PER_COLLECTION = 1_000_000
 _OBJECTS_PER_BUFFERIZE = 20_000_000  # it keeps nearly all that it builds
+# How Z3, C++, the loader of libraries and Python's threads say that memory has run out.
+_NO_MEMORY = ("out of memory", "bad_alloc", "failed to map segment", "can't start new thread")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Without `argv` it takes the process's own arguments, and tunes the process to its work."""
     try:
         if argv is not None:
-            return _execute(_parse(argv))
+            return _guarded(_parse(argv), owns_process=False)
+        _stand_in_for_closed_streams()
         is_bufferize = sys.argv[1:2] == ["bufferize"]
         gc.set_threshold(_OBJECTS_PER_BUFFERIZE if is_bufferize else _OBJECTS_PER_COLLECTION)
-        arguments = _parse(sys.argv[1:])
-        _import_mlir_alone()
-        return _execute(arguments)
+        return _guarded(_parse(sys.argv[1:]), owns_process=True)
     except KeyboardInterrupt:
         return 130
     finally:
         if argv is None:
+            _drop_unwritten_output()
             gc.freeze()  # or Python searches them all once more as it exits
 
 
@@ -41,9 +47,27 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name in COMMANDS:
         command = import_module(f"insitu.commands.{name}")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
-        subparser.set_defaults(execute=command.execute, parser=subparser)
+        subparser.set_defaults(execute=command.execute, parser=subparser, command_name=name)
         command.configure(subparser)
     return parser.parse_args(argv)
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Or the next file to be opened would become one. Using input or output is still an error."""
+    for name, access in (("stdin", os.O_WRONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)  # the lowest that is free
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, "r" if name == "stdin" else "w"))
+
+
+def _drop_unwritten_output() -> None:
+    """Python would complain again as it flushes at exit, and change the status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _import_mlir_alone() -> None:
@@ -56,18 +80,53 @@ def _import_mlir_alone() -> None:
             del sys.modules["numpy"]
 
 
+def _guarded(arguments: argparse.Namespace, *, owns_process: bool) -> int:
+    """Gives one line for what the machine, and not the input, is to blame for."""
+    try:
+        if owns_process:
+            _import_mlir_alone()
+        has_children = arguments.command_name in _WITH_CHILDREN
+        with unwinding_on_termination() if has_children else nullcontext():
+            return _execute(arguments)
+    except BrokenPipeError:  # the reader has seen enough
+        return 141
+    except Exception as error:
+        if (cause := _bad_luck(error)) is None:
+            raise
+    # Outside the handler, whose traceback holds on to the memory.
+    file = getattr(arguments, "file", None)
+    where = "insitu" if file is None else f"{'<stdin>' if file == '-' else file}:1:1"
+    with suppress(OSError):
+        print(f"{where}: error: {cause}", file=sys.stderr)
+    return 1
+
+
+def _bad_luck(error: BaseException | None) -> str | None:
+    if error is None:
+        return None
+    if isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):
+        return "out of memory"
+    if not isinstance(error, OSError):
+        return _bad_luck(error.__cause__ or error.__context__)
+    if error.errno == errno.ENOMEM:
+        return "out of memory"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # outputs have their own error
+        return f"cannot write a temporary file: {error.strerror} (TMPDIR says where they go)"
+    return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+
+
 def _execute(arguments: argparse.Namespace) -> int:
+    from insitu._files import write_files
     from insitu.ir import InputError
 
     try:
-        return int(arguments.execute(arguments))
+        check_widths(arguments)
+        status = int(arguments.execute(arguments))
+        write_files({"-": ""})  # flushes what was printed, and reports a failure
+        return status
     except UsageError as error:
         arguments.parser.error(str(error))
         raise
     except InputError as error:
         print(error, file=sys.stderr)
         return 1
-    except BrokenPipeError:
-        # The reader has seen enough. Python would complain again as it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141

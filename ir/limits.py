@@ -1,11 +1,13 @@
-"""Refuse programs that are too deep or too long, before MLIR's parser can crash on them."""
+"""Refuse programs that are too deep, too long or too large, before anything can crash on them."""
 
 from __future__ import annotations
 
+import math
 import re
 from itertools import accumulate, islice
 
 from insitu.ir.errors import InputError, Location
+from insitu.ir.types import MemRefType, TensorType, Type, VectorType, element_bytes
 
 MAX_NESTING = 200
 MAX_OPS = 2_000_000
@@ -33,6 +35,14 @@ def check_text(text: bytes, name: str) -> None:
         extra = next(islice(re.finditer(_OP_START, code), MAX_OPS, None), None)
         if extra:
             raise InputError(Location.at(name, code, extra.start()), TOO_LONG)
+
+
+def check_size(type_: Type, location: Location) -> None:
+    """Offsets and strides are signed 64-bit numbers, whatever the unknown sizes are."""
+    if isinstance(type_, TensorType | MemRefType | VectorType):
+        elements = math.prod(size or 1 for size in type_.shape or ())
+        if elements * element_bytes(type_.element) >= 2**63:
+            raise InputError(location, f"{type_} is too large: its bytes do not fit in 64 bits")
 
 
 def _blanked(prose: re.Match[bytes]) -> bytes:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
@@ -21,6 +23,7 @@ from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops, new_context
 from insitu.ir.decode import decode_type
 from insitu.ir.errors import InputError, Location
+from insitu.ir.probe import survives
 from insitu.ir.program import NO_ATTRIBUTES, Block, Op, Program, Region, Value
 from insitu.ir.text import check_encoding, without_blobs
 from insitu.ir.types import Type
@@ -29,12 +32,24 @@ MLIR_VERSION = 22
 _BYTECODE_MAGIC = b"ML\xefR"
 _FRAMES_PER_LEVEL = 25
 _LARGE_FILE = 1 << 20
+_HIGH_ESCAPE = re.compile(rb"\\[89A-Fa-f][0-9A-Fa-f]")
+# What reading may take. A damaged count would have MLIR fill all the memory that there is.
+_MEMORY_FOR_ANY_FILE, _MEMORY_PER_BYTE = 1 << 28, 2000
+_LARGEST_PRINTED_CONSTANT = 1 << 12
+_MISSING_DIALECT = re.compile(
+    r"Dialect `(.*?)' not found for custom op|dialect '(.*?)' does not implement the bytecode"
+)
+_IN_GENERIC_FORM = "in generic form, with --mlir-print-op-generic"
+
+
+Parser = Callable[[Any, Any], Any]  # from a source and a context to a module
 
 
 def load(path: str | Path) -> tuple[bytes, str]:
     """A file's bytes and the name that messages give it. `-` is standard input."""
     if path == "-":
-        return sys.stdin.buffer.read(), "<stdin>"
+        with _blaming("<stdin>"):
+            return sys.stdin.buffer.read(), "<stdin>"
     with _blaming(str(path)):
         return Path(path).read_bytes(), str(path)
 
@@ -52,7 +67,7 @@ def read(path: str | Path) -> Program:
     ):
         if data[: len(BOM_UTF8)] == BOM_UTF8:
             return parse(data[len(BOM_UTF8) :], name)
-        _check(data, name)
+        _check(data, name, mlir.Module.parseFile, name)
         stamp = _stamp(name)
 
     def unchanged() -> bytes | None:
@@ -65,9 +80,11 @@ def read(path: str | Path) -> Program:
 
 def parse(source: str | bytes, name: str = "<string>") -> Program:
     """The program in MLIR text or bytecode. Raises InputError."""
+    if not isinstance(source, str | bytes):
+        raise TypeError(f"expected MLIR text or bytecode, not {type(source).__name__}")
     data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
     data = data.removeprefix(BOM_UTF8)
-    _check(data, name)
+    _check(data, name, mlir.Module.parse, data)
     return _with_text(_parse(mlir.Module.parse, data, name), lambda: data)
 
 
@@ -96,24 +113,68 @@ def _blaming(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(Location(name), f"cannot read the file: {error.strerror}") from None
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
+        cause = "it is not open for reading" if error.errno == errno.EBADF else error.strerror
+        raise InputError(Location(name), f"cannot read the file: {cause}") from None
 
 
-def _check(data: bytes | mmap, name: str) -> None:
-    if data[: len(_BYTECODE_MAGIC)] != _BYTECODE_MAGIC:
+def _check(data: bytes | mmap, name: str, parser: Parser, source: str | bytes) -> None:
+    if data[: len(_BYTECODE_MAGIC)] == _BYTECODE_MAGIC:
+        cause = "the bytecode is damaged, or of another version: MLIR cannot read it safely"
+    else:
         text = without_blobs(data)
         check_encoding(text, name)
         limits.check_text(text, name)
+        if not _HIGH_ESCAPE.search(text):
+            return
+        cause = "the escapes in a name do not spell UTF-8, which MLIR's bindings need"
+    memory = _MEMORY_FOR_ANY_FILE + _MEMORY_PER_BYTE * len(data)
+    if not survives(lambda: _rehearse(parser, source, name), memory):
+        raise InputError(Location(name), cause)
 
 
-def _parse(parser: Callable[[Any, Any], Any], source: str | bytes, name: str) -> Program:
+def _rehearse(parser: Parser, source: str | bytes, name: str) -> None:
+    """Touches all that a later step may, and lets MLIR's parser of text check it."""
     try:
         module = parser(source, new_context())
     except mlir.MLIRError as error:
-        found = located_error(error, name)
-        hint = (found.location, f"insitu reads the syntax of MLIR {MLIR_VERSION}")
-        raise InputError(found.location, found.cause, (*found.notes, hint)) from None
+        str(located_error(error, name))  # the parent will meet it too, and report it
+        return
+    try:
+        program = convert(module.operation, name)
+    except InputError as error:
+        str(error)
+        return
+    for op in program.module.walk():
+        arguments = (value for region in op.regions for b in region for value in b.arguments)
+        for placed in (op, *arguments):
+            str(placed.location)
+        for attribute in op.attributes.values():
+            _ = attribute.is_elements or attribute.value
+    text = module.operation.get_asm(
+        binary=True,
+        print_generic_op_form=True,
+        large_elements_limit=_LARGEST_PRINTED_CONSTANT,
+        large_resource_limit=_LARGEST_PRINTED_CONSTANT,
+    )
+    mlir.Module.parse(text, new_context())
+
+
+def _parse(parser: Parser, source: str | bytes, name: str) -> Program:
+    try:
+        module = parser(source, new_context())
+    except mlir.MLIRError as error:
+        raise _with_advice(located_error(error, name)) from None
     return convert(module.operation, name)
+
+
+def _with_advice(error: InputError) -> InputError:
+    if missing := _MISSING_DIALECT.match(error.cause):
+        cause = f"insitu's MLIR lacks the dialect '{missing[1] or missing[2]}'"
+        return InputError(error.location, f"{cause}: print the program {_IN_GENERIC_FORM}")
+    advice = f"insitu reads MLIR {MLIR_VERSION}. From another version, print {_IN_GENERIC_FORM}"
+    return InputError(error.location, error.cause, (*error.notes, (error.location, advice)))
 
 
 def convert(module: Any, name: str) -> Program:
@@ -198,10 +259,11 @@ class _Reader:
 
     def _define(self, raw: Any, location: Location | None = None) -> Value:
         raw_type = raw.type
+        location = location or Location(self._name, 1, 1, raw.location)
         type_ = self._types.get(raw_type)
         if type_ is None:
             type_ = self._types[raw_type] = decode_type(raw_type)
-        location = location or Location(self._name, 1, 1, raw.location)
+            limits.check_size(type_, location)
         value = self._values[raw] = Value(type_, location)
         return value
 

@@ -19,6 +19,10 @@ from insitu.ir.program import Op, Program, Region, Value
 from insitu.ir.reader import convert, located_error
 from insitu.ir.types import MemRefType, Type
 
+# The last version that stores an op's properties by name. Later ones store them by position,
+# which only a tool with the very same definition of the op can read.
+_PORTABLE_BYTECODE = 4
+
 
 def write(program: Program, *, debug_info: bool = False, generic: bool = False) -> str:
     """The program's text. Raises InputError, at the op's location, if it is not valid MLIR."""
@@ -29,10 +33,23 @@ def write(program: Program, *, debug_info: bool = False, generic: bool = False) 
     )
 
 
-def write_to(program: Program, file: BinaryIO, *, debug_info: bool = False) -> None:
+def write_to(
+    program: Program, file: BinaryIO, *, debug_info: bool = False, generic: bool = False
+) -> None:
     """As `write`, but piece by piece, so that the constants are never all held as text."""
     module = _build(program, debug_info)
-    module.print(enable_debug_info=debug_info, assume_verified=True, file=file, binary=True)
+    module.print(
+        enable_debug_info=debug_info,
+        print_generic_op_form=generic,
+        assume_verified=True,
+        file=file,
+        binary=True,
+    )
+
+
+def write_bytecode(program: Program, file: BinaryIO) -> None:
+    """Bytecode always has locations."""
+    _build(program, debug_info=True).write_bytecode(file, desired_version=_PORTABLE_BYTECODE)
 
 
 def run_passes(program: Program, pipeline: str) -> Program:

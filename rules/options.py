@@ -17,6 +17,13 @@ EXPORT_FORMATS = ("facts", "souffle", "smt2", "wcnf")
 COPY_OPS = ("memref.copy", "linalg.copy")
 
 
+class _DefaultSeconds(float):
+    """A limit that the user did not give."""
+
+
+_DEFAULT_SECONDS = _DefaultSeconds(60)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """How to bufferize. Each field is the flag of the same name; a bad value is a ValueError."""
@@ -24,7 +31,7 @@ class Options:
     strategy: str = "optimal"
     moves: tuple[str, ...] = MOVES
     objective: tuple[str, ...] = ()  # empty for the default, which `criteria` spells out
-    time_limit: float = 60.0
+    time_limit: float = _DEFAULT_SECONDS
     donate_arguments: bool = False
     keep_arguments: bool = False
     results_to_out_params: bool = False
@@ -103,6 +110,11 @@ class Options:
             )
         if (self.print_conflicts or self.dump_alias_sets) and not self.test_analysis_only:
             raise ValueError("print-conflicts and dump-alias-sets need test-analysis-only")
+
+    @property
+    def has_time_limit(self) -> bool:
+        """True if the user gave one, which then bounds the grounding too."""
+        return not isinstance(self.time_limit, _DefaultSeconds)
 
     @property
     def criteria(self) -> tuple[str, ...]:

@@ -24,6 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="default: stdout")
     parser.add_argument("--report", metavar="R.json", help="write costs, bounds and times")
     parser.add_argument("--mlir-print-debuginfo", action="store_true", help="print locations")
+    form = parser.add_mutually_exclusive_group().add_argument
+    form("--mlir-print-op-generic", action="store_true", help="print what other MLIRs can read")
+    form("--emit-bytecode", action="store_true", help="write bytecode, and not text")
     parser.add_argument(
         "--split-input-file", action="store_true", help=f"a line `{_SEPARATOR}` ends a program"
     )
@@ -40,15 +43,26 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.split_input_file:
         if arguments.report:
             raise UsageError("a report is of one program, so --split-input-file has none")
+        if arguments.emit_bytecode:
+            raise UsageError("bytecode holds one program, so --split-input-file cannot emit it")
         return _each_part(arguments, options)
     done = _bufferize(arguments.file, options)
-    printer = partial(done._print, debug_info=arguments.mlir_print_debuginfo)
-    texts: dict[str, Content] = {arguments.output: printer}
+    printer = partial(done._print, **_form(arguments))
+    texts: dict[str, Content] = {
+        arguments.output: done._emit_bytecode if arguments.emit_bytecode else printer
+    }
     if arguments.report:
         report = done.report  # its times go on to include the printing
         texts[arguments.report] = lambda file: file.write(report.to_json().encode())
     write_files(texts)
     return 0
+
+
+def _form(arguments: argparse.Namespace) -> dict[str, bool]:
+    return {
+        "debug_info": arguments.mlir_print_debuginfo,
+        "generic": arguments.mlir_print_op_generic,
+    }
 
 
 def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
@@ -61,7 +75,7 @@ def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
     for part in _parts(data):
         try:
             done = _bufferize(insitu.parse(part, name), options)
-            texts.append(done.to_text(debug_info=arguments.mlir_print_debuginfo))
+            texts.append(done.to_text(**_form(arguments)))
         except insitu.InputError as error:
             print(error, file=sys.stderr)
             texts.append("")
@@ -83,7 +97,7 @@ def _bufferize(source: Source, options: insitu.Options) -> insitu.Bufferized:
     with _progress_bar() as progress:
         done = insitu.bufferize(source, options, progress=progress)
     if done._solved.outcome.was_interrupted:
-        print("interrupted: writing the best plan so far", file=sys.stderr)
+        print("cut short: writing the best legal plan so far", file=sys.stderr)
     return done
 
 

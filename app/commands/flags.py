@@ -48,7 +48,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         type=_names,
     )
-    flag("--time-limit", "for the whole search (default: 60)", metavar="SECONDS", type=float)
+    flag(
+        "--time-limit",
+        "for grounding and the search (default: 60, for the search alone)",
+        metavar="SECONDS",
+        type=float,
+    )
     switch("--donate-arguments", "let public functions write over any argument")
     switch("--keep-arguments", "write only over arguments that are donated or marked writable")
     switch("--results-to-out-params", "build each result of constant size in a caller's buffer")
@@ -111,6 +116,12 @@ def options_from(arguments: argparse.Namespace) -> Options:
         return Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def check_widths(arguments: argparse.Namespace) -> None:
+    for name, value in vars(arguments).items():
+        if isinstance(value, int) and value.bit_length() > 64:
+            raise UsageError(f"{name.replace('_', '-')} must fit in 64 bits")
 
 
 def _names(text: str) -> tuple[str, ...]:
