@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from insitu.ir.program import Op, Region, Value
+from insitu.ir.program import Op, Region, Value, is_function
 
 
 class ControlFlow:
@@ -69,6 +69,34 @@ class ControlFlow:
                 changed |= dominator.get(block) != common
                 dominator[block] = common
         return dominator
+
+
+class Dominance:
+    """Which ops have always run by the time another does, across all the regions of a module."""
+
+    def __init__(self, module: Op) -> None:
+        self._places: dict[Op, tuple[Op, Region, int, int]] = {
+            op: (parent, region, block, step)
+            for parent in module.walk()
+            for region in parent.regions
+            for block in range(len(region))
+            for step, op in enumerate(region[block].ops)
+        }
+        self._flows: dict[int, ControlFlow] = {}
+
+    def dominates(self, first: Op, second: Op) -> bool:
+        _, region, block, step = self._places[first]
+        while second in self._places and not is_function(second):
+            second, other_region, other_block, other_step = self._places[second]
+            if other_region is region:
+                if other_block == block:
+                    return step < other_step
+                if id(region) not in self._flows:
+                    self._flows[id(region)] = ControlFlow(region)
+                flow = self._flows[id(region)]
+                reached = block in flow.rank and other_block in flow.rank
+                return reached and flow.dominates(block, other_block)
+        return False
 
 
 def successor_operands(op: Op) -> list[range] | None:

@@ -1,15 +1,21 @@
-"""What is known about integer values: formulas over loop counters and unknowns."""
+"""What is known about integer values: formulas over loop counters and unknowns.
+
+A term stands for a signed 64-bit integer, and its operators wrap round as the machine's do. A
+narrower value stands for its sign extension.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, cached_property, reduce
 from typing import Any
 
 from insitu.ir import affine
+from insitu.ir.dominance import Dominance
 from insitu.ir.program import Index, Op, Value
-from insitu.ir.types import INDEX, MemRefType, PlainType, TensorType
+from insitu.ir.types import INDEX, MemRefType, PlainType, TensorType, Type
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +42,26 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {**affine.OPERATORS, "min": mi
 _EXACT = {"arith.addi": "+", "arith.muli": "*", "arith.minsi": "min", "arith.maxsi": "max"}
 _EXACT |= {"arith.floordivsi": "floordiv", "arith.ceildivsi": "ceildiv"}
 _LARGEST_FORMULA = 64  # a value with a longer history counts as an unknown
+WIDTH = 64
 
 
 class Indices:
-    """Formulas for the values of one program. `index` arithmetic is taken not to overflow."""
+    """Formulas for the values of one program.
 
-    def __init__(self, definitions: Mapping[Value, Op]) -> None:
+    Given the `module`, it also knows that an op which repeats one that dominates it has its value.
+    """
+
+    def __init__(self, definitions: Mapping[Value, Op], module: Op | None = None) -> None:
         self.definitions = definitions
+        self.sizes: set[Term] = set()  # terms that the program is sure to use as a tensor's size
+        self._module = module
         self._terms: dict[Value, Term] = {}
-        self._unknowns: dict[tuple[object, ...], Value] = {}
+        self._latest: dict[tuple[object, ...], Value] = {}  # by op and operands
+
+    @cached_property
+    def _dominance(self) -> Dominance:
+        assert self._module
+        return Dominance(self._module)
 
     def term(self, index: Index, depth: int = 0) -> Term:
         if isinstance(index, int) or depth > _LARGEST_FORMULA:
@@ -88,38 +105,71 @@ class Indices:
             return value
         if op.name == "arith.constant":
             number = op.get("value")
-            return int(number) if isinstance(number, int) else value
-        if value.type != INDEX:
-            return value
+            return wrapped(int(number)) if isinstance(number, int) else value
         if op.name in ("tensor.dim", "memref.dim"):
             shaped, dimension = op.operands[0].type, self.term(op.operands[1], depth)
             shape = (shaped.shape or ()) if isinstance(shaped, TensorType | MemRefType) else ()
             known = isinstance(dimension, int) and 0 <= dimension < len(shape)
             size = shape[dimension] if known and isinstance(dimension, int) else None
             return value if size is None else size
-        if op.dialect not in ("arith", "affine"):
+        if op.dialect not in ("arith", "affine") and op.name != "tensor.extract":
             return value
+        if value.type != INDEX or op.name == "tensor.extract":
+            return self._numbered(value, op, depth)
         terms = [self.term(operand, depth) for operand in op.operands]
         if op.name in _EXACT:
             return combine(_EXACT[op.name], *terms)
         if op.name == "arith.subi":
             return combine("+", terms[0], combine("*", terms[1], -1))
-        if op.name == "arith.index_cast" and str(op.operands[0].type) != "i1":
+        if op.name == "arith.index_cast" and _is_signed_word(op.operands[0].type):
             return terms[0]
+        if op.name == "arith.index_castui" and isinstance(terms[0], int):
+            return wrapped(terms[0] % (1 << (width(op.operands[0].type) or WIDTH)))
         if op.name in ("affine.apply", "affine.min", "affine.max"):
             map_, name = op.get("map"), op.name.removeprefix("affine.")
             results = [_substitute(result, terms, map_.dims) for result in map_.results]
             return reduce(lambda left, right: combine(name, left, right), results)
-        if len(op.results) > 1 or any(not isinstance(v.type, PlainType) for v in op.operands):
+        return self._numbered(value, op, depth)
+
+    def _numbered(self, value: Value, op: Op, depth: int) -> Value:
+        """Value numbering: the same op on the same integers and tensors gives the same unknown."""
+        types = [operand.type for operand in op.operands]
+        is_pure = all(isinstance(t, TensorType) or 0 < width(t) <= WIDTH for t in types)
+        if self._module is None or len(op.results) > 1 or not width(value.type) or not is_pure:
             return value
-        # The same op on the same numbers gives the same unknown.
-        return self._unknowns.setdefault((op.name, id(op.attributes), *terms), value)
+        terms = (self.term(operand, depth) for operand in op.operands)
+        key = op.name, id(op.attributes), value.type, *types, *terms
+        earlier = self._latest.get(key)
+        if earlier and self._dominance.dominates(self.definitions[earlier], op):
+            return earlier
+        self._latest[key] = value
+        return value
+
+
+@cache
+def width(type_: Type) -> int:
+    """The bits of an index or a signless integer, and 0 for any other type."""
+    if type_ == INDEX:
+        return WIDTH
+    match = re.fullmatch(r"i(\d+)", type_.text) if isinstance(type_, PlainType) else None
+    return int(match[1]) if match else 0
+
+
+def wrapped(number: int) -> int:
+    half = 1 << (WIDTH - 1)
+    return (number + half) % (2 * half) - half
+
+
+def _is_signed_word(type_: Type) -> bool:
+    """An `i1` is left out because its constant `true` reads as 1, not as -1."""
+    return 1 < width(type_) <= WIDTH
 
 
 def counters(op: Op) -> list[Counter]:
     """The counters of a counted loop, and none for any other op."""
-    if op.name == "scf.for" and "unsignedCmp" not in op.attributes:
-        return [Counter(op.body.arguments[0], *op.operands[:3])]
+    if op.name == "scf.for":
+        is_signed = "unsignedCmp" not in op.attributes and _is_signed_word(op.operands[0].type)
+        return [Counter(op.body.arguments[0], *op.operands[:3])] if is_signed else []
     if op.name == "scf.forall":
         names = ("staticLowerBound", "staticUpperBound", "staticStep")
         bounds = [op.mixed(n, part) for n, part in zip(names, op.segments(), strict=False)]
@@ -136,7 +186,7 @@ def counters(op: Op) -> list[Counter]:
 def combine(operator: str, left: Term, right: Term) -> Term:
     divides = operator in ("mod", "floordiv", "ceildiv")
     if isinstance(left, int) and isinstance(right, int) and not (divides and right == 0):
-        return int(OPERATORS[operator](left, right))
+        return wrapped(int(OPERATORS[operator](left, right)))
     neutral = {"+": 0, "*": 1}.get(operator)
     if neutral in (left, right):
         return right if left == neutral else left

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from insitu.ir.types import Layout, MapLayout, MemRefType, Shape, Strided
+from insitu.ir.types import Layout, MapLayout, MemRefType, Shape, Strided, Type
 
 Groups = tuple[tuple[int, ...], ...]  # a reassociation: the wide dimensions behind each narrow one
 
@@ -37,6 +37,10 @@ def strides_of(memref: MemRefType) -> Strided | None:
 def subview_type(
     source: MemRefType, offsets: Shape, sizes: Shape, steps: Shape, dropped: frozenset[int]
 ) -> MemRefType:
+    if hides_dropped(sizes, steps, dropped):
+        shape = tuple(size for d, size in enumerate(sizes) if d not in dropped)
+        bare = subview_type(source, offsets, sizes, steps, units(sizes))
+        return expanded_type(bare, unit_groups(shape), shape)
     old = _strided(source)
     offset = old.offset
     for start, stride in zip(offsets, old.strides, strict=True):
@@ -45,6 +49,43 @@ def subview_type(
     kept = [d for d in range(len(sizes)) if d not in dropped]
     strides = tuple(_times(old.strides[d], steps[d]) for d in kept)
     return replace(source, shape=tuple(sizes[d] for d in kept), layout=Strided(strides, offset))
+
+
+def hides_dropped(sizes: Shape, steps: Shape, dropped: frozenset[int]) -> bool:
+    """True if MLIR might take a subview to drop other unit dimensions than these.
+
+    The op does not say which it drops. MLIR guesses from the strides, and takes the first that fit.
+    """
+    kept = [d for d, size in enumerate(sizes) if size == 1 and d not in dropped]
+    if not kept or not dropped:
+        return False
+    return kept[0] < max(dropped) or any(step != 1 for step in steps)
+
+
+def unit_groups(shape: Shape) -> Groups:
+    """The reassociation that leaves out all of a shape's unit dimensions."""
+    starts = [d for d, size in enumerate(shape) if size != 1]
+    bounds = [0, *starts[1:], len(shape)] if starts else []
+    return tuple(tuple(range(start, end)) for start, end in pairwise(bounds))
+
+
+def units(shape: Shape) -> frozenset[int]:
+    return frozenset(d for d, size in enumerate(shape) if size == 1)
+
+
+def may_coincide(memref: Type | None) -> bool:
+    """True if the static strides do not keep the elements apart. Dynamic ones are trusted."""
+    if not isinstance(memref, MemRefType) or memref.layout is None:
+        return False
+    layout = strides_of(memref)
+    pairs = zip(layout.strides, memref.shape or (), strict=True) if layout else ()
+    axes = [(abs(stride), size or 2) for stride, size in pairs if stride is not None and size != 1]
+    reach = 0
+    for stride, size in sorted(axes):
+        if stride <= reach:
+            return 0 not in (memref.shape or ())
+        reach += stride * (size - 1)
+    return False
 
 
 def dropped_dimensions(sizes: Shape, shape: Shape) -> frozenset[int]:

@@ -17,7 +17,6 @@ from insitu.ir import (
     Value,
     layouts,
 )
-from insitu.ir.builder import split_mixed
 from insitu.ir.indices import Formula, Term
 from insitu.rewrite import emit
 from insitu.rewrite.constants import Constants
@@ -126,18 +125,16 @@ class Buffers:
             return emit.subview(b, source, offsets, sizes, strides, view.dropped)
         if not isinstance(view, Collapse | Expand):
             return source
-        type_ = trusted_view_type(view, source.type)
-        groups = {"reassociation": Attribute(str([list(group) for group in view.groups]))}
         if isinstance(view, Expand):
             shape = zip(self.indices(b, view.sizes), view.shape, strict=True)
-            static, dynamic = split_mixed([b.index(s) if n is None else n for s, n in shape])
-            attributes = groups | {"static_output_shape": static}
-            return b.value("memref.expand_shape", [source, *dynamic], type_, attributes)
+            extents = [b.index(size) if known is None else known for size, known in shape]
+            return emit.expand(b, source, view.groups, extents)
         if emit.memref_type(source).layout is not None and view.drops_only_units:
             dropped = layouts.dropped_dimensions(view.wide, view.shape)
             origin = [0] * len(view.wide)
             return emit.subview(b, source, origin, emit.sizes(b, source), None, dropped)
-        return b.value("memref.collapse_shape", [source], type_, groups)
+        type_ = trusted_view_type(view, source.type)
+        return b.value("memref.collapse_shape", [source], type_, emit.reassociation(view.groups))
 
     def _refill(self, b: Builder, refill: Refill, target: Value) -> None:
         if isinstance(refill.scalar, Attribute):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from insitu.ir import (
     INDEX,
@@ -19,6 +20,8 @@ from insitu.ir import (
 )
 from insitu.ir.builder import segment_sizes, split_mixed
 from insitu.ir.indices import OPERATORS
+from insitu.ir.layouts import Groups
+from insitu.ir.types import I1
 from insitu.rules.model.views import static
 
 _ARITHMETIC = {"+": "addi", "-": "subi", "*": "muli", "min": "minsi", "max": "maxsi"}
@@ -89,10 +92,53 @@ def subview(
     strides: Sequence[Index] | None = None,
     dropped: frozenset[int] = frozenset(),
 ) -> Value:
+    # The verifier refuses a constant offset at a dimension's end, even that of an empty part.
+    offsets = [
+        b.index(offset) if isinstance(offset, int) and end is not None and offset >= end else offset
+        for offset, end in zip(offsets, memref_type(source).shape or (), strict=True)
+    ]
     parts = offsets, extents, strides or [1] * len(offsets)
     starts, shape, steps = map(static, parts)
     type_ = layouts.subview_type(memref_type(source), starts, shape, steps, dropped)
-    return strided_op(b, "memref.subview", source, parts, type_)
+    if not layouts.hides_dropped(shape, steps, dropped):
+        return strided_op(b, "memref.subview", source, parts, type_)
+    bare = subview(b, source, offsets, extents, strides, layouts.units(shape))
+    kept = [extent for d, extent in enumerate(extents) if d not in dropped]
+    return expand(b, bare, layouts.unit_groups(static(kept)), kept)
+
+
+def expand(b: Builder, source: Value, groups: Groups, extents: Sequence[Index]) -> Value:
+    type_ = layouts.expanded_type(memref_type(source), groups, static(extents))
+    shape, dynamic = split_mixed(extents)
+    attributes = reassociation(groups) | {"static_output_shape": shape}
+    return b.value("memref.expand_shape", [source, *dynamic], type_, attributes)
+
+
+def reassociation(groups: Groups) -> dict[str, Attribute]:
+    return {"reassociation": Attribute(str([list(group) for group in groups]))}
+
+
+def compare(b: Builder, predicate: str, left: Index, right: Index) -> Value:
+    number = Attribute.integer(("eq", "ne", "slt", "sle").index(predicate))
+    return b.value("arith.cmpi", [b.index(left), b.index(right)], I1, {"predicate": number})
+
+
+def choose(
+    b: Builder,
+    conditions: Sequence[Value],
+    then: Callable[[Builder], Value],
+    otherwise: Callable[[Builder], Value],
+) -> Value:
+    """Run `then` if all the conditions hold, and else `otherwise`."""
+    if not conditions:
+        return then(b)
+    condition = reduce(lambda one, other: b.value("arith.andi", [one, other], I1), conditions)
+    regions = []
+    for arm in (then, otherwise):
+        inner = Builder(b.location)
+        inner.op("scf.yield", [value := arm(inner)])
+        regions.append((inner.block(),))
+    return b.op("scf.if", [condition], [value.type], None, regions).result
 
 
 def load(b: Builder, buffer: Value, indices: Sequence[Index]) -> Value:
@@ -132,12 +178,15 @@ def structured(
     b.ops[-1] = replace(b.ops[-1], indexing_maps=maps)
 
 
-def generate(b: Builder, target: Value, element: Callable[[Builder, list[Value]], Value]) -> None:
-    """Write each element of a buffer, as a function of its indices."""
+def generate(
+    b: Builder, target: Value, element: Callable[[Builder, list[Value], Value], Value]
+) -> None:
+    """Write each element of a buffer, as a function of its indices and of what it holds."""
 
-    def body(inner: Builder, _: Sequence[Value]) -> list[Value]:
+    def body(inner: Builder, old: Sequence[Value]) -> list[Value]:
         dimensions = ({"dim": Attribute.integer(d)} for d in range(rank(target)))
-        return [element(inner, [inner.value("linalg.index", [], INDEX, d) for d in dimensions])]
+        indices = [inner.value("linalg.index", [], INDEX, d) for d in dimensions]
+        return [element(inner, indices, old[0])]
 
     structured(b, "linalg.generic", [], [target], body)
 

@@ -28,7 +28,10 @@ class Rewriter(Buffers):
             self.b.ops.append(op)
             return
         self.prepare(op)
-        self._choose(self, op)(self, op)
+        if op not in self.graph.expansions:
+            self._choose(self, op)(self, op)
+        for simpler in self.graph.expansions.get(op, ()):
+            self.visit(simpler)
 
     def prepare(self, op: Op) -> None:
         """Make the copies that go before an op."""

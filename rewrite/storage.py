@@ -74,15 +74,21 @@ class Storage:
     ) -> Value:
         """LLVM allocates dense buffers only, so the layout is laid over one that is long enough."""
         span: Index = 1
-        start = layout.offset or 0
+        behind: Index = 0  # how far negative strides reach back from the first element
         for size, stride in zip(sizes, layout.strides, strict=True):
-            reach = emit.compute(b, "max", emit.compute(b, "-", size, 1), 0)
-            span = emit.compute(b, "+", span, emit.compute(b, "*", reach, abs(stride or 0)))
+            last = emit.compute(b, "max", emit.compute(b, "-", size, 1), 0)
+            reach = emit.compute(b, "*", last, abs(stride or 0))
+            span = emit.compute(b, "+", span, reach)
+            behind = emit.compute(b, "+", behind, reach if (stride or 0) < 0 else 0)
+        start = behind if layout.offset is None else layout.offset
+        least = behind if isinstance(behind, int) else 0
+        if layouts.may_coincide(type_) or (isinstance(start, int) and start < least):
+            raise InputError(b.location, f"no allocation can hold each element of a {type_}")
         strides: list[Index] = []
         for size, stride in zip(reversed(sizes), reversed(layout.strides), strict=True):
             strides.insert(0, b.index(span) if stride is None else stride)
             span = emit.compute(b, "*", span, size if stride is None else 1)
-        length = [emit.compute(b, "+", span, start)]
+        length = [emit.compute(b, "+", span, layout.offset or 0)]
         line = self._plain(b, replace(type_, shape=static(length), layout=None), length)
         offset = b.index(start) if layout.offset is None else start
         shape = zip(sizes, type_.shape or (), strict=True)

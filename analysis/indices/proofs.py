@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from math import inf
 
 from insitu.ir import Value
-from insitu.ir.indices import Counter, Formula, Term, counters, unknowns
+from insitu.ir.indices import WIDTH, Counter, Formula, Term, counters, unknowns
+from insitu.ir.intervals import TOO_MANY, Intervals
 from insitu.rules.model.graph import Graph, Loop
 from insitu.rules.model.views import Window
 
@@ -20,6 +20,7 @@ class WindowProver:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._indices = graph.indices
+        self._intervals = Intervals(graph.indices)
 
     def apart(self, later: Window, earlier: Window, loop: Loop | None) -> bool:
         if later.inverted and earlier.inverted:
@@ -37,7 +38,8 @@ class WindowProver:
             return False
         from insitu.analysis.indices.queries import prove_apart
 
-        return prove_apart(pairs, self._indices, self._varies(loop), self._counters(loop, steady))
+        trips = self._counters(loop, steady)
+        return prove_apart(pairs, self._indices, self._intervals, self._varies(loop), trips)
 
     def covers(self, later: Window, earlier: Window, loop: Loop | None) -> bool:
         if later.inverted or earlier.inverted:
@@ -55,31 +57,25 @@ class WindowProver:
         if not isinstance(stride, int) or stride <= 0:
             return False
         room = _sum((first, 1), (extent, 1), (start, -1), (size, -stride), (stride - 1, 1))
-        return self._least(_sum((start, 1), (first, -1))) >= 0 and self._least(room) >= 0
+        return self._is_distance(_sum((start, 1), (first, -1))) and self._is_distance(room)
 
     def _ends_before(self, one: Axis, other: Axis) -> bool:
         (start, size, stride), (next_start, _, next_stride) = one, other
         if not (isinstance(stride, int) and isinstance(next_stride, int)):
             return False
         gap = _sum((next_start, 1), (start, -1), (size, -stride), (stride - 1, 1))
-        return min(stride, next_stride) > 0 and self._least(gap) >= 0
+        return min(stride, next_stride) > 0 and self._is_distance(gap)
 
-    def _least(self, linear: Linear) -> float:
-        total: float = 0
+    def _is_distance(self, linear: Linear) -> bool:
+        """True if a difference of positions within one dimension cannot be negative.
+
+        The sum is that difference modulo 2⁶⁴, so it must also stay clear of wrapping round.
+        """
+        least = most = 0
         for term, factor in linear.items():
-            if factor:
-                low, high = self._bounds(term)
-                total += factor * (low if factor > 0 else high)
-        return total
-
-    def _bounds(self, term: Term) -> tuple[float, float]:
-        if isinstance(term, int):
-            return term, term
-        counter = self._indices.counter(term) if isinstance(term, Value) else None
-        if counter is None:
-            return -inf, inf
-        start, stop = map(self._indices.constant, (counter.start, counter.stop))
-        return -inf if start is None else start, inf if stop is None else stop - 1
+            ends = [factor * end for end in self._intervals.of(term)]
+            least, most = least + min(ends), most + max(ends)
+        return least >= 0 and most < (1 << WIDTH) - 4 * TOO_MANY
 
     def _varies(self, loop: Loop | None) -> Callable[[Value], bool]:
         def varies(value: Value) -> bool:

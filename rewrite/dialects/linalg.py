@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from insitu.ir import Attribute, Builder, Index, Op, Value
-from insitu.ir.types import I1
+from insitu.ir import Builder, Index, Op, Value
 from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewrite, Rewriter
-
-_SIGNED_LESS_THAN = {"predicate": Attribute.integer(2)}
 
 
 def structured(r: Rewriter, op: Op) -> None:
@@ -27,22 +24,15 @@ def _pack(r: Rewriter, op: Op) -> None:
     rank = emit.rank(source)
     sizes, outer = _tiling(op, tiles, rank)
 
-    def element(b: Builder, indices: list[Value]) -> Value:
+    def element(b: Builder, indices: list[Value], _: Value) -> Value:
         at: list[Index] = [indices[outer.index(dimension)] for dimension in range(rank)]
         for (dimension, size), inner in zip(sizes.items(), indices[rank:], strict=True):
             at[dimension] = emit.compute(b, "+", emit.compute(b, "*", at[dimension], size), inner)
-        if not padding or not sizes:
-            return emit.load(b, source, at)
-        inside = None
-        for dimension in sizes:
-            sides = [b.index(at[dimension]), b.index(emit.size(b, source, dimension))]
-            fits = b.value("arith.cmpi", sides, I1, _SIGNED_LESS_THAN)
-            inside = b.value("arith.andi", [inside, fits], I1) if inside else fits
-        then, otherwise = Builder(b.location), Builder(b.location)
-        then.op("scf.yield", [emit.load(then, source, at)])
-        otherwise.op("scf.yield", padding)
-        regions = [(then.block(),), (otherwise.block(),)]
-        return b.op("scf.if", [*filter(None, [inside])], [padding[0].type], None, regions).result
+        tiled = sizes if padding else ()
+        inside = [emit.compare(b, "slt", at[d], emit.size(b, source, d)) for d in tiled]
+        return emit.choose(
+            b, inside, lambda then: emit.load(then, source, at), lambda _: padding[0]
+        )
 
     emit.generate(r.b, target, element)
 
@@ -51,7 +41,7 @@ def _unpack(r: Rewriter, op: Op) -> None:
     source, target = r.operand(op, 0), r.operand(op, 1)
     sizes, outer = _tiling(op, op.operands[2:], emit.rank(target))
 
-    def element(b: Builder, indices: list[Value]) -> Value:
+    def element(b: Builder, indices: list[Value], _: Value) -> Value:
         tiles = [emit.compute(b, "floordiv", indices[d], sizes.get(d, 1)) for d in outer]
         within = [emit.compute(b, "mod", indices[d], size) for d, size in sizes.items()]
         return emit.load(b, source, [*tiles, *within])

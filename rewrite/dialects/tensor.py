@@ -8,12 +8,10 @@ from dataclasses import replace
 from itertools import product
 
 from insitu.ir import INDEX, Attribute, Builder, Index, Op, PlainType, Type, Value
-from insitu.ir.types import I1
 from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewrite, Rewriter, vanish
 from insitu.rules.extract.dialects.tensor import interior, padding_value
-
-_EQUAL = {"predicate": Attribute.integer(0)}
+from insitu.rules.model.views import Slice
 
 
 def _dim(r: Rewriter, op: Op) -> None:
@@ -25,7 +23,7 @@ def _dim(r: Rewriter, op: Op) -> None:
     elif dimension is None or not 0 <= dimension < len(node.sizes):
         size = b.index(0)
         for position, extent in enumerate(r.indices(b, node.sizes)):
-            asked = b.value("arith.cmpi", [op.operands[1], b.index(position)], I1, _EQUAL)
+            asked = emit.compare(b, "eq", op.operands[1], position)
             size = b.value("arith.select", [asked, b.index(extent), size], INDEX)
     elif isinstance(known := node.sizes[dimension], int):
         b.value("arith.constant", [], INDEX, {"value": Attribute.integer(known, INDEX)})
@@ -66,25 +64,38 @@ def _splat(r: Rewriter, op: Op) -> None:
         emit.fill(r.b, op.operands[0], r.output(op.result))
 
 
-def _generate(r: Rewriter, op: Op) -> None:
+def _generate(r: Rewriter, op: Op, skipped: Slice | None = None) -> None:
+    """Run the op's region for each element, but for those of a box."""
     buffer = r.output(op.result)
+    starts, sizes = (
+        (r.indices(r.b, p) for p in (skipped.offsets, skipped.sizes)) if skipped else ((), ())
+    )
+    ends = [emit.compute(r.b, "+", *pair) for pair in zip(starts, sizes, strict=True)]
     (body,) = r.region(op.regions[0])
 
-    def element(b: Builder, indices: list[Value]) -> Value:
-        b.ops[:] = [replace(o, results=(v,)) for o, v in zip(b.ops, body.arguments, strict=True)]
+    def run(b: Builder) -> Value:
         b.ops += body.ops[:-1]
         return body.terminator.operands[0]
+
+    def element(b: Builder, _: list[Value], old: Value) -> Value:
+        b.ops[:] = [replace(o, results=(v,)) for o, v in zip(b.ops, body.arguments, strict=True)]
+        if not skipped:
+            return run(b)
+        inside = []
+        for start, index, end in zip(starts, body.arguments, ends, strict=True):
+            inside += [emit.compare(b, "sle", start, index), emit.compare(b, "slt", index, end)]
+        return emit.choose(b, inside, lambda _: old, run)
 
     emit.generate(r.b, buffer, element)
 
 
 def _pad(r: Rewriter, op: Op) -> None:
-    value = padding_value(op)
+    value, inner = padding_value(op), interior(op, r.graph.taken[op, 0])
     if value is None:
-        _generate(r, op)
+        _generate(r, op, inner)
         r.settle(r.b, r.graph.deferred[op])
         return
-    b, buffer, inner = r.b, r.output(op.result), interior(op, r.graph.taken[op, 0])
+    b, buffer = r.b, r.output(op.result)
     b.ops += op.body.ops[:-1]
     lows, sizes = r.indices(b, inner.offsets), r.indices(b, inner.sizes)
     extents = emit.sizes(b, buffer)
@@ -147,7 +158,7 @@ def _scattered(
 def _gather(r: Rewriter, op: Op) -> None:
     source, coordinates = r.operands(op)
 
-    def element(b: Builder, at: list[Value]) -> Value:
+    def element(b: Builder, at: list[Value], _: Value) -> Value:
         return emit.load(b, source, _scattered(b, at, coordinates, op.get("gather_dims"), source))
 
     emit.generate(r.b, r.output(op.result), element)

@@ -6,14 +6,15 @@ from insitu.ir import Op, Type, Value
 from insitu.rules.effects import Alias, Effects, New, Read, Update
 from insitu.rules.extract.describer import Describer
 from insitu.rules.extract.dialects.unknown import describe_regions
-from insitu.rules.model.graph import Node, Pin, Refill
-from insitu.rules.model.views import Cast, Collapse, Opaque, Slice
+from insitu.rules.model.buffer_types import dense_type
+from insitu.rules.model.graph import Guard, Node, Pin, Refill
+from insitu.rules.model.views import Cast, Collapse, Opaque, Slice, may_repeat
 
 
 def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
     values = [op.results[i] for i in d.tensors(op.results)]
     reads = [Read(read) if isinstance(read, int) else read for read in effects.reads]
-    reads = [read for read in reads if d.survey.is_tensor(op.operands[read.operand].type)]
+    reads = [read for read in reads if d.index.is_tensor(op.operands[read.operand].type)]
     inputs = _inputs(d, effects)
     nodes = [_result(d, value, kind) for value, kind in zip(values, effects.results, strict=True)]
     for position, type_ in effects.operand_types.items():
@@ -34,7 +35,7 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         d.graph.taken.setdefault((op, read.operand), inputs[read.operand])
         if any(read.operand in kind.in_step for _, kind in written):
             d.read(inputs[read.operand])  # every earlier write counts, whatever its order
-    if op.regions and any(map(d.survey.around_tensors.__contains__, _inner(op))):
+    if op.regions and any(map(d.index.around_tensors.__contains__, _inner(op))):
         bans = effects.no_allocation_in_regions
         describe_regions(d, op, runs=effects.regions_run, bans_allocation=bans)
     d.tick()
@@ -49,7 +50,7 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         sources = tuple(inputs[read.operand] for read in reads)
         scalar = effects.refills if isinstance(effects.refills, Value) else None
         nodes[0].refill = Refill(scalar) if scalar else Refill(None, op, sources)
-        nodes[0].is_lazy = not nodes[0].pin and not d.survey.has_outside_storage
+        nodes[0].is_lazy = not nodes[0].pin and not d.index.has_outside_storage
     for value, node in zip(values, nodes, strict=True):
         d.bind(value, node)
 
@@ -79,7 +80,7 @@ def _result(d: Describer, value: Value, kind: Update | New | Alias) -> Node:
     if kind.window and kind.fills_window and "disjoint" in d.options.moves:
         d.keep_outside(node, kind.window)
     # The op may compute other results, or indices, from the old contents.
-    node.is_needed = inherits and kind.window is None
+    node.is_observed = inherits and kind.window is None
     if kind.must_stay_in_place:
         node.pin, node.is_placeable = _pin(d, kind.operand), False
     return node
@@ -127,14 +128,20 @@ def _alias(d: Describer, value: Value, kind: Alias) -> Node:
         view = Cast(view.shape)
     # A slice is copied after it is taken, since it is smaller. A collapse is copied before,
     # since its source's layout may be what is in the way.
-    copies_first = isinstance(view, Collapse | Opaque) or view == Cast(None)
-    if copies_first:
+    if isinstance(view, Collapse | Opaque) or view == Cast(None):
         site = d.site(base, operand=kind.operand)
+        if view == Cast(None) and d.index.reshapes_unranked and base.sizes is not None:
+            site.wanted = dense_type(base.type)  # no type will show the layout from here on
         node = d.view(site, view, value.type)
         d.graph.taken[d.op, kind.operand] = site
         node.is_lazy = not isinstance(view, Opaque)
     else:
-        node = site = d.site(d.view(base, view, value.type), operand=kind.operand)
+        if d.index.has_map_layouts and not anchored:
+            base = d.site(base)
+        part = d.view(base, view, value.type)
+        if isinstance(view, Slice) and may_repeat(view, d.graph.indices):
+            part.guard = Guard.READ_ONLY
+        node = site = d.site(part, operand=kind.operand)
     if anchored or kind.must_stay_in_place:
         site.pin = _pin(d, kind.operand) if kind.must_stay_in_place else Pin()
     return node

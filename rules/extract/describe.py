@@ -13,6 +13,7 @@ from insitu.rules.extract.dialects import (
     builtin,
     func,
     linalg,
+    linalg_ext,
     ml_program,
     scf,
     tensor,
@@ -20,7 +21,7 @@ from insitu.rules.extract.dialects import (
 )
 from insitu.rules.extract.dialects.unknown import describe_regions, describe_unknown
 from insitu.rules.extract.memref_effects import watch_entry, watch_memory
-from insitu.rules.extract.program_index import Survey
+from insitu.rules.extract.program_index import ProgramIndex
 from insitu.rules.model.graph import Graph
 from insitu.rules.options import Options
 from insitu.rules.registry import Declared, Model, Registry
@@ -33,12 +34,12 @@ _MODULES = ("builtin.module", "gpu.module")
 
 
 def describe(program: Program, options: Options, registry: Registry) -> Graph:
-    survey = Survey(program, registry)
-    graph = Graph(program, options, registry, Indices(survey.definitions))
-    watch = Watch(watch_entry, watch_memory) if survey.has_outside_storage else None
-    d = Describer(graph, survey, _visit, watch)
+    index = ProgramIndex(program, registry)
+    graph = Graph(program, options, registry, Indices(index.definitions, program.module))
+    watch = Watch(watch_entry, watch_memory) if index.has_outside_storage else None
+    d = Describer(graph, index, _visit, watch)
     d.anchored = _anchored(d)
-    if program.module in survey.around_tensors:
+    if program.module in index.around_tensors:
         _visit(d, program.module)
     for call in graph.calls.values():
         func.link_call(call)
@@ -50,13 +51,13 @@ def is_built_in(name: str) -> bool:
 
 
 def _visit(d: Describer, op: Op) -> None:
-    survey = d.survey
-    if op not in survey.around_tensors:
+    index = d.index
+    if op not in index.around_tensors:
         return
     d.begin(op)
-    if op in survey.foreign_types and not d.options.allow_unknown_ops:
+    if op in index.foreign_types and not d.options.allow_unknown_ops:
         raise d.fail(
-            f"no memref can hold a {survey.foreign_types[op]}: "
+            f"no memref can hold a {index.foreign_types[op]}: "
             "--allow-unknown-ops leaves such tensors as they are"
         )
     if op.name in _MODULES:
@@ -70,7 +71,7 @@ def _visit(d: Describer, op: Op) -> None:
             describe_effects(d, op, model.effects(op))
         else:
             model(d, op)
-    elif op in survey.on_tensors:
+    elif op in index.on_tensors:
         d.demand_unknown_ops(op)
         describe_unknown(d, op)
     else:
@@ -81,13 +82,15 @@ def _visit(d: Describer, op: Op) -> None:
 def _model(d: Describer, op: Op) -> Model | None:
     if op.name == "func.call":
         return _BUILT_IN[op.name]
-    if op in d.survey.foreign_types or (op in d.survey.on_tensors and not d.is_allowed(op)):
+    if op in d.index.foreign_types or (op in d.index.on_tensors and not d.is_allowed(op)):
         return None
     if model := d.graph.registry.models.get(op.name) or _BUILT_IN.get(op.name):
         return model
+    if op.name in linalg_ext.MODELS:  # not built in, so that a plugin may still describe them
+        return linalg_ext.MODELS[op.name]
     if builtin.crosses(d.graph.registry, op):
         return builtin.describe_crossing
-    if op.indexing_maps is not None and op in d.survey.on_tensors:
+    if op.indexing_maps is not None and op in d.index.on_tensors:
         return linalg.STRUCTURED
     if op.dialect in arith.ELEMENTWISE_DIALECTS and op.origin is None and op.operands:
         return arith.ELEMENTWISE
@@ -97,9 +100,9 @@ def _model(d: Describer, op: Op) -> Model | None:
 def _anchored(d: Describer) -> set[Value]:
     """Destinations whose buffers the user can see afterwards, and the views on the way to them."""
     found: set[Value] = set()
-    for op in d.survey.by_name["bufferization.materialize_in_destination"]:
-        chain = d.survey.viewed_by(op.operands[1])
-        root = d.survey.definitions[chain[-1]]
+    for op in d.index.by_name["bufferization.materialize_in_destination"]:
+        chain = d.index.viewed_by(op.operands[1])
+        root = d.index.definitions[chain[-1]]
         is_argument = is_function(root) and chain[-1] in root.body.arguments
         is_argument = is_argument and not func.signature_of(d, root).keeps_tensors
         if op.results and (is_argument or root.name == "bufferization.to_tensor"):

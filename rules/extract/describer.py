@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 from insitu.ir import INDEX, Block, InputError, MemRefType, Op, Region, TensorType, Type, Value
 from insitu.ir.dominance import ControlFlow, successor_operands
-from insitu.ir.indices import Term, combine
+from insitu.ir.indices import Term, combine, unknowns, width
+from insitu.ir.lowering import LOWERED_DIALECTS
 from insitu.ir.program import is_function
-from insitu.rules.extract.materializations import Deliveries
-from insitu.rules.extract.program_index import Survey
+from insitu.rules.extract.materializations import Materializations
+from insitu.rules.extract.memref_aliases import MemrefAliases
+from insitu.rules.extract.program_index import ProgramIndex
 from insitu.rules.model.graph import (
     Graph,
     Jump,
@@ -32,7 +34,6 @@ from insitu.rules.model.graph import (
 from insitu.rules.model.views import Cast, Collapse, Expand, Slice, View
 
 Visit = Callable[["Describer", Op], None]
-_MOST_SHARERS = 16  # of one tensor.empty; more would weld the search into one large part
 
 
 class Watch(NamedTuple):
@@ -45,9 +46,11 @@ class Watch(NamedTuple):
 class Describer:
     """Steps happen in the order in which they are recorded, in `scope` and on behalf of `op`."""
 
-    def __init__(self, graph: Graph, survey: Survey, visit: Visit, watch: Watch | None) -> None:
+    def __init__(
+        self, graph: Graph, index: ProgramIndex, visit: Visit, watch: Watch | None
+    ) -> None:
         self.graph = graph
-        self.survey = survey
+        self.index = index
         self.options = graph.options
         self.op = graph.program.module
         self.now: Point = (0,)
@@ -55,8 +58,9 @@ class Describer:
         self.function: Signature | None = None
         self.anchored: set[Value] = set()  # must stay in their buffers, for the user to see
         self.memrefs: dict[Value, Node] = {}  # the storage that memrefs stand for
-        self.memrefs_within: defaultdict[Value, list[Value]] = defaultdict(list)  # of those
-        self.deliveries = Deliveries()
+        self.aliases = MemrefAliases(index)
+        self.late_reads: list[Node] = []  # by regions that may run until the function returns
+        self.materializations = Materializations()
         self.last_memory_effect: Point = (0,)
         self.exposed: list[tuple[Node, Value | None]] = []  # read through a memref, or through any
         self.concats: dict[tuple[int, tuple[Value, ...]], Value] = {}  # by axis and operands
@@ -76,13 +80,16 @@ class Describer:
 
     def tensors(self, values: Sequence[Value]) -> list[int]:
         """The positions of the values that get a buffer."""
-        return [i for i, value in enumerate(values) if self.survey.is_tensor(value.type)]
+        return [i for i, value in enumerate(values) if self.index.is_tensor(value.type)]
 
     def is_allowed(self, op: Op) -> bool:
         return not self.options.dialect_filter or op.dialect in self.options.dialect_filter
 
     def demand_unknown_ops(self, op: Op) -> None:
         if self.is_allowed(op) and not self.options.allow_unknown_ops:
+            if op.dialect in LOWERED_DIALECTS:
+                cause = f"cannot bufferize '{op.name}': take it to linalg first with --lower"
+                raise InputError(op.location, cause)
             raise InputError(
                 op.location,
                 f"cannot bufferize '{op.name}': describe it in a --plugin, "
@@ -93,7 +100,7 @@ class Describer:
         if kind := self.graph.registry.tensor_like(type_):
             return getattr(kind.buffer_type(type_), "space", None)
         if self.options.use_encoding_for_memory_space and isinstance(type_, TensorType):
-            spaced = type_.encoding and self.survey.parse_type(f"memref<i8, {type_.encoding}>")
+            spaced = type_.encoding and self.index.parse_type(f"memref<i8, {type_.encoding}>")
             if spaced is None and type_.encoding:
                 raise self.fail(f"the encoding {type_.encoding} cannot be a memory space")
             return spaced.space if isinstance(spaced, MemRefType) else None
@@ -104,6 +111,8 @@ class Describer:
     def begin(self, op: Op) -> None:
         """From here on, new nodes are stored just before this op runs."""
         self.op = op
+        if self.graph.agenda.get(op) is self._agenda:
+            return
         self.graph.described.add(op)
         self.finish()
         self.graph.agenda[op], self._is_claimed = self._agenda, True
@@ -126,6 +135,24 @@ class Describer:
                 self._watch.after(self, op)
             if op.results:
                 self.graph.born.update(dict.fromkeys(op.results, (self.scope, self.now)))
+                if width(op.results[0].type):  # of equal values, the first must be numbered first
+                    self.graph.indices.term(op.results[0])
+
+    def expand(self, op: Op, simpler: list[Op]) -> None:
+        """Describe other ops in this one's stead. The last of them gives its results."""
+        simpler[-1] = replace(simpler[-1], results=op.results)
+        self.graph.expansions[op] = simpler
+        for each in simpler:
+            self.index.add(each, self.index.parents[op])
+        self.visit(simpler)
+
+    @contextmanager
+    def standing_in(self, nodes: Mapping[Value, Node]) -> Iterator[None]:
+        """Meanwhile, these values are other tensors."""
+        before = {value: self._nodes[value] for value in nodes}
+        self._nodes.update(nodes)
+        yield
+        self._nodes.update(before)
 
     def visit_up_to_terminator(self, block: Block) -> Op:
         if self._watch:
@@ -249,6 +276,10 @@ class Describer:
                 self.graph.dimensions[unknown] = node, dimension
                 self.graph.born[unknown] = node.scope, node.point
         node.sizes = tuple(known)
+        for size in () if node.is_static else map(self.graph.indices.expand, known):
+            births = (self.graph.born.get(value) for value in unknowns(size))
+            if any(birth and birth[0] is self.scope for birth in births):
+                self.graph.indices.sizes.add(size)
 
     def allocation(self, type_: Type, sizes: Sequence[Term] | None) -> Node:
         """Storage with nothing in it yet, which may be taken from elsewhere and earlier."""
@@ -295,13 +326,13 @@ class Describer:
 
     def is_own_empty(self, value: Value) -> bool:
         """True if each user of this tensor.empty should get a buffer of its own."""
-        definition = self.survey.definitions[value]
+        definition = self.index.definitions[value]
         if definition.name != "tensor.empty" or definition in self.graph.unknown:
             return False
-        users = self.survey.users[value]
-        if len(users) <= _MOST_SHARERS and "reuse" not in self.options.moves:
+        users = self.index.users[value]
+        if "reuse" not in self.options.moves:
             return len(users) == 1 and self.node(value).scope is self.scope
-        return value not in self.survey.viewed
+        return value not in self.index.viewed
 
     def pass_operand(self, position: int, *, inherits: bool = True) -> Node:
         """The site at which an operand is handed on as it is, or as a copy."""

@@ -16,7 +16,7 @@ from insitu.rules.model.graph import Node, Scope
 
 
 @dataclass(eq=False, slots=True)
-class Delivery:
+class Materialization:
     owner: Value  # the memref or argument whose buffer it is
     destination: Value
     witness: Node
@@ -24,22 +24,24 @@ class Delivery:
     is_kept: bool = True  # until the program gives the contents up
 
 
-class Deliveries:
+class Materializations:
     """By block, owner and destination."""
 
     def __init__(self) -> None:
-        self._made: defaultdict[Scope, dict[Value, dict[Value, Delivery]]] = defaultdict(dict)
+        self._made: defaultdict[Scope, dict[Value, dict[Value, Materialization]]] = defaultdict(
+            dict
+        )
 
-    def add(self, delivery: Delivery) -> None:
-        row = self._made[delivery.witness.scope].setdefault(delivery.owner, {})
-        row[delivery.destination] = delivery
+    def add(self, made: Materialization) -> None:
+        row = self._made[made.witness.scope].setdefault(made.owner, {})
+        row[made.destination] = made
 
-    def into(self, owner: Value, scope: Scope | None) -> Iterator[Delivery]:
+    def into(self, owner: Value, scope: Scope | None) -> Iterator[Materialization]:
         """Those made earlier in this block, or in one around it."""
         while scope:
             yield from self._made.get(scope, {}).get(owner, {}).values()
             scope = scope.parent
 
-    def kept_in(self, scope: Scope) -> list[Delivery]:
+    def kept_in(self, scope: Scope) -> list[Materialization]:
         rows = self._made.get(scope, {}).values()
-        return [delivery for row in rows for delivery in row.values() if delivery.is_kept]
+        return [made for row in rows for made in row.values() if made.is_kept]

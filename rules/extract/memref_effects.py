@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from insitu.ir import MemRefType, Op, TensorType, Value
-from insitu.ir.program import is_function
 from insitu.ir.types import I8
 from insitu.rules.extract.describer import Describer
-from insitu.rules.extract.materializations import Delivery
-from insitu.rules.model.contents import closure
+from insitu.rules.extract.materializations import Materialization
+from insitu.rules.extract.memref_aliases import may_write, memrefs_among, writes_unseen, written_by
 from insitu.rules.model.graph import Need, Node, Scope, Signature
 
 MEMORY = ()  # the ambient key of all that a memref without `restrict` may point into
 
-_ONLY_LOOK = {
-    *("memref.load", "memref.dim", "memref.rank", "memref.subview", "memref.cast"),
-    *("memref.expand_shape", "memref.collapse_shape", "memref.reinterpret_cast", "memref.view"),
-    *("affine.load", "vector.load", "vector.transfer_read", "bufferization.to_tensor"),
-    *("func.return", "scf.yield", "scf.condition", "scf.for", "scf.while", "arith.select"),
-}
-_CALLS = ("func.call", "func.call_indirect", "llvm.call")
-
 
 def open_ambient(d: Describer, signature: Signature) -> None:
     """A function holds each global that anyone stores to, and memory at large, throughout."""
-    for variable in d.survey.stored:
-        if d.survey.parents[variable] is d.survey.parents[signature.op]:
+    for variable in d.index.stored:
+        if d.index.parents[variable] is d.index.parents[signature.op]:
             node = signature.ambient[variable] = global_node(d, variable)
-            node.is_needed = True
-    if d.survey.has_unrestricted_memory:
+            node.is_observed = True
+    if d.aliases.unrestricted:
         signature.ambient[MEMORY] = d.new(TensorType(None, I8), at=d.now)
 
 
@@ -50,6 +39,13 @@ def write_ambient(d: Describer, *, globals_too: bool) -> None:
 
 def memref_node(d: Describer, memref: Value, *, restrict: bool) -> Node:
     """The storage that a memref stands for, from its definition on."""
+    node = d.view(storage := _storage(d, memref), None, storage.type, inherits=False)
+    if not restrict:
+        mix_with_memory(d, node)
+    return node
+
+
+def _storage(d: Describer, memref: Value) -> Node:
     if memref not in d.memrefs:
         assert isinstance(memref.type, MemRefType)
         scope, point = d.graph.born.get(memref, (d.scope, d.now))
@@ -57,13 +53,8 @@ def memref_node(d: Describer, memref: Value, *, restrict: bool) -> Node:
         node = d.memrefs[memref] = d.graph.add_node(type_, d.op, scope, point)
         d.size(node)
         node.supply, node.declared, node.space = memref, memref.type, memref.type.space
-        node.is_needed = True
-        for source in _sources(d, memref):
-            d.memrefs_within[source].append(memref)
-    node = d.view(d.memrefs[memref], None, d.memrefs[memref].type, inherits=False)
-    if not restrict:
-        mix_with_memory(d, node)
-    return node
+        node.is_observed = True
+    return d.memrefs[memref]
 
 
 def mix_with_memory(d: Describer, node: Node) -> None:
@@ -72,33 +63,33 @@ def mix_with_memory(d: Describer, node: Node) -> None:
         d.hold([node], Need.STORAGE)
 
 
-def deliver(d: Describer, owner: Value, target: Value, storage: Node) -> Delivery:
+def keep_materialized(d: Describer, owner: Value, target: Value, storage: Node) -> Materialization:
     """From here on, the storage of a destination keeps what it holds now."""
     witness = d.view(storage, None, storage.type, inherits=False)
     witness.is_computed = True
-    d.deliveries.add(delivery := Delivery(owner, target, witness))
-    return delivery
+    d.materializations.add(made := Materialization(owner, target, witness))
+    return made
 
 
-def write_over_deliveries(d: Describer, owner: Value, written: Node) -> None:
+def write_over_materializations(d: Describer, owner: Value, written: Node) -> None:
     """A write that the program itself asks for."""
-    d.graph.spared += [(written, each.witness) for each in d.deliveries.into(owner, d.scope)]
+    d.graph.spared += [(written, each.witness) for each in d.materializations.into(owner, d.scope)]
 
 
 def watch_entry(d: Describer) -> None:
-    """A block takes over the deliveries of those that lead to it."""
+    """A block takes over the materializations of those that lead to it."""
     if siblings := d.scope.siblings:
         before = siblings.flow.predecessors[siblings.positions[d.scope]]
         _carry_over(d, [siblings.scopes.get(position) for position in before])
 
 
 def _carry_over(d: Describer, scopes: list[Scope | None]) -> None:
-    for delivery in [each for scope in scopes if scope for each in d.deliveries.kept_in(scope)]:
-        memref = delivery.destination
+    for made in [each for scope in scopes if scope for each in d.materializations.kept_in(scope)]:
+        memref = made.destination
         if memref in d.memrefs and d.scope.sees(d.memrefs[memref].scope):
-            earlier = d.deliveries.into(memref, d.scope)
+            earlier = d.materializations.into(memref, d.scope)
             if not any(each.is_kept and each.destination is memref for each in earlier):
-                deliver(d, memref, memref, d.memrefs[memref])
+                keep_materialized(d, memref, memref, d.memrefs[memref])
 
 
 def watch_memory(d: Describer, op: Op) -> None:
@@ -106,20 +97,20 @@ def watch_memory(d: Describer, op: Op) -> None:
     _carry_over(d, [d.graph.scopes.get(block) for region in op.regions for block in region])
     if op is d.scope.block.ops[-1]:
         _leave_block(d, op)
-    ops = [op] if op in d.survey.around_tensors else list(op.walk())
-    memrefs = _memrefs([value for inner in ops for value in inner.operands])
-    calls = any(inner.name in _CALLS for inner in ops)
+    ops = [op] if op in d.index.around_tensors else list(op.walk())
+    memrefs = memrefs_among([value for inner in ops for value in inner.operands])
+    calls = any(map(writes_unseen, ops))
     if not memrefs and not calls:
         return
     d.last_memory_effect = d.tick()
     if op.name == "bufferization.materialize_in_destination":
-        # Its own destination has been seen to.
+        # The op's model has recorded the write to its destination, but not to that one's aliases.
         _write_memrefs(d, op, [kin for kin in _kin(d, memrefs) if kin not in memrefs])
     else:
-        _look_at_deliveries(d, op, memrefs)
-        _write_memrefs(d, op, _kin(d, [memref for inner in ops for memref in _written(inner)]))
-        if any(map(_may_write, ops)):
-            write_ambient(d, globals_too=calls and op not in d.survey.around_tensors)
+        _look_at_materializations(d, op, memrefs)
+        _write_memrefs(d, op, _kin(d, [memref for inner in ops for memref in written_by(inner)]))
+        if any(map(may_write, ops)):
+            write_ambient(d, globals_too=calls and op not in d.index.around_tensors)
     d.tick()
     for node, memref in d.exposed:
         if (memref is None or memref in memrefs) and d.scope.sees(node.scope):
@@ -128,25 +119,27 @@ def watch_memory(d: Describer, op: Op) -> None:
 
 def _leave_block(d: Describer, last: Op) -> None:
     d.tick()
-    for delivery in d.deliveries.kept_in(d.scope):
-        d.read(delivery.witness)
-        for position in d.tensors(last.operands) if delivery.is_exclusive else ():
-            d.graph.separate.append((delivery.witness, d.node(last.operands[position])))
+    for made in d.materializations.kept_in(d.scope):
+        d.read(made.witness)
+        for position in d.tensors(last.operands) if made.is_exclusive else ():
+            d.graph.separate.append((made.witness, d.node(last.operands[position])))
     if last.name.endswith("return"):
         stack = [op.result for op in d.scope.block.ops if op.name == "memref.alloca"]
         _write_memrefs(d, last, _kin(d, stack))
 
 
-def _look_at_deliveries(d: Describer, op: Op, memrefs: list[Value]) -> None:
-    gives_up = op.name == "memref.dealloc" or "writable" in op.attributes
+def _look_at_materializations(d: Describer, op: Op, memrefs: list[Value]) -> None:
     for memref in _kin(d, memrefs):
-        for delivery in d.deliveries.into(memref, d.scope):
-            if delivery.is_kept and op.name != "memref.dealloc":
-                use = d.read(delivery.witness)
+        sources = d.aliases.sources
+        is_nested = any(memref in sources(other) or other in sources(memref) for other in memrefs)
+        gives_up = is_nested and (op.name == "memref.dealloc" or "writable" in op.attributes)
+        for made in d.materializations.into(memref, d.scope):
+            if made.is_kept and op.name != "memref.dealloc":
+                use = d.read(made.witness)
                 # What is given up in a loop need only last until the loop starts.
                 while gives_up and use.scope is not use.node.scope and use.scope.parent:
                     use.point, use.scope = use.scope.opens, use.scope.parent
-            delivery.is_kept &= not gives_up
+            made.is_kept &= not gives_up
 
 
 def _write_memrefs(d: Describer, op: Op, memrefs: list[Value]) -> None:
@@ -156,41 +149,13 @@ def _write_memrefs(d: Describer, op: Op, memrefs: list[Value]) -> None:
         # Elsewhere, another path may still use the memref.
         d.write(node, frees=op.name == "memref.dealloc" and node.scope is d.scope)
         d.use(node, Need.STORAGE)
-        write_over_deliveries(d, memref, node)
+        write_over_materializations(d, memref, node)
 
 
 def _kin(d: Describer, memrefs: list[Value]) -> list[Value]:
-    """Of the memrefs behind tensors, those that are views of these, or that these are views of."""
-    found: dict[Value, None] = {}
-    for memref in memrefs if d.memrefs_within else ():
-        around = (source for source in _sources(d, memref) if source in d.memrefs)
-        found |= dict.fromkeys([*d.memrefs_within.get(memref, ()), *around])
-    visible = (m for m in found if d.memrefs[m].supply is m and d.scope.sees(d.memrefs[m].scope))
-    return sorted(visible, key=lambda memref: d.memrefs[memref].id)
-
-
-def _sources(d: Describer, memref: Value) -> set[Value]:
-    """A memref, and those that it may be a view of."""
-
-    def made_from(value: Value) -> list[Value]:
-        op = d.survey.definitions[value]
-        blocks = () if is_function(op) else (b for region in op.regions for b in region if b.ops)
-        return _memrefs([*op.operands, *(v for b in blocks for v in b.terminator.operands)])
-
-    return closure([memref], made_from)
-
-
-def _memrefs(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if isinstance(value.type, MemRefType)]
-
-
-def _written(op: Op) -> list[Value]:
-    if op.name == "memref.copy":
-        return _memrefs(op.operands[1:])
-    if op.indexing_maps is not None and "operandSegmentSizes" in op.attributes:
-        return _memrefs(op.segments()[-1])
-    return _memrefs(op.operands) if _may_write(op) else []
-
-
-def _may_write(op: Op) -> bool:
-    return op.name in _CALLS or (bool(_memrefs(op.operands)) and op.name not in _ONLY_LOOK)
+    """Of the memrefs behind tensors, those in scope that may alias these, oldest first."""
+    born = d.graph.born
+    found = {other for memref in memrefs for other in d.aliases.behind_tensors(memref)}
+    visible = [other for other in found if other in born and d.scope.sees(born[other][0])]
+    visible.sort(key=d.aliases.position)
+    return [other for other in visible if _storage(d, other).supply is other]

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from insitu.ir import MemRefType, Op, PlainType, Program, TensorType, Type, Value
+from insitu.ir import (
+    AffineMap,
+    MapLayout,
+    MemRefType,
+    Op,
+    PlainType,
+    Program,
+    TensorType,
+    Type,
+    Value,
+)
 from insitu.ir.program import is_function
 from insitu.ir.writer import parse_type
 from insitu.rules.registry import Registry
@@ -12,7 +22,7 @@ from insitu.rules.registry import Registry
 VIEW_OPS = ("tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
 
 
-class Survey:
+class ProgramIndex:
     def __init__(self, program: Program, registry: Registry) -> None:
         self._program = program
         self._registry = registry
@@ -25,6 +35,7 @@ class Survey:
         self.on_tensors: set[Op] = set()  # with a tensor operand, result or block argument
         self.around_tensors: set[Op] = set()  # those, and the ops that hold them
         self.foreign_types: dict[Op, Type] = {}  # ops with a tensor that no memref can hold
+        self.has_map_layouts = False  # which no view can be taken of
         self._visit(program.module)
         self.viewed = {op.operands[0] for name in VIEW_OPS for op in self.by_name[name]}
         self.called = self._named("func.call", "callee")
@@ -32,13 +43,19 @@ class Survey:
         stored = self._named("ml_program.global_store", "global")
         self.stored = [op for op in stored if op in self.on_tensors]
         conversions = self.by_name["bufferization.to_tensor"]
-        self.has_unrestricted_memory = any("restrict" not in op.attributes for op in conversions)
+        shaped = (op.operands[0].type for op in self.by_name["tensor.reshape"])
+        self.reshapes_unranked = any(getattr(t, "shape", ()) is None for t in shaped)
         self.has_outside_storage = bool(
             self.stored
             or conversions
             or self.by_name["bufferization.to_buffer"]
             or self.by_name["bufferization.materialize_in_destination"]
         )
+
+    def add(self, op: Op, parent: Op) -> None:
+        """Take in an op that stands in for one of the program's."""
+        self.parents[op] = parent
+        self._visit(op)
 
     def parse_type(self, text: str) -> Type | None:
         return parse_type(text, self._program)
@@ -85,11 +102,14 @@ class Survey:
         for value in op.operands:
             if self._note(op, value.type) or isinstance(value.type, MemRefType):
                 self.users[value].append(op)
+                self.has_map_layouts |= isinstance(getattr(value.type, "layout", None), MapLayout)
         for value in op.results:
             self.definitions[value] = op
             self._note(op, value.type)
         if op.regions and is_function(op):
-            signature = op.get("function_type")
+            signature, marks = op.get("function_type"), op.get("arg_attrs") or ()
+            layouts = (mark.get("bufferization.buffer_layout") for mark in marks)
+            self.has_map_layouts |= any(isinstance(layout, AffineMap) for layout in layouts)
             for type_ in getattr(signature, "inputs", ()) + getattr(signature, "results", ()):
                 self._note(op, type_)
         elif op.name == "ml_program.global":

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from insitu.ir import MemRefType, TensorType, Type, layouts
+from insitu.ir import MemRefType, Strided, TensorType, Type, layouts
 from insitu.rules.model.graph import Graph, Node
+
+ANY_SPACE = "any"  # in a wanted type, until the tensor's own space is known
 
 
 def allocated_type(graph: Graph, node: Node) -> Type:
@@ -14,6 +16,14 @@ def allocated_type(graph: Graph, node: Node) -> Type:
         return kind.buffer_type(node.type)
     assert isinstance(node.type, TensorType)
     return MemRefType(node.type.shape, node.type.element, None, node.space)
+
+
+def dense_type(tensor: Type, *, any_offset: bool = False) -> MemRefType:
+    """For an op that needs its elements in row-major order, without gaps."""
+    assert isinstance(tensor, TensorType) and tensor.shape is not None
+    strides = layouts.dense(tensor.shape).strides
+    layout = Strided(strides, None) if any_offset and strides and None not in strides else None
+    return MemRefType(tensor.shape, tensor.element, layout, ANY_SPACE)
 
 
 def converted(graph: Graph, node: Node, conversion: str) -> Type:

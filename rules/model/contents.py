@@ -26,7 +26,7 @@ def trace_contents(graph: Graph) -> None:
     into: defaultdict[Node, list[Node]] = defaultdict(list)
     out_of: defaultdict[Node, list[Node]] = defaultdict(list)
     flows = [*graph.also_feeds, *(pair for jump in graph.jumps for pair in jump.pairs)]
-    read = [node for node in graph.nodes if node.is_needed]
+    read = [node for node in graph.nodes if node.is_observed]
     for use in graph.uses:
         if use.need is Need.CONTENTS:
             if use.feeds is None:

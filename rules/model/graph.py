@@ -157,6 +157,7 @@ class Node:
     floor: Point | None = None  # set if its buffer could be had as early as this
     serves: list[Move] | None = None  # set if it exists only where one of these is chosen
     refill: Refill | None = None
+    is_observed: bool = False  # its contents count as read, whatever uses it has
     is_needed: bool = False  # its contents are read, by itself or further on
     is_defined: bool = False
 
@@ -269,7 +270,9 @@ class Graph:
     also_feeds: list[tuple[Node, Node]] = field(default_factory=list)  # contents pass on unseen
     spared: list[tuple[Node, Node]] = field(default_factory=list)  # is meant to see those writes
     tiles: set[Node] = field(default_factory=set)  # pieces that are apart by construction
+    captured: set[Node] = field(default_factory=set)  # by regions that may run at any later time
     inspected: set[Node] = field(default_factory=set)  # unranked, and asked for their shapes
+    dropped_offers: list[Node] = field(default_factory=list)  # lost a move to a cap
     signatures: dict[Op, Signature] = field(default_factory=dict)
     # For each scalar, where it becomes known.
     born: dict[Value, tuple[Scope, Point]] = field(default_factory=dict)
@@ -279,6 +282,7 @@ class Graph:
     described: set[Op] = field(default_factory=set)  # those that have tensors in or on them
     unknown: set[Op] = field(default_factory=set)  # those that stay on tensors
     verbatim: set[Op] = field(default_factory=set)  # those whose regions do too
+    expansions: dict[Op, list[Op]] = field(default_factory=dict)  # simpler ops that do its job
     deferred: dict[Op, Node] = field(default_factory=dict)  # to be stored after the op has run
     agenda: dict[Op, list[Node]] = field(default_factory=dict)  # to be stored before the op runs
     taken: dict[tuple[Op, int], Node] = field(default_factory=dict)  # by operand

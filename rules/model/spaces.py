@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from insitu.ir import InputError, MemRefType
-from insitu.rules.model.buffer_types import converted
+from insitu.rules.model.buffer_types import ANY_SPACE, converted
 from insitu.rules.model.graph import Graph, Node
 
 
 def settle_spaces(graph: Graph) -> None:
     """Also tells each tensor that is passed on what type its receiver has declared."""
+    open_wants = {node: node.wanted for node in graph.nodes if _wanted_space(node) == ANY_SPACE}
+    for node in open_wants:
+        node.wanted = None
     _pass_wants_back(graph)
-    if not any(node.space or _wanted_space(node) for node in graph.nodes):
-        return
+    if any(node.space or _wanted_space(node) for node in graph.nodes):
+        _infer_spaces(graph)
+    for node, wanted in open_wants.items():
+        assert isinstance(wanted, MemRefType)
+        node.wanted = replace(wanted, space=node.space)
+
+
+def _infer_spaces(graph: Graph) -> None:
     for node in graph.nodes:
         node.widens = False  # a caller in another space has to copy anyway
     _pass_wants_back(graph)

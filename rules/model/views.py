@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from insitu.ir import MemRefType, Op, Type, layouts
-from insitu.ir.indices import Term
+from insitu.ir.indices import Indices, Term
+from insitu.ir.intervals import Intervals
 from insitu.ir.layouts import Groups
 from insitu.ir.types import Shape
 
@@ -85,6 +86,16 @@ class Window:
 
 def static(indices: Sequence[Term]) -> Shape:
     return tuple(index if isinstance(index, int) else None for index in indices)
+
+
+def may_repeat(window: Slice, indices: Indices) -> bool:
+    """True if a stride may be zero, so that several elements of the slice are one of its source."""
+    intervals = Intervals(indices)
+    for size, stride in zip(window.sizes, window.strides, strict=True):
+        low, high = intervals.of(indices.expand(stride))
+        if low <= 0 <= high and intervals.of(indices.expand(size))[1] > 1:
+            return True
+    return False
 
 
 def view_type(view: View | None, source: Type) -> Type | None:

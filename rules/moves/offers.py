@@ -70,7 +70,9 @@ def _spread_refills(graph: Graph) -> None:
     written.update(node for call in graph.calls.values() for node in call.lent.values())
     for node in graph.nodes:
         refill = node.base.refill if node.base and node.inherits and node not in written else None
-        if refill and not isinstance(node.view, Opaque) and not (node.view and refill.producer):
+        if refill and refill.producer and (node.view or node in graph.captured):
+            continue
+        if refill and not isinstance(node.view, Opaque):
             node.refill = refill
 
 

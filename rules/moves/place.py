@@ -10,7 +10,7 @@ from itertools import count
 from insitu.ir import Type
 from insitu.ir.indices import Term, unknowns
 from insitu.rules.model.graph import Graph, Need, Node, Point, Scope, Use, Wish
-from insitu.rules.model.views import Cast, Collapse, Expand, Opaque, Slice, View, static
+from insitu.rules.model.views import Cast, Collapse, Expand, Opaque, Slice, View, may_repeat, static
 
 Step = tuple[View, Type]  # a view, and the type of the tensor that it gives
 _REACH = 128  # nodes to walk from one wish, so that long chains stay linear
@@ -100,6 +100,8 @@ class _Placer:
                 return node, steps[::-1]
             overwritten = node.is_computed and node not in self._partial
             if not node.base or overwritten or isinstance(node.view, Opaque) or node.floor:
+                break
+            if isinstance(node.view, Slice) and may_repeat(node.view, self._graph.indices):
                 break
             if node.view:
                 steps.append((node.view, node.type))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from insitu.ir import MemRefType, Op, TensorType
+from insitu.ir.layouts import may_coincide
 from insitu.rules.extract.declared import check_space
 from insitu.rules.extract.describer import Describer
 from insitu.rules.extract.dialects.tensor import only_read, sizes_of
 from insitu.rules.extract.dialects.unknown import describe_unknown
 from insitu.rules.extract.memref_effects import (
     MEMORY,
-    deliver,
+    keep_materialized,
     memref_node,
     mix_with_memory,
-    write_over_deliveries,
+    write_over_materializations,
 )
 from insitu.rules.model.graph import Guard, Need
 from insitu.rules.registry import Model
@@ -24,7 +25,7 @@ def _alloc_tensor(d: Describer, op: Op) -> None:
     node = d.new(op.result.type, source.sizes if source else sizes_of(op.result, sizes))
     node.may_move, node.source, node.space_of = True, source, source
     if "memory_space" in op.attributes:
-        spaced = d.survey.parse_type(f"memref<i8, {op.attributes['memory_space'].text}>")
+        spaced = d.index.parse_type(f"memref<i8, {op.attributes['memory_space'].text}>")
         if not isinstance(spaced, MemRefType):
             raise d.fail(f"{op.attributes['memory_space'].text} cannot be a memory space")
         node.space, node.space_of = spaced.space, None
@@ -42,9 +43,11 @@ def _dealloc_tensor(d: Describer, op: Op) -> None:
 
 
 def _to_tensor(d: Describer, op: Op) -> None:
-    node = memref_node(d, op.operands[0], restrict="restrict" in op.attributes)
+    node = memref_node(d, op.operands[0], restrict=op not in d.aliases.unrestricted)
     node.type, node.is_computed = op.result.type, True
-    node.guard = Guard.LENT if "writable" in op.attributes else Guard.READ_ONLY
+    may_dangle = op.result not in d.anchored and d.aliases.is_freed_elsewhere(op.operands[0])
+    is_writable = "writable" in op.attributes and not may_coincide(op.operands[0].type)
+    node.guard = Guard.LENT if is_writable and not may_dangle else Guard.READ_ONLY
     d.bind(op.result, node if op.result in d.anchored else d.site(node))
 
 
@@ -69,7 +72,7 @@ def _to_buffer(d: Describer, op: Op) -> None:
         or user.successors
         or user.name.endswith(("yield", "condition"))
         or any(isinstance(result.type, MemRefType) for result in user.results)
-        for user in d.survey.users[op.result]
+        for user in d.index.users[op.result]
     )
     d.exposed.append((node, None if escapes else op.result))
 
@@ -93,29 +96,29 @@ def _materialize_in_memref(d: Describer, op: Op) -> None:
     storage = memref_node(d, target, restrict=restrict)
     storage.floor = max(d.scope.start, d.last_memory_effect) if may_place else None
     node = d.view(storage, None, storage.type, inherits=False)
-    node.is_destination = node.is_needed = True
+    node.is_destination = node.is_observed = True
     piece = d.transfer(source, node, None, wish=may_place and d.memrefs[target].supply is target)
     d.graph.spared += [(piece, exposed) for exposed, _ in d.exposed]
-    write_over_deliveries(d, target, piece)
+    write_over_materializations(d, target, piece)
     d.last_memory_effect = d.tick()
     d.use(node, Need.CONTENTS)
     if d.memrefs[target].supply is target:
-        deliver(d, target, target, d.memrefs[target]).is_exclusive = may_place
-    if d.survey.by_name["bufferization.to_tensor"] and not may_place:
+        keep_materialized(d, target, target, d.memrefs[target]).is_exclusive = may_place
+    if d.index.by_name["bufferization.to_tensor"] and not may_place:
         source.guard = source.guard or Guard.LENT  # it may be in the memref, beyond this block too
 
 
 def _materialize_in_anchor(d: Describer, op: Op) -> None:
     source, target = op.operands
-    owner = d.survey.viewed_by(target)[-1]
-    if (root := d.survey.definitions[owner]).name == "bufferization.to_tensor":
+    owner = d.index.viewed_by(target)[-1]
+    if (root := d.index.definitions[owner]).name == "bufferization.to_tensor":
         owner = root.operands[0]
     node = d.pinned(d.graph.given[target], "the result cannot be made in its destination")
-    node.is_destination = node.is_needed = True
+    node.is_destination = node.is_observed = True
     node.is_lazy, node.operand, node.guard = False, 1, Guard.LENT
     d.graph.taken[op, 1] = node
-    write_over_deliveries(d, owner, d.transfer(d.node(source), node, None))
-    deliver(d, owner, target, node).is_kept = only_read(d, op.result)
+    write_over_materializations(d, owner, d.transfer(d.node(source), node, None))
+    keep_materialized(d, owner, target, node).is_kept = only_read(d, op.result)
     # The result may need saving before the program writes the memref.
     d.bind(op.result, d.site(node) if isinstance(owner.type, MemRefType) else node)
 

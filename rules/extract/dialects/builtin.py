@@ -22,7 +22,7 @@ def crosses(registry: Registry, op: Op) -> bool:
 
 def describe_crossing(d: Describer, op: Op) -> None:
     source = op.operands[0]
-    if d.survey.is_tensor(source.type):
+    if d.index.is_tensor(source.type):
         _check_agreement(d, source.type, op.result.type)
         _to_buffer(d, op)
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, TensorType, Type
+from insitu.ir.layouts import may_coincide
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
 from insitu.rules.extract.describer import Describer
@@ -16,7 +17,7 @@ from insitu.rules.extract.dialects.unknown import (
 )
 from insitu.rules.extract.memref_effects import open_ambient, write_ambient
 from insitu.rules.model.buffer_types import converted
-from insitu.rules.model.graph import Call, Guard, Node, Signature
+from insitu.rules.model.graph import Call, Guard, Need, Node, Signature
 from insitu.rules.registry import Model
 
 
@@ -38,7 +39,7 @@ def _marks(function: Op, name: str) -> list[object]:
 def signature_of(d: Describer, function: Op) -> Signature:
     if function not in d.graph.signatures:
         keeps = not d.options.bufferize_function_boundaries or not d.is_allowed(function)
-        d.graph.signatures[function] = Signature(function, keeps or function in d.survey.addressed)
+        d.graph.signatures[function] = Signature(function, keeps or function in d.index.addressed)
     return d.graph.signatures[function]
 
 
@@ -46,7 +47,7 @@ def _out_positions(d: Describer, signature: Signature) -> list[int]:
     if not d.options.results_to_out_params or signature.keeps_tensors:
         return []
     results = function_type(signature.op).results
-    return [i for i, type_ in enumerate(results) if is_static(type_) and d.survey.is_tensor(type_)]
+    return [i for i, type_ in enumerate(results) if is_static(type_) and d.index.is_tensor(type_)]
 
 
 def describe_function(d: Describer, op: Op) -> None:
@@ -82,18 +83,18 @@ def _is_donated(d: Describer, writable: object) -> bool:
 
 def _parameters(d: Describer, signature: Signature, block: Block) -> None:
     op, marks = signature.op, _marks(signature.op, "writable")
-    is_entry = is_public(op) or op not in d.survey.called
+    is_entry = is_public(op) or op not in d.index.called
     for position, (value, writable) in enumerate(zip(block.arguments, marks, strict=False)):
         node = _parameter(d, op, value.type, position, is_entry=is_entry)
         signature.parameters.append(node)
-        if node and writable is not None and not writable:
+        if node and ((writable is not None and not writable) or may_coincide(node.declared)):
             node.guard = Guard.READ_ONLY
         elif node and is_entry and not _is_donated(d, writable):
             node.guard = Guard.LENT
     for position in _out_positions(d, signature):
         out = _parameter(d, op, function_type(op).results[position], None, is_entry=is_entry)
         assert out
-        signature.outs[position], out.is_computed, out.is_needed = out, False, True
+        signature.outs[position], out.is_computed, out.is_observed = out, False, True
     for value, node in zip(block.arguments, signature.parameters, strict=False):
         if node:
             d.bind(value, node)
@@ -102,7 +103,7 @@ def _parameters(d: Describer, signature: Signature, block: Block) -> None:
 def _parameter(
     d: Describer, function: Op, type_: Type, position: int | None, *, is_entry: bool
 ) -> Node | None:
-    if not d.survey.is_tensor(type_):
+    if not d.index.is_tensor(type_):
         return None
     node = d.new(type_, at=d.now)
     node.is_computed = True
@@ -122,7 +123,7 @@ def _parameter(
 def _with_layout(d: Describer, buffer: Type, layout: Attribute) -> Type:
     if isinstance(buffer, MemRefType) and buffer.shape is not None:
         text = str(replace(buffer, space=None)).removesuffix(">")
-        found = d.survey.parse_type(f"{text}, {layout.text}>")
+        found = d.index.parse_type(f"{text}, {layout.text}>")
         if isinstance(found, MemRefType):
             return replace(buffer, layout=found.layout)
     raise d.fail(f"bufferization.buffer_layout = {layout.text} does not fit {buffer}")
@@ -131,6 +132,8 @@ def _with_layout(d: Describer, buffer: Type, layout: Attribute) -> Type:
 def _return(d: Describer, op: Op) -> dict[int, Node]:
     signature = d.function
     assert signature
+    d.hold(d.late_reads, Need.CONTENTS)
+    d.late_reads.clear()
     if signature.keeps_tensors or not op.name.endswith("return"):
         if not signature.keeps_tensors and d.tensors(op.operands):
             d.demand_unknown_ops(op)
@@ -142,7 +145,7 @@ def _return(d: Describer, op: Op) -> dict[int, Node]:
     for position, out in signature.outs.items():
         # Until here the buffer holds nothing of worth, so the result may be built in it.
         node = d.pinned(out, "the result cannot be made in the caller's buffer")
-        node.is_destination, node.is_needed, node.is_lazy = True, True, False
+        node.is_destination, node.is_observed, node.is_lazy = True, True, False
         d.transfer(d.operand(position), node, None)
         filled.append(node)
     d.tick()
@@ -158,11 +161,11 @@ def _exits(d: Describer, signature: Signature, returned: list[dict[int, Node]]) 
     end = d.close(op.regions)
     conversion = d.options.function_boundary_type_conversion
     for position, type_ in enumerate(function_type(op).results):
-        if signature.keeps_tensors or position in signature.outs or not d.survey.is_tensor(type_):
+        if signature.keeps_tensors or position in signature.outs or not d.index.is_tensor(type_):
             signature.exits.append(None)
             continue
         node = d.graph.add_node(type_, op, scope, end)
-        node.is_computed = node.is_needed = True
+        node.is_computed = node.is_observed = True
         node.space = d.encoded_space(type_)
         if conversion not in (None, "infer-layout-map") or not returned:
             node.declared = converted(d.graph, node, conversion or "identity-layout-map")
@@ -171,7 +174,7 @@ def _exits(d: Describer, signature: Signature, returned: list[dict[int, Node]]) 
     for sent in returned:
         d.connect([(node, exits[i]) for i, node in sent.items()], scope.start)
     after = d.tick()
-    if signature.op in d.survey.called:
+    if signature.op in d.index.called:
         held = [*filter(None, signature.parameters), *signature.outs.values(), *exits.values()]
         d.graph.lasting += [(node, node.point, after) for node in held]
     d.graph.lasting += [(node, node.point, after) for node in signature.ambient.values()]
@@ -192,7 +195,7 @@ def _declare(d: Describer, signature: Signature) -> None:
 
 
 def _call(d: Describer, op: Op) -> None:
-    callee = d.survey.lookup(op, op.get("callee"))
+    callee = d.index.lookup(op, op.get("callee"))
     assert callee is not None
     signature = signature_of(d, callee)
     if signature.keeps_tensors:

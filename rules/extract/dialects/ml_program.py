@@ -16,8 +16,8 @@ def _global(d: Describer, op: Op) -> None:
 
 
 def _storage(d: Describer, op: Op) -> Node:
-    variable = d.survey.lookup(op, op.get("global"))
-    if variable is None or (variable in d.survey.stored and not d.function):
+    variable = d.index.lookup(op, op.get("global"))
+    if variable is None or (variable in d.index.stored and not d.function):
         raise d.fail("only a function can use a global, and only one of its own module")
     d.tick()
     return (d.function and d.function.ambient.get(variable)) or global_node(d, variable)

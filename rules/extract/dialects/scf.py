@@ -125,7 +125,7 @@ def _shared_output(d: Describer, shared: Value, init: Node, user: Op) -> Node:
     output = d.graph.given[shared]
     if user.name in ("tensor.dim", "tensor.rank"):
         return output
-    inserts = d.survey.definitions[shared].body.terminator.body.ops
+    inserts = d.index.definitions[shared].body.terminator.body.ops
     tiles = [slice_of(op, op.operands[0]) for op in inserts if op.operands[1:2] == (shared,)]
     part = slice_of(user, user.result) if user.name == "tensor.extract_slice" else None
     return output if any(_lies_in(d, part, tile, output) for tile in tiles) else init

@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from insitu.ir import Attribute, Index, MemRefType, Op, TensorType, Type, Value, layouts
+from insitu.ir import Attribute, Builder, Index, MemRefType, Op, TensorType, Type, Value, layouts
 from insitu.ir.indices import Term, combine
 from insitu.ir.types import is_static
 from insitu.rules.effects import Alias, Effects, New, Read, Update
 from insitu.rules.extract.declared import check_space, describe_effects
 from insitu.rules.extract.describer import Describer
-from insitu.rules.extract.dialects.arith import ELEMENTWISE, ELEMENTWISE_DIALECTS, constant
+from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS, constant, elementwise
 from insitu.rules.extract.dialects.unknown import describe_regions
 from insitu.rules.model.graph import Node
 from insitu.rules.model.views import Border, Cast, Collapse, Expand, Slice, static
@@ -80,9 +80,25 @@ def _reshape(d: Describer, op: Op) -> None:
     describe_effects(d, op, Effects(results=[Alias(operand=0, buffer_type=_reshaped_type)]))
 
 
+def _bitcast(d: Describer, op: Op) -> None:
+    """If only one side is unranked, it has the other's shape."""
+    source, old, new = op.operands[0], tensor_type(op.operands[0]), tensor_type(op.result)
+    b = Builder(op.location)
+    if old == new and old.shape is None:
+        b.value("tensor.cast", [source], new)
+    elif old.shape is None and new.shape is not None:
+        b.value(op.name, [b.value("tensor.cast", [source], replace(old, shape=new.shape))], new)
+    elif new.shape is None and old.shape is not None:
+        b.value("tensor.cast", [b.value(op.name, [source], replace(new, shape=old.shape))], new)
+    if b.ops:
+        d.expand(op, b.ops)
+    else:
+        describe_effects(d, op, elementwise(op))
+
+
 def _is_only_a_shape(d: Describer, value: Value) -> bool:
     """True for the window of a pooling op, which needs a buffer but no memory of its own."""
-    type_, users = tensor_type(value), d.survey.users[value]
+    type_, users = tensor_type(value), d.index.users[value]
     return (
         all(user.name.startswith("linalg.pooling_") for user in users)
         and all(user.operands.count(value) == 1 and user.operands[1] is value for user in users)
@@ -93,7 +109,7 @@ def _is_only_a_shape(d: Describer, value: Value) -> bool:
 
 
 def _empty(d: Describer, op: Op) -> None:
-    if d.survey.users[op.result] and _is_only_a_shape(d, op.result):
+    if d.index.users[op.result] and _is_only_a_shape(d, op.result):
         zero = "0" if str(tensor_type(op.result).element).startswith("i") else "0.0"
         constant(d, op, Attribute(f"dense<{zero}> : {op.result.type}"))
         return
@@ -123,7 +139,7 @@ def _insert_slice(d: Describer, op: Op) -> None:
     source, target = op.operands[:2]
     window = slice_of(op, source)
     is_whole = d.is_whole(window, d.operand(1))
-    if d.is_own_empty(target) and len(d.survey.users[target]) > 1:
+    if d.is_own_empty(target) and len(d.index.users[target]) > 1:
         node = assembled(d, target.type, d.operand(1).sizes)
     else:
         node = d.destination(1, inherits=not is_whole, own=False)
@@ -170,7 +186,7 @@ def only_read(d: Describer, value: Value) -> bool:
         user.name in ("tensor.extract", "tensor.pad", "tensor.concat", "func.return")
         or (user.dialect in ELEMENTWISE_DIALECTS and user.name != "arith.select")
         or (user.indexing_maps and value not in user.operands[-len(user.results) :])
-        for user in d.survey.users[value]
+        for user in d.index.users[value]
     )
 
 
@@ -215,7 +231,7 @@ def _gather(d: Describer, op: Op) -> None:
 
 
 MODELS: dict[str, Model] = {
-    "tensor.bitcast": ELEMENTWISE,
+    "tensor.bitcast": _bitcast,
     "tensor.cast": Declared(_view),
     "tensor.collapse_shape": Declared(_view),
     "tensor.concat": _concat,

@@ -11,6 +11,10 @@ from insitu.rules.extract.describer import Describer
 from insitu.rules.model.buffer_types import converted
 from insitu.rules.model.graph import Guard, Node
 
+# Their ops are done with their regions when they end.
+_SYNCHRONOUS = ("affine", "arith", "linalg", "memref", "scf", "shape", "sparse_tensor", "tensor")
+_SYNCHRONOUS += ("iree_linalg_ext", "tm_tensor", "vector")
+
 
 def describe_unknown(d: Describer, op: Op, *, writes: Sequence[int] | None = None) -> None:
     """It may read and write its operands, and its results may be any of them, or read-only."""
@@ -79,6 +83,7 @@ def describe_regions(
     bans_allocation: bool = False,
 ) -> list[Node]:
     """Returns what may come out of them."""
+    late = {} if _runs_regions_at_once(d, op) else _capture(d, op)
     opens = d.tick()
     loop = None if runs == "once" else d.new_loop(op, is_parallel=runs == "in_parallel")
     leaving: list[Node] = []
@@ -89,18 +94,56 @@ def describe_regions(
         keep_tensors(d, block.arguments, operands)
 
     def on_exit(last: Op) -> None:
-        if last.results or "sym_name" in last.attributes:  # the block has no terminator
+        is_terminator = not last.results and "sym_name" not in last.attributes
+        holds_code = last.regions and last.name != "scf.forall.in_parallel"  # as scf.reduce does
+        if not is_terminator or (holds_code and last in d.index.around_tensors):
             d.visit([last])
             return
+        is_described = op in d.graph.unknown or op.name in d.graph.registry.models
+        if not is_described and d.tensors(last.operands):
+            d.demand_unknown_ops(last)
         d.graph.unknown.add(last)
         d.graph.verbatim.add(last)
         leaving.extend(hand_over(d, [v for inner in last.walk() for v in inner.operands], ()))
 
-    for region in op.regions:
-        d.region(region, opens, on_entry, on_exit, loop)
+    with d.standing_in(late):
+        for region in op.regions:
+            d.region(region, opens, on_entry, on_exit, loop)
     d.close(op.regions)
     outcomes = [d.new(node.type, at=d.now) for node in leaving]
     for node, outcome in zip(leaving, outcomes, strict=True):
         outcome.is_lazy = True
         d.connect([(node, outcome)], (opens[0] + 1,))
     return outcomes
+
+
+def _runs_regions_at_once(d: Describer, op: Op) -> bool:
+    if op.name == "gpu.launch":
+        return not op.results  # its result is the token of an asynchronous launch
+    return op.dialect in _SYNCHRONOUS or op.name in d.graph.registry.models
+
+
+def _capture(d: Describer, op: Op) -> dict[Value, Node]:
+    """What an op's regions see of the tensors around it, which they may read at any later time.
+
+    Those stay as they are until the function returns. If the program may go on to write them even
+    then, in a caller or on another trip, the regions get copies that nothing else can reach.
+    """
+    within = [inner for inner in op.walk() if inner is not op]
+    owners, used = {op, *within}, [value for inner in within for value in inner.operands]
+    outer = (used[i] for i in d.tensors(used) if d.index.definitions[used[i]] not in owners)
+    runs_once = d.function and d.function.op not in d.index.called
+    runs_once = runs_once and d.scope.parent is None and not d.scope.siblings
+    seen: dict[Value, Node] = {}
+    for value in dict.fromkeys(outer):
+        node = d.node(value)
+        if node.supply is None and (runs_once or node.sizes is None):
+            node = seen[value] = d.site(node)
+        elif node.supply is None:
+            source, node = node, d.new(node.type, node.sizes)
+            node.may_move, node.source, node.space_of = True, source, source
+            d.read(source).feeds = seen[value] = node
+        d.graph.captured.add(node)
+        if runs_once:
+            d.late_reads.append(node)
+    return seen

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from insitu.ir import AffineMap, Op, TensorType, VectorType
+from insitu.ir import AffineMap, Op, TensorType, Type, VectorType
 from insitu.ir.affine import Dim
 from insitu.rules.effects import Effects, Read, Update
 from insitu.rules.extract.declared import describe_effects
 from insitu.rules.extract.describer import Describer
+from insitu.rules.model.buffer_types import dense_type
 from insitu.rules.model.views import Slice
 from insitu.rules.registry import Declared, Model
 
@@ -41,6 +42,19 @@ def _transfer_write(d: Describer, op: Op, *, masked: bool = False) -> None:
     describe_effects(d, op, Effects(results=[update]))
 
 
+def _flat(op: Op) -> dict[int, Type]:
+    """The index vector counts elements from the base's offsets on, across the ends of its rows."""
+    return {0: dense_type(op.operands[0].type, any_offset=True)}
+
+
+def _gather(op: Op) -> Effects:
+    return Effects(reads=[0], operand_types=_flat(op))
+
+
+def _scatter(op: Op) -> Effects:
+    return Effects(results=[Update(operand=0)], operand_types=_flat(op))
+
+
 def _mask(d: Describer, op: Op) -> None:
     """The masked op's copies cannot stand beside it, so they go before the mask."""
     *masked, last = op.body.ops
@@ -61,7 +75,7 @@ def _mask(d: Describer, op: Op) -> None:
 MODELS: dict[str, Model] = {
     "vector.transfer_read": Declared(_transfer_read),
     "vector.transfer_write": _transfer_write,
-    "vector.gather": Declared(lambda op: Effects(reads=[0])),
-    "vector.scatter": Declared(lambda op: Effects(results=[Update(operand=0)])),
+    "vector.gather": Declared(_gather),
+    "vector.scatter": Declared(_scatter),
     "vector.mask": _mask,
 }

@@ -1,0 +1,194 @@
+"""Programs on which a careless reading of an op's definition or lowering gives wrong results."""
+
+import json
+
+import numpy as np
+import pytest
+
+import insitu
+from insitu.ir import run_passes
+from support import PROGRAMS, bufferized, program, refusal, stem, verified
+
+FAULTS = PROGRAMS / "faults"
+NEXT_PASSES = ["canonicalize", "fold-memref-alias-ops", "expand-strided-metadata"]
+
+
+def results(output, arguments):
+    return [np.asarray(each).tolist() for each in insitu.run(output, inputs=arguments).results]
+
+
+def after_next_passes(done):
+    output = insitu.parse(done.text)
+    return [output, *(run_passes(output, f"builtin.module({name})") for name in NEXT_PASSES)]
+
+
+@pytest.mark.parametrize("dealloc", [False, True])
+@pytest.mark.parametrize("path", sorted(FAULTS.glob("*.json")), ids=stem)
+def test_a_fault_gives_its_right_value(path, dealloc):
+    given = json.loads(path.read_text())
+    done = insitu.bufferize(path.with_suffix(".mlir"), insitu.Options(dealloc=dealloc))
+    assert "tensor<" not in done.text
+    for output in after_next_passes(done):
+        assert results(output, given["args"]) == given["results"]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        "tensor.expand_shape %t [[0, 1]] output_shape [2, 8] : tensor<16xi32> into tensor<2x8xi32>",
+        "tensor.extract_slice %t[4] [4] [1] : tensor<16xi32> to T",
+    ],
+)
+def test_a_layout_without_strides_is_copied_before_it_is_viewed(view):
+    layout = "affine_map<(i) -> ((i mod 4) * 4 + i floordiv 4)>"
+    type_ = view.split()[-1]
+    text = f"""func.func @entry(%t: tensor<16xi32> {{bufferization.buffer_layout = {layout}}})
+        -> {type_} {{ %x = {view}  return %x : {type_} }}"""
+    assert bufferized(text).report.cost.copied == 64
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_slice_keeps_the_unit_dimension_that_its_type_says(rows):
+    wide, narrow = "tensor<?x?x?x?xi32>", "tensor<1x3x2xi32>"
+    text = f"""func.func @entry(%t: {wide}, %x: {narrow}) -> ({narrow}, {wide}) {{
+      %s = tensor.extract_slice %t[1, 0, 1, 0] [1, 3, 1, 2] [1, 1, 1, 1] : {wide} to {narrow}
+      %a = arith.addi %s, %x : {narrow}
+      %u = tensor.insert_slice %x into %t[0, 0, 1, 0] [1, 3, 1, 2] [1, 1, 1, 1]
+        : {narrow} into {wide}
+      return %a, %u : {narrow}, {wide} }}"""
+    arguments = [np.arange(12 * rows).reshape(2, 3, rows, 2).tolist(), [[[7, 8]] * 3]]
+    for output in after_next_passes(bufferized(text)):
+        assert results(output, arguments) == results(program(text), arguments)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        "tensor.concat dim(0) %t, %none : (T, tensor<0xi32>) -> T",
+        """tensor.pad %none low[4] high[0] { ^bb0(%i: index): tensor.yield %v : i32 }
+           : tensor<0xi32> to T""",
+    ],
+    ids=["concat", "pad"],
+)
+def test_an_empty_part_at_the_end_needs_no_view(parts):
+    verified(
+        f"func.func @entry(%t: T, %none: tensor<0xi32>, %v: i32) -> T {{ %r = {parts} return %r : T }}"
+    )
+
+
+def test_an_offset_that_wraps_round_on_a_later_trip_is_not_apart():
+    text = """func.func @entry(%t: T, %v: i32) -> (T, i32) {
+      %c0 = arith.constant 0 : index
+      %c4 = arith.constant 4 : index
+      %far = arith.constant 4611686018427387904 : index
+      %end = arith.constant 4611686018427387905 : index
+      %r:2 = scf.for %i = %far to %end step %far iter_args(%a = %t, %x = %v) -> (T, i32) {
+        %j = arith.muli %i, %c4 : index
+        %u = tensor.insert %v into %a[%j] : T
+        %old = tensor.extract %a[%c0] : T
+        scf.yield %u, %old : T, i32
+      }
+      return %r#0, %r#1 : T, i32 }"""
+    assert results(insitu.parse(bufferized(text).text), [[1, 2, 3, 4], 9]) == [[9, 2, 3, 4], 1]
+
+
+def test_nothing_is_built_in_a_slice_whose_stride_may_be_zero():
+    text = """func.func @entry(%t: T, %x: H, %k: index) -> T {
+      %one = arith.constant dense<1> : H
+      %a = linalg.map ins(%x : H) outs(%one : H) (%in: i32, %old: i32) {
+        %sum = arith.addi %in, %old : i32
+        linalg.yield %sum : i32 }
+      %u = tensor.insert_slice %a into %t[0] [2] [%k] : H into T
+      return %u : T }"""
+    assert results(insitu.parse(bufferized(text).text), [[0] * 4, [5, 5], 0]) == [[6, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("layout", ["strided<[-1]>", "strided<[0]>"])
+def test_a_layout_that_no_allocation_can_have_is_refused(layout):
+    text = f"""func.func private @callee(T {{bufferization.buffer_layout = {layout}}})
+    func.func @entry(%t: T) {{ func.call @callee(%t) : (T) -> ()  return }}"""
+    assert "no allocation can hold each element" in refusal(text)
+
+
+def test_a_tensor_is_bitcast_to_an_unranked_one():
+    verified("""func.func @entry(%t: T) -> tensor<4xf32> {
+      %u = tensor.bitcast %t : T to tensor<*xf32>
+      %r = tensor.cast %u : tensor<*xf32> to tensor<4xf32>
+      return %r : tensor<4xf32> }""")
+
+
+@pytest.mark.parametrize("visibility", ["public", "called"])
+def test_what_a_task_captures_is_not_written_later(visibility):
+    text = (FAULTS / "async_reads_later.mlir").read_text()
+    if visibility == "called":
+        caller = "func.func @outer() -> i32 { %r = call @main() : () -> i32  return %r : i32 }"
+        text = text.replace("}) : () -> ()\n})", f"}}) : () -> ()\n{caller}\n}})")
+    ops = list(bufferized(text).program.module.walk())
+    (task,) = (op for op in ops if op.name == "async.execute")
+    (store,) = (op for op in ops if op.name == "memref.store")
+    assert task.body.ops[0].operands[0] is not store.operands[1]
+
+
+M = "memref<4xi32>"
+FROM = f"bufferization.to_tensor %m restrict writable : {M} to T"
+CLEAR = "linalg.fill ins(%v : i32) outs(%w : " + M + ")"
+OTHER_WAYS = {
+    "a second view": f"""%m = memref.cast %b : {M} to {M}
+        %w = memref.cast %b : {M} to {M}
+        %t = {FROM}
+        {CLEAR}""",
+    "a block's argument": f"""%m = memref.cast %b : {M} to {M}
+        %t = {FROM}
+        cf.br ^next(%b : {M})
+        ^next(%w: {M}):
+        {CLEAR}""",
+    "a stored memref": f"""%box = memref.alloca() : memref<{M}>
+        memref.store %b, %box[] : memref<{M}>
+        %m = memref.cast %b : {M} to {M}
+        %t = {FROM}
+        %w = memref.load %box[] : memref<{M}>
+        {CLEAR}""",
+    "after its block": f"""%t = scf.execute_region -> T {{
+          %m = memref.cast %b : {M} to {M}
+          %inner = {FROM}
+          scf.yield %inner : T }}
+        %w = memref.cast %b : {M} to {M}
+        {CLEAR}""",
+    "the next trip": f"""%start = tensor.splat %v : T
+        %both:2 = affine.for %i = 0 to 2 iter_args(%p = %start, %q = %start) -> (T, T) {{
+          %m = memref.cast %b : {M} to {M}
+          linalg.add ins(%m, %m : {M}, {M}) outs(%m : {M})
+          %new = {FROM}
+          affine.yield %new, %p : T, T }}
+        %t = arith.subi %both#0, %both#1 : T""",
+    "a caller": f"""%t = call @read(%b) : ({M}) -> T
+        %w = memref.cast %b : {M} to {M}
+        {CLEAR}""",
+    "a callee": f"""%m = memref.cast %b : {M} to {M}
+        %lent = {FROM}
+        %t = call @clear(%b, %v, %lent) : ({M}, i32, T) -> T""",
+}
+CALLEES = f"""
+func.func private @read(%m: {M}) -> T {{ %t = {FROM}  return %t : T }}
+func.func private @clear(%w: {M}, %v: i32, %t: T) -> T {{
+  {CLEAR}
+  %r = arith.addi %t, %t : T
+  return %r : T }}"""
+
+
+@pytest.mark.parametrize("way", OTHER_WAYS.values(), ids=OTHER_WAYS)
+def test_a_tensor_keeps_its_value_when_its_restrict_memref_is_written_by(way):
+    text = f"func.func @entry(%b: {M}, %v: i32) -> T {{ {way}\n return %t : T }}"
+    if "%box" in way:  # which the interpreter cannot run
+        assert bufferized(text).report.cost.copied == 16
+    else:
+        verified(text + (CALLEES if "call" in way else ""))
+
+
+def test_nothing_is_built_in_a_memref_that_another_block_has_freed():
+    verified(f"""func.func @entry(%v: i32) -> T {{
+      %m = memref.alloc() : {M}
+      %t = {FROM}
+      scf.execute_region {{ memref.dealloc %m : {M}  scf.yield }}
+      %r = linalg.fill ins(%v : i32) outs(%t : T) -> T
+      return %r : T }}""")
