@@ -25,8 +25,10 @@ _TAKE_POINTERS = (
     "memref.extract_aligned_pointer_as_index",
     "ptr.to_ptr",
 )
-_POINTER_WRITES = ("llvm.store", "llvm.atomicrmw", "llvm.cmpxchg", "llvm.intr.mem", "ptr.store")
-_POINTER_WRITES += ("llvm.intr.masked.s", "llvm.inline_asm", "ptr.masked_store", "ptr.scatter")
+_POINTER_WRITES = (
+    *("llvm.store", "llvm.atomicrmw", "llvm.cmpxchg", "llvm.intr.mem", "llvm.intr.masked.s"),
+    *("llvm.inline_asm", "ptr.store", "ptr.masked_store", "ptr.scatter"),
+)
 _FREES = ("memref.dealloc", "memref.realloc")
 
 

@@ -12,8 +12,10 @@ from insitu.rules.model.buffer_types import converted
 from insitu.rules.model.graph import Guard, Node
 
 # Their ops are done with their regions when they end.
-_SYNCHRONOUS = ("affine", "arith", "linalg", "memref", "scf", "shape", "sparse_tensor", "tensor")
-_SYNCHRONOUS += ("iree_linalg_ext", "tm_tensor", "vector")
+_SYNCHRONOUS = {
+    *("affine", "arith", "iree_linalg_ext", "linalg", "memref", "scf", "shape", "sparse_tensor"),
+    *("tensor", "tm_tensor", "vector"),
+}
 
 
 def describe_unknown(d: Describer, op: Op, *, writes: Sequence[int] | None = None) -> None:
