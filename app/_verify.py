@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from insitu._files import Source, as_program
 from insitu._run import Inputs, chosen_function, meanings_of, read_calls
+from insitu._termination import unwinding_on_termination
 from insitu.ir import InputError, Location, Program
 from insitu.rules.options import Options
 from insitu.verify import llvm
@@ -115,14 +116,15 @@ def _drawn(
     from insitu.verify.arguments import arguments, boundary_inputs
     from insitu.verify.search import search
 
-    return search(
-        arguments(program, name, output),
-        on_input,
-        examples,
-        seed,
-        boundaries=partial(boundary_inputs, program, name, output),
-        twice=symbols_of(output).has_state,
-    )
+    with unwinding_on_termination():
+        return search(
+            arguments(program, name, output),
+            on_input,
+            examples,
+            seed,
+            boundaries=partial(boundary_inputs, program, name, output),
+            twice=symbols_of(output).has_state,
+        )
 
 
 def _for_native_runs(tried: Sequence[Example]) -> list[int]:

@@ -6,10 +6,11 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from random import Random
 from typing import Any, Literal
+from zlib import crc32
 
 from hypothesis import HealthCheck, Phase, Verbosity, find, settings
 from hypothesis.errors import NoSuchExample
@@ -34,6 +35,9 @@ class Trial:
     copies: bool = False
     has_tensors: bool = False
     moves: frozenset[str] = frozenset()
+    then: Sequence[Any] | None = None  # the arguments of a second call, if only that failed
+    proof: str = ""  # the prover's verdict, if it was asked
+    doubt: str = ""  # what it could not show
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,7 @@ class Tally:
     ops: Counter[str] = field(default_factory=Counter)
     hazards: Counter[str] = field(default_factory=Counter)
     moves: Counter[str] = field(default_factory=Counter)
+    proofs: Counter[str] = field(default_factory=Counter)
     kinds: Counter[str] = field(default_factory=Counter)
     first_messages: dict[str, str] = field(default_factory=dict)  # by verdict
     with_copies: int = 0
@@ -61,6 +66,10 @@ class Tally:
         self.hazards.update(example.hazards)
         self.moves.update(trial.moves)
         self.first_messages.setdefault(trial.verdict, trial.message)
+        if trial.proof:
+            self.proofs[trial.proof] += 1
+        if trial.doubt:
+            self.first_messages.setdefault("not proved", trial.doubt)
         self.with_copies += trial.copies
         self.with_tensors += trial.has_tensors
         if trial.verdict == "failed":
@@ -107,7 +116,7 @@ class _Batch:
     def draw(self) -> list[Example]:
         drawn: dict[str, Example] = {}
         self._run(lambda example: not drawn.setdefault(example.text, example))
-        return list(drawn.values())
+        return [replace(each, variant=crc32(text.encode())) for text, each in drawn.items()]
 
     def shrink(self, first: Finding, judge: Judge) -> Finding:
         tried: dict[str, Finding] = {}
@@ -117,6 +126,7 @@ class _Batch:
                 return False
             tried.setdefault(first.example.text, first)
             if example.text not in tried:
+                example = replace(example, variant=first.example.variant)
                 (trial,) = judge([example])
                 tried[example.text] = Finding(example, trial)
             return tried[example.text].trial.kind == first.trial.kind

@@ -19,6 +19,7 @@ _DESTINATION = {
 }
 _VIEWS = ("extract_slice", "cast", "bitcast", "collapse_shape", "expand_shape", "reshape")
 _LOOPS = ("scf.for", "scf.forall", "scf.while", "affine.for")
+_LIKE_LINALG = ("iree_linalg_ext", "tm_tensor")
 _ONLY_READ = ("tensor", "arith", "math", "complex", "vector", "ml_program", "shape", "linalg")
 _ONLY_READ_OR_PASSED_ON = (*_ONLY_READ, "scf", "cf", "affine", "func", "bufferization")
 
@@ -64,7 +65,7 @@ def _callee(symbols: Symbols, function: Op, op: Op) -> Op | None:
 def _updated(op: Op) -> Sequence[Value]:
     if op.name in _DESTINATION:
         return [op.operands[_DESTINATION[op.name]]]
-    if op.indexing_maps is not None:
+    if op.indexing_maps is not None or op.dialect in _LIKE_LINALG:
         return op.operands[len(op.operands) - len(op.results) :]
     if op.name == "bufferization.to_buffer":
         return () if "read_only" in op.attributes else op.operands

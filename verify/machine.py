@@ -31,6 +31,7 @@ MAX_CALL_DEPTH = 1000
 _EXITS = ("yield", "return", "condition", "in_parallel", "reduce")
 # These hand a tensor on, and so its buffer if it has one.
 _CARRIERS = ("func", "scf", "cf", "affine", "shape", "builtin", "async")
+_OPEN_TO_PLUGINS = ("async", "iree_linalg_ext", "tm_tensor")  # whose meanings win over these
 BRIDGES = ("bufferization.to_buffer", "bufferization.to_tensor")
 
 
@@ -192,7 +193,9 @@ class Machine:
                 self.contents(operand) if isinstance(value.type, TensorType) else operand
                 for value, operand in zip(op.operands, operands, strict=True)
             ]
-        meaning = op.name if op.name in HANDLERS else self.meanings.get(op.name)
+        meaning = self.meanings.get(op.name)
+        if op.name in HANDLERS and (meaning is None or op.dialect not in _OPEN_TO_PLUGINS):
+            meaning = op.name
         results: Sequence[Any]
         if callable(meaning):
             results = apply_meaning(meaning, self.memory, op, operands)

@@ -20,6 +20,7 @@ from insitu.ir import (
     Type,
     VectorType,
     parse,
+    run_passes,
     write,
 )
 from insitu.verify import llvm, rounding
@@ -33,6 +34,9 @@ from insitu.verify.harness import ENTRY, Harness
 from insitu.verify.machine import BRIDGES
 from insitu.verify.symbols import Symbols
 from insitu.verify.values import Data, boxed, dtype_for, unboxed
+
+# LLVM's tools lack that dialect, so a pass that comes with the bindings lowers it first.
+_EXT_TO_LOOPS = "func.func(iree-linalg-ext-to-loops)"
 
 
 def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | None:
@@ -106,7 +110,9 @@ def _joined(symbols: Symbols, function: Op, harness: Harness) -> str:
         # MLIR parses a call only if it sees the callee, so a declaration stands in for it.
         _, *ops = parse(f"func.func private {name}{signature}\n{added}").module.body.ops
         body = Block((), (*own, *ops))
-        return write(replace(symbols.program, module=Op("builtin.module", regions=((body,),))))
+        joined = replace(symbols.program, module=Op("builtin.module", regions=((body,),)))
+        has_ext = any(op.dialect == "iree_linalg_ext" for op in joined.module.walk())
+        return write(run_passes(joined, _EXT_TO_LOOPS) if has_ext else joined)
     except InputError as error:
         raise Undecided(f"a native run cannot call this function: {error.cause}") from None
 

@@ -113,7 +113,7 @@ def one_shot_pipeline(options: Options) -> str:
 def tool(
     file: File, options: Options, blank: Row, seconds: float, *, detailed: bool
 ) -> Iterator[Answer]:
-    from insitu._fuzz_tool import Misuse, Refusal, run_tool
+    from insitu._tool import Misuse, Refusal, run_tool
 
     try:
         text = file.text()

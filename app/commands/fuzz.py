@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 _KEYWORDS = (
     *("examples", "tool", "find_gap", "jobs", "keep_going", "save_to"),
-    *("constant", "max_ops", "one_shot"),
+    *("constant", "max_ops", "one_shot", "prove"),
 )
+_STRATEGY_FLAGS = ("analysis_heuristic", "copy_before_write")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("--jobs", metavar="N", type=int, default=1, help="processes (default: 1)")
     flag("--keep-going", action="store_true", help="go on, and shrink a failure of each kind")
     flag("--save-to", metavar="DIR", default="insitu-failures", help="(default: insitu-failures)")
+    flag("--mixed-options", action="store_true", help="draw the options that are not given")
+    flag("--no-prove", dest="prove", action="store_false", help="only run each output")
     flag = parser.add_argument_group("programs").add_argument
     flag("--constant", action="store_true", help="constant sizes and trips, and no branches")
     flag("--max-ops", metavar="N", type=int, help="(default: no bound, or 15 with --find-gap)")
@@ -46,8 +49,14 @@ def execute(arguments: argparse.Namespace) -> int:
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
     with without_cache(), _progress_bar(arguments.examples, seed) as progress:
         from insitu._fuzz import fuzz
-        from insitu._fuzz_tool import Misuse
+        from insitu._fuzz.mixing import DRAWN
+        from insitu._tool import Misuse
 
+        if arguments.mixed_options:
+            given = {*vars(arguments)} | {
+                "strategy" for name in _STRATEGY_FLAGS if name in arguments
+            }
+            keywords["mixed_options"] = [name for name in DRAWN if name not in given]
         try:
             found = fuzz(options, seed=seed, progress=progress, **keywords)
         except Misuse as error:
@@ -60,8 +69,7 @@ def execute(arguments: argparse.Namespace) -> int:
     else:
         _print_campaign(found)
     for failure in found.failures:
-        flags = ["--dealloc"] * options.dealloc + ["--donate-arguments"] * options.donate_arguments
-        _print_failure(failure, flags, sys.stderr if arguments.find_gap else sys.stdout)
+        _print_failure(failure, sys.stderr if arguments.find_gap else sys.stdout)
     if found.failures:
         return 1
     return 3 if found.verdicts["undecided"] and not found.verdicts["right"] else 0
@@ -95,7 +103,10 @@ def _print_campaign(found: Fuzzed) -> None:
         if counts:
             _print_table(title, counts, found.examples)
     bufferized = found.examples - found.verdicts["refused"]
-    print(f"seed {found.seed}: {found.examples} programs, {_verdicts(found)}")
+    print(f"seed {found.seed}: {found.examples} programs, {_counted(found.verdicts)}")
+    if found.proofs:
+        share = found.proofs["proved"] / sum(found.proofs.values())
+        print(f"proofs: {_counted(found.proofs)} ({share:.1%} proved)")
     if bufferized:
         share = found.with_copies / bufferized
         print(f"{found.with_copies} of {bufferized} programs needed a copy ({share:.1%})")
@@ -103,8 +114,8 @@ def _print_campaign(found: Fuzzed) -> None:
         print(f"{found.with_tensors} of {bufferized} outputs still have ops on tensors")
 
 
-def _verdicts(found: Fuzzed) -> str:
-    return ", ".join(f"{count} {verdict}" for verdict, count in found.verdicts.items())
+def _counted(verdicts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
 
 
 def _print_table(title: str, counts: Mapping[str, int], total: int) -> None:
@@ -129,12 +140,17 @@ def _print_gap(found: Fuzzed, strategy: str) -> None:
     print(f", in {len(gap.example.ops)} ops\n{gap.example.text}", end="")
 
 
-def _print_failure(failure: Failure, flags: list[str], file: TextIO) -> None:
+def _print_failure(failure: Failure, file: TextIO) -> None:
+    from insitu._fuzz.mixing import as_flags
+
     assert failure.path
+    flags = as_flags(failure.options)
     sys.stdout.flush()
     print(f"\n{failure.message}", file=sys.stderr)
     print(f"\nfailed on {failure.path}, of {len(failure.example.ops)} ops:", file=file)
     print(failure.example.text, end="", file=file)
+    if flags:
+        print(f"under the options {shlex.join(flags)}", file=file)
     if failure.arguments is not None:
         source, output, inputs = (
             os.fspath(failure.path.with_suffix(suffix)) for suffix in (".mlir", ".out", ".json")

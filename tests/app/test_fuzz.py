@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import insitu
-from insitu._fuzz_workers import Workers
+from insitu._fuzz.workers import Workers
 from insitu.cli import main
 
 SUBTRACTS = "sed s/linalg.add/linalg.sub/ {}"

@@ -133,7 +133,11 @@ def test_a_program_shrinks_to_the_op_that_matters(op, fewest):
     limits = settings(QUIET, max_examples=500)
 
     def has_it(example):  # in its only function, since pruning never makes a callee the entry
-        return op in example.ops and example.ops.count("func.func") == 1
+        is_plain = not example.hazards & {
+            "vector elements",
+            "complex elements",
+        }  # nor these arguments
+        return is_plain and op in example.ops and example.ops.count("func.func") == 1
 
     found = find(programs(), has_it, settings=limits, random=Random(0))
     assert len(found.ops) <= 15  # the largest single step, as Hypothesis shrinks by whole steps

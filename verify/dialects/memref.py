@@ -52,8 +52,10 @@ def load(machine: Machine, buffer: Buffer, indices: Sequence[Data]) -> Any:
 
 def store(machine: Machine, op: Op, value: Any, buffer: Buffer, indices: Sequence[Data]) -> None:
     addresses = buffer.locate([index.defined("an index") for index in indices])
-    element = number(value, object) if buffer.dtype.hasobject else boxed(value, buffer.dtype)
-    machine.memory.write(op, buffer, element, addresses)
+    if buffer.dtype.hasobject:
+        machine.memory.write(op, buffer, number([value], object), addresses.reshape(1))
+    else:
+        machine.memory.write(op, buffer, boxed(value, buffer.dtype), addresses)
 
 
 def subview(op: Op, source: Buffer, dynamic: Iterable[Data], type_: Type) -> Buffer:

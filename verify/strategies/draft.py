@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,20 @@ _ELEMENTS = ("i32",) * 7 + ("f32", "f32", "i64", "f64", "i8")
 _SHAPES = ((4,), (4,), (8,), (8,), (6,), (2, 4), (4, 4), (4, 4), (3, 3), (4, 2), (2, 2, 4))
 
 
+class Signature(NamedTuple):
+    """An op of a plugin, with types and attributes as MLIR spells them."""
+
+    name: str
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
+    attributes: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Switches:
     constant: bool = False
     one_shot: bool = False
+    signatures: tuple[Signature, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

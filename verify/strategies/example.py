@@ -14,7 +14,7 @@ from insitu.verify.strategies.draft import Draft, Switches
 from insitu.verify.strategies.steps.func import finish_entry
 from insitu.verify.strategies.table import slots
 
-_OP_NAME = re.compile(r"^ *(?:%[^=\n]*= )?([a-z_]+\.[a-z_.0-9]+)", re.MULTILINE)
+_OP_NAME = re.compile(r'^ *(?:%[^=\n]*= )?"?([a-z_]+\.[a-z_.0-9]+)', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Example:
     function: str  # the one to call
     inputs: tuple[list[Any], ...]  # its arguments for each run, as numbers and nested lists
     hazards: frozenset[str]
+    variant: int = 0  # a seed for whatever else a campaign draws, which stays as the text shrinks
 
     @cached_property
     def program(self) -> Program:
@@ -42,7 +43,7 @@ class Example:
         printer.text(repr(self))  # Hypothesis would print the program on one line
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Example, (self.text, self.function, self.inputs, self.hazards)
+        return Example, (self.text, self.function, self.inputs, self.hazards, self.variant)
 
 
 def size_of(example: Example) -> tuple[int, int]:

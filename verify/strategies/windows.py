@@ -49,7 +49,7 @@ def _placed(d: Draft, part: Form, whole: Form, kept: Sequence[int]) -> Window:
     return Window(f"[{listed(offsets)}] [{listed(sizes)}] [{listed(strides)}]", whole, part)
 
 
-def rows(whole: Form, offset: object, count: int, stride: int = 1) -> Window:
+def rows(whole: Form, offset: object, count: int, stride: object = 1) -> Window:
     """Some of the outermost dimension, and all of the others."""
     rest = whole.shape[1:]
     parts = ([offset, *[0] * len(rest)], [count, *rest], [stride, *[1] * len(rest)])

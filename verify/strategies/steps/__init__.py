@@ -1,4 +1,4 @@
-"""The kinds of step that make up a drawn program: a file for each dialect, and `chances`."""
+"""The kinds of step that make up a drawn program: a file for each dialect, and for each theme."""
 
 from insitu.verify.strategies.steps import (  # noqa: F401
     arith,
@@ -6,9 +6,11 @@ from insitu.verify.strategies.steps import (  # noqa: F401
     builtin,
     cf,
     chances,
+    combinations,
     func,
     linalg,
     ml_program,
+    plugged,
     scf,
     tensor,
     vector,

@@ -81,6 +81,13 @@ def _call(d: Draft, function: Function, first: Sequence[Value] = ()) -> list[Ten
     return tensors
 
 
+def call_with(function: Function, result: str) -> str:
+    """The text of a call to a function with one result, with the operands that it asks for."""
+    operands = listed(parameter.fetch() for parameter in function.parameters)
+    signature = f"({types(p.value for p in function.parameters)}) -> {result}"
+    return f"func.call @{function.name}({operands}) : {signature}"
+
+
 @step(16, ops=4, nests=True)
 def call(d: Draft) -> None:
     operands = some_tensors(d)
@@ -120,9 +127,7 @@ def declared_access(d: Draft) -> None:
             result = extract_from(d, tensor) if access == "read" else fill(d, tensor)
         d.emit(f"func.return {typed(result)}")
     d.finish(function, lines, result.type, "private ")
-    operands = listed(parameter.fetch() for parameter in function.parameters)
-    signature = f"({types(p.value for p in function.parameters)}) -> {result.type}"
-    text = f"func.call @{function.name}({operands}) : {signature}"
+    text = call_with(function, result.type)
     if access == "write":
         d.update(operand, text)
     else:

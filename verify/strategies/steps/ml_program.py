@@ -8,7 +8,7 @@ from insitu.verify.strategies.table import step
 from insitu.verify.strategies.values import Form
 
 
-def _variable(d: Draft, form: Form) -> str:
+def variable(d: Draft, form: Form) -> str:
     if form not in d.globals:
         name = d.globals[form] = d.name("@g")
         value = f"dense<{d.numbers(form.element, form.shape)}> : {form}"
@@ -18,7 +18,7 @@ def _variable(d: Draft, form: Form) -> str:
 
 @step(6, ops=2)
 def load(d: Draft) -> None:
-    text = f"ml_program.global_load {_variable(d, d.base)} : {d.base}"
+    text = f"ml_program.global_load {variable(d, d.base)} : {d.base}"
     d.define(d.base, text, origin="a loaded global")
 
 
@@ -31,7 +31,7 @@ def store(d: Draft) -> None:
     if d.globals:
         d.hazards.add("store to a global that is in use")
     value = exact(d, d.base)
-    d.emit(f"ml_program.global_store {_variable(d, d.base)} = {value} : {d.base}")
+    d.emit(f"ml_program.global_store {variable(d, d.base)} = {value} : {d.base}")
     d.place.function.stores = True
     if d.dice.chance(0.4):
         load(d)

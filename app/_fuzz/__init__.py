@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,17 +13,19 @@ from typing import Any
 
 import insitu
 from insitu._files import write_files
-from insitu._fuzz_gap import Loss, loss_of
-from insitu._fuzz_tool import Misuse
-from insitu._fuzz_trial import DIED, OUTPUT_NAME, Subject
-from insitu._fuzz_workers import Workers
+from insitu._fuzz.gap import Loss, loss_of
+from insitu._fuzz.mixing import DRAWN, left_open
+from insitu._fuzz.trial import DIED, OUTPUT_NAME, Subject
+from insitu._fuzz.workers import Workers
+from insitu._plugins import load_plugins
+from insitu._tool import Misuse
 from insitu.ir import InputError, Location, parse
 from insitu.rules.options import STRATEGIES, Options
 from insitu.verify.campaign import Finding, Progress, Tally, campaign
 from insitu.verify.climb import Climb
 from insitu.verify.inputs import encode_arguments
 from insitu.verify.strategies import Example, programs
-from insitu.verify.strategies.draft import Switches
+from insitu.verify.strategies.draft import Signature, Switches
 
 _DEFAULTS = Options()
 _GAP_OPS = 15
@@ -38,6 +40,8 @@ class Failure:
     output: str  # what the bufferizer made of it, if anything
     arguments: Sequence[Any] | None  # on which the two differ, if it came to a run
     path: Path | None = None  # where it was saved
+    options: Options = _DEFAULTS  # that it was bufferized and checked with
+    next_arguments: Sequence[Any] | None = None  # of a second call, if only that shows it
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,7 @@ class Fuzzed:
     seed: int
     examples: int
     verdicts: Mapping[str, int]  # right, failed, refused and undecided
-    reasons: Mapping[str, str]  # the first message under `refused` and `undecided`
+    reasons: Mapping[str, str]  # the first message under `refused`, `undecided`, `not proved`
     with_copies: int
     with_tensors: int  # whose output still has ops on tensors
     ops: Mapping[str, int]
@@ -64,6 +68,7 @@ class Fuzzed:
     moves: Mapping[str, int]
     failures: tuple[Failure, ...] = ()
     gap: Gap | None = None
+    proofs: Mapping[str, int] = field(default_factory=dict)  # proved, wrong and undecided
 
 
 def fuzz(
@@ -78,6 +83,8 @@ def fuzz(
     constant: bool = False,
     max_ops: int | None = None,
     one_shot: bool = False,
+    mixed_options: bool | Collection[str] = False,
+    prove: bool = True,
     save_to: str | os.PathLike[str] | None = None,
     progress: Callable[[str, int], object] = lambda doing, done: None,
 ) -> Fuzzed:
@@ -85,29 +92,40 @@ def fuzz(
 
     It stops at the first failure, or with `keep_going` shrinks one of each kind, and saves them
     in the folder `save_to`. With `find_gap`, it searches for the program on which that strategy
-    loses most instead. Raises ValueError for bad arguments, and InputError if a file is at fault.
+    loses most instead. `mixed_options` draws options for each program: those that it names, or
+    those that `options` leaves at their defaults. Raises ValueError for bad arguments, and
+    InputError if a file is at fault.
     """
     _require_sense(options, examples, tool, find_gap, jobs)
+    mixed = tuple(left_open(options) if mixed_options is True else mixed_options or ())
+    if unknown := set(mixed) - set(DRAWN):
+        raise Misuse(f"cannot draw the option '{min(unknown)}': choose from {', '.join(DRAWN)}")
+    if mixed_options and (tool or find_gap):
+        raise Misuse(f"mixed-options and {'tool' if tool else 'find-gap'} exclude each other")
+    signatures = tuple(Signature(*each) for each in load_plugins(options.plugins).drawn)
     try:
-        drawn = programs(constant=constant, max_ops=max_ops, one_shot=one_shot)
+        drawn = programs(
+            constant=constant, max_ops=max_ops, one_shot=one_shot, signatures=signatures
+        )
     except ValueError as error:
-        raise Misuse(str(error).replace("_", "-")) from None
+        raise Misuse(str(error).replace("max_ops", "max-ops")) from None
     if tool is None:
         insitu.bufferize(parse("module {}"), options)  # a bad rule file is no program's fault
     tally = Tally()
     if find_gap is not None:
         with Workers(partial(loss_of, find_gap, options), jobs, Loss(DIED)) as measure:
-            climb = Climb(measure, Switches(True, one_shot), max_ops or _GAP_OPS, seed)
+            climb = Climb(measure, Switches(True, one_shot, signatures), max_ops or _GAP_OPS, seed)
             failed, gap = _widest_gap(climb, tally, examples, progress)
-        failures = [_saved(_failure(each, each.trial.message), save_to) for each in failed]
+        failures = [_saved(_failure(each, each.trial.message, options), save_to) for each in failed]
         return _summary(seed, tally, (), failures, gap)
 
-    subject = Subject(options, tool)
+    subject = Subject(options, tool, mixed, prove)
     with Workers(subject, jobs, DIED) as judge:
         found = campaign(drawn, judge, tally, examples=examples, seed=seed, progress=progress)
         failures = [
-            _saved(_failure(each, subject.confirmed(each.example, each.trial)), save_to)
+            _saved(_failure(each, message, subject.options_for(each.example)), save_to)
             for each in islice(found, None if keep_going else 1)
+            for message in [subject.confirmed(each.example, each.trial)]
         ]
     return _summary(seed, tally, options.moves if tool is None else (), failures, None)
 
@@ -143,8 +161,9 @@ def _widest_gap(
     return failed, Gap(example, loss.greedy, loss.optimal) if loss.greedy > loss.optimal else None
 
 
-def _failure(found: Finding, message: str) -> Failure:
-    return Failure(found.example, message, found.trial.output, found.trial.arguments)
+def _failure(found: Finding, message: str, options: Options) -> Failure:
+    trial = found.trial
+    return Failure(found.example, message, trial.output, trial.arguments, None, options, trial.then)
 
 
 def _saved(failure: Failure, folder: str | os.PathLike[str] | None) -> Failure:
@@ -159,7 +178,7 @@ def _saved(failure: Failure, folder: str | os.PathLike[str] | None) -> Failure:
     except OSError as error:
         where = Location(os.fspath(folder))
         raise InputError(where, f"cannot make the folder: {error.strerror}") from None
-    texts = {source: example.text, inputs: encode_arguments(arguments)}
+    texts = {source: example.text, inputs: encode_arguments(arguments, failure.next_arguments)}
     write_files({**texts, output: failure.output})
     message = failure.message.replace(example.program.name, source).replace(OUTPUT_NAME, output)
     return replace(failure, message=message, path=Path(source))
@@ -173,7 +192,11 @@ def _summary(
         seed,
         tally.verdicts.total(),
         {name: tally.verdicts[name] for name in ("right", "failed", "refused", "undecided")},
-        {name: messages[name] for name in ("refused", "undecided") if name in messages},
+        {
+            name: messages[name]
+            for name in ("refused", "undecided", "not proved")
+            if name in messages
+        },
         tally.with_copies,
         tally.with_tensors,
         dict(tally.ops),
@@ -181,4 +204,5 @@ def _summary(
         {move: tally.moves[move] for move in moves},
         tuple(failures),
         gap,
+        {name: tally.proofs[name] for name in ("proved", "wrong", "undecided") if tally.proofs},
     )

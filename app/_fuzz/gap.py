@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import insitu
-from insitu._fuzz_trial import crash
+from insitu._fuzz.trial import crash
 from insitu.ir import InputError
 from insitu.rules.options import Options
 from insitu.verify.campaign import Trial

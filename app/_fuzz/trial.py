@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 import traceback
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import insitu
-from insitu._fuzz_tool import Refusal, run_tool
+from insitu._fuzz.mixing import mixed
 from insitu._run import meanings_of
+from insitu._tool import Refusal, run_tool
+from insitu._verify import demands_of
 from insitu.ir import InputError, Program, TensorType, parse, write
 from insitu.rules.options import Options
 from insitu.verify import llvm
@@ -32,74 +35,76 @@ class Subject:
 
     options: Options
     tool: str | None
+    mixed: tuple[str, ...] = ()  # the options that are drawn for each program
+    proves: bool = True
+
+    def options_for(self, example: Example) -> Options:
+        return mixed(self.options, self.mixed, example.variant)
 
     def __call__(self, example: Example) -> Trial:
+        options = self.options_for(example)
         if self.tool is None:
-            return self._try_insitu(example)
+            return self._try_insitu(example, options)
         try:
-            output = run_tool(self.tool, example.text, self.options.time_limit)
+            output = run_tool(self.tool, example.text, options.time_limit)
         except Refusal as refusal:
             return Trial("refused", str(refusal))
-        return self._checked(example, output)
+        return self._checked(example, options, output)
 
     def confirmed(self, example: Example, trial: Trial) -> str:
         """The message of a failure, with what a native run has to add."""
-        if trial.arguments is None or not llvm.is_installed():
+        if not trial.kind.startswith("wrong") or not llvm.is_installed():
             return trial.message
-        output = parse(trial.output, OUTPUT_NAME)
-        return self._check(example, output, trial.arguments, native=True).message
+        check_on = _checker(example, parse(trial.output, OUTPUT_NAME), self.options_for(example))
+        return check_on(trial.arguments, then=trial.then, native=True).message
 
-    def _try_insitu(self, example: Example) -> Trial:
+    def _try_insitu(self, example: Example, options: Options) -> Trial:
         try:
-            done = insitu.bufferize(example.program, self.options)
+            done = insitu.bufferize(example.program, options)
             text, chosen = done.text, done.report.moves_chosen
         except InputError as error:
-            if _may_refuse(self.options):
+            if _may_refuse(options):
                 return Trial("refused", str(error))
             return Trial("failed", str(error), f"refusal: {_gist(str(error))}")
         except Exception as error:
             return crash(error)
-        trial = self._checked(example, text.encode())
-        if trial.verdict == "right" and trial.has_tensors and not _is_partial(self.options):
+        trial = self._checked(example, options, text.encode())
+        if trial.verdict == "right" and trial.has_tensors and not _is_partial(options):
             message = f"{OUTPUT_NAME}:1:1: error: an op is left on tensors"
             trial = replace(trial, verdict="failed", message=message, kind="tensors", output=text)
         return replace(trial, moves=frozenset(move for move in chosen if chosen[move]))
 
-    def _checked(self, example: Example, printed: bytes) -> Trial:
-        failure = Trial("failed", output=printed.decode(errors="surrogateescape"))
+    def _checked(self, example: Example, options: Options, printed: bytes) -> Trial:
+        text = printed.decode(errors="surrogateescape")
         try:
             output = parse(printed, OUTPUT_NAME)
         except InputError as error:
-            return replace(failure, message=str(error), kind=f"invalid: {_gist(str(error))}")
-        trial = Trial("right", copies=_adds_copies(example, output), has_tensors=_tensors(output))
-        for arguments in example.inputs:
-            outcome = self._check(example, output, arguments)
-            if outcome.verdict == "wrong":
-                return replace(
-                    failure,
-                    message=outcome.message,
-                    kind=f"wrong: {_gist(outcome.message)}",
-                    output=write(output) if b"\0" in printed else failure.output,
-                    arguments=arguments,
-                    copies=trial.copies,
-                )
-            if outcome.verdict != "right":
-                trial = replace(trial, verdict="undecided", message=outcome.message)
-        return trial
+            return Trial("failed", str(error), f"invalid: {_gist(str(error))}", text)
+        trial = _ran(example, output, options)
+        if trial.verdict == "failed":
+            trial = replace(trial, output=write(output) if b"\0" in printed else text)
+        return replace(trial, copies=_adds_copies(example, output), has_tensors=_tensors(output))
 
-    def _check(
-        self, example: Example, output: Program, arguments: Sequence[Any], native: bool = False
-    ) -> Outcome:
-        return check(
-            example.program,
-            output,
-            example.function,
-            arguments,
-            leaks=self.options.dealloc,
-            native=native,
-            donated=self.options.donate_arguments,
-            extensions=meanings_of(self.options.plugins),
-        )
+
+def _checker(example: Example, output: Program, options: Options) -> Callable[..., Outcome]:
+    keywords = {"extensions": meanings_of(options.plugins), **demands_of(options)}
+    return partial(check, example.program, output, example.function, **keywords)
+
+
+def _ran(example: Example, output: Program, options: Options) -> Trial:
+    """Where a global is used, each input is followed by the next in a second call."""
+    check_on, trial = _checker(example, output, options), Trial("right")
+    for at, arguments in enumerate(example.inputs):
+        outcome = check_on(arguments, then=example.inputs[at - 1])
+        if outcome.verdict == "wrong":
+            return _wrong(outcome.message, arguments, outcome.then)
+        if outcome.verdict != "right":
+            trial = Trial("undecided", outcome.message)
+    return trial
+
+
+def _wrong(message: str, arguments: Sequence[Any] | None, then: Sequence[Any] | None) -> Trial:
+    return Trial("failed", message, f"wrong: {_gist(message)}", arguments=arguments, then=then)
 
 
 def crash(error: Exception) -> Trial:

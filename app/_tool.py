@@ -10,6 +10,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from insitu._termination import unwinding_on_termination
+
 _CANNOT_RUN = (126, 127)  # the shell's statuses for a command that it cannot find or execute
 
 
@@ -23,7 +25,7 @@ class Misuse(ValueError):
 
 def run_tool(command: str, text: str, seconds: float) -> bytes:
     """What a shell command prints, with a file of this text in place of `{}`."""
-    with tempfile.TemporaryDirectory(prefix="insitu-") as folder:
+    with unwinding_on_termination(), tempfile.TemporaryDirectory(prefix="insitu-") as folder:
         path = Path(folder, "program.mlir")
         path.write_text(text, encoding="utf-8")
         with subprocess.Popen(
