@@ -11,12 +11,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from insitu import orders
     from insitu._bufferize import Bufferized, bufferize
     from insitu._compare.corpus import compare
     from insitu._compare.results import Comparison
     from insitu._experiment import Experiment, Plan
-    from insitu._explain import explain
-    from insitu._explanation import Explanation
+    from insitu._explain.plan import explain
+    from insitu._explain.records import Explanation
     from insitu._export import export
     from insitu._fuzz import fuzz
     from insitu._report import Report
@@ -44,6 +45,7 @@ __all__ = [
     "explain",
     "export",
     "fuzz",
+    "orders",
     "parse",
     "read",
     "run",
@@ -55,7 +57,7 @@ _HOMES = {
     "Comparison": "_compare.results",
     "EXEMPTIONS": "rules.options",
     "Experiment": "_experiment",
-    "Explanation": "_explanation",
+    "Explanation": "_explain.records",
     "InputError": "ir",
     "Move": "_sites",
     "Options": "rules.options",
@@ -65,7 +67,7 @@ _HOMES = {
     "Site": "_sites",
     "bufferize": "_bufferize",
     "compare": "_compare.corpus",
-    "explain": "_explain",
+    "explain": "_explain.plan",
     "export": "_export",
     "fuzz": "_fuzz",
     "parse": "ir",
@@ -83,8 +85,8 @@ class _CallableRoom(ModuleType):
 
 class _Package(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if name == "verify":
-            return import_module("insitu.verify")
+        if name in ("orders", "verify"):
+            return import_module(f"insitu.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'insitu' has no attribute '{name}'")
         return getattr(import_module(f"insitu.{_HOMES[name]}"), name)

@@ -4,32 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from types import MappingProxyType
 
 from insitu import _pipeline
 from insitu._bufferize import Bufferized
-from insitu._explain import explain_solved
-from insitu._explanation import Explanation
+from insitu._explain.plan import explain_solved
+from insitu._explain.records import Explanation
 from insitu._files import Source, as_program
 from insitu._report import Stopwatch
 from insitu._sites import Cost, Move, Order, Site, in_order, priced_by, site_of
 from insitu.analysis.explain.alternatives import copying
 from insitu.analysis.explain.ranking import ranked
+from insitu.analysis.solve import greedy
 from insitu.analysis.solve.circuit import Body
 from insitu.analysis.solve.planner import check, public_relations, solve
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.variants import MAIN
+from insitu.orders import top_down
 from insitu.rules.ground.relations import RELATIONS, TENSOR_COLUMNS, Row
 from insitu.rules.model.graph import Node
-from insitu.rules.options import Options
+from insitu.rules.options import GREEDY_ORDERS, Options
 
 
 class Experiment:
     """A program's problem, posed once and solved as often as needed. It never changes.
 
     `cost` prices each move of each site, and then goes before the objective's criteria.
+    `sites` are in top-down order: op by op, each op after those in its regions.
     """
 
     def __init__(
@@ -37,14 +41,21 @@ class Experiment:
     ) -> None:
         self._options, self._clock = options or Options(), Stopwatch()
         self._problem = problem = _pipeline.pose_problem(
-            as_program(source),
+            as_program(source, self._options),
             self._options,
             self._clock,
             cost=partial(priced_by, cost) if cost else None,
             every_move=True,
         )
-        self._known: dict[Node, Site] = {}
-        self.sites: tuple[Site, ...] = tuple(map(self._site, problem.sites))
+        ranks: dict[Node, dict[str, int]] = {node: {} for node in problem.sites}
+        for name in GREEDY_ORDERS:
+            for rank, node in enumerate(greedy.in_named_order(problem.graph, problem.sites, name)):
+                ranks[node][name] = rank
+        self._known = {
+            node: replace(site_of(node, problem.prices.of(node), problem.names), _ranks=ranks[node])
+            for node in ranks
+        }
+        self.sites: tuple[Site, ...] = tuple(top_down(self._known.values()))
 
     def site(self, name: str, *, function: str | None = None, line: int | None = None) -> Site:
         """The site that defines a value such as `%3`, or else the one that passes it on.
@@ -79,11 +90,16 @@ class Experiment:
         node = self._node(site)
         return self._forbidding("copy_forbidden", node, copying(self._problem).get(node, []))
 
-    def solve(self, order: Order | None = None) -> Plan:
-        """By the options' strategy, or greedily in `order`. Raises InputError if none is legal."""
+    def solve(self, order: Order | None = None, *, in_stages: bool = True) -> Plan:
+        """By the options' strategy, or greedily in `order`. Raises InputError if none is legal.
+
+        As in One-Shot, the order holds within stages: a callee comes before its callers, and what
+        a loop carries before its init. Without `in_stages` it is followed to the letter.
+        """
         visits = None
         if order:
             visits = [self._node(site) for site in in_order(order, self.sites)]
+            visits = greedy.in_stages(self._problem.graph, visits) if in_stages else visits
         strategy, clock = "custom" if order else self._options.strategy, self._clock.copy()
         solved = _pipeline.solve_problem(
             self._problem, strategy, clock, order=None if visits is None else lambda _: visits

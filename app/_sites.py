@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from numbers import Real
@@ -47,6 +47,8 @@ class Site:
     times: float  # how often it is made per call
     is_destination: bool  # its op writes it; other sites are views and operands that are passed on
     moves: tuple[Move, ...] = field(hash=False, repr=False)  # in the order that greedy tries them
+    # Its place in each named order, if it is one of an experiment's `sites`.
+    _ranks: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
 
 
 Order = Callable[[Sequence[Site]], Iterable[Site]]

@@ -15,7 +15,7 @@ def dearest_first(sites):
     return sorted(sites, key=lambda site: -max(move.traffic for move in site.moves))
 
 
-ORDERS = {"dearest first": dearest_first, "first to last": list, "last to first": reversed}
+ORDERS = {"dearest first": dearest_first, "bottom-up": insitu.orders.bottom_up}
 misses, excess, count = Counter(), Counter(), 0
 for path in sorted(Path(sys.argv[1]).glob("*.mlir")):
     try:

@@ -20,6 +20,8 @@ _CONFLICTS = {
     "input_overwritten": "{writer} would overwrite {owner}, which the caller lends as an input",
     "layout_misfit": "{writer} cannot take the layout that {other} would have",
     "allocation_banned": "{writer} would allocate in a region that may hold no allocation",
+    "crowded": "{writer} would write to storage that several of very many tensors "
+    "passed on together share",
     "pinned": "the move of {one} is pinned",
     "copy_forbidden": "{writer} would make a copy that is forbidden",
 }

@@ -10,7 +10,7 @@ from insitu.ir import Program
 from insitu.rules.options import Options
 
 if TYPE_CHECKING:
-    from insitu._explanation import Explanation
+    from insitu._explain.records import Explanation
     from insitu._pipeline import Solved
     from insitu.rules.model.plan import Plan
     from insitu.rules.schedule import Buffer
@@ -28,7 +28,7 @@ class Detail:
 
 def of_plans(plans: Iterable[tuple[str, Solved, Plan]]) -> Iterator[Detail]:
     """All the buffers come first, since an explanation takes searches that may run out of time."""
-    from insitu._explain import explain_solved
+    from insitu._explain.plan import explain_solved
 
     waiting = []
     for strategy, solved, plan in plans:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from insitu._explanation import Copy, Explanation, Mistake
+    from insitu._explain.records import Copy, Explanation, Mistake
 
 _SHORT = 80  # lines: such a program is shown whole
 _CONTEXT = 2  # lines on either side of a mark

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from insitu import _pipeline
-from insitu._explanation import Copy, Explanation, Mention, Mistake
+from insitu._explain.records import Copy, Explanation, Mention, Mistake
 from insitu._files import Source, as_program
 from insitu._report import Stopwatch
 from insitu._sites import Site, site_of
@@ -26,7 +26,7 @@ _WIDTH = 140  # of a quoted line
 def explain(source: Source, options: Options | None = None) -> Explanation:
     """Explain the copies that `bufferize` makes with the same options. Raises InputError."""
     options, clock = options or Options(), Stopwatch()
-    problem = _pipeline.pose_problem(as_program(source), options, clock)
+    problem = _pipeline.pose_problem(as_program(source, options), options, clock)
     solved = _pipeline.solve_problem(problem, options.strategy, clock)
     return explain_solved(solved, options.strategy, widen=True)
 
