@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import errno
 import gc
+import mmap
 import os
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ _WITH_CHILDREN = ("compare", "fuzz")
 # A program is millions of objects and hardly any cycles, so collecting often only wastes time.
 _OBJECTS_PER_COLLECTION = 1_000_000
 _OBJECTS_PER_BUFFERIZE = 20_000_000  # it keeps nearly all that it builds
+_OUT_OF_MEMORY = "out of memory"
+_LARGEST_LIBRARY = 64 << 20  # that is loaded late, in bytes
 # How Z3, C++, the loader of libraries and Python's threads say that memory has run out.
 _NO_MEMORY = ("out of memory", "bad_alloc", "failed to map segment", "can't start new thread")
 
@@ -84,6 +87,8 @@ def _guarded(arguments: argparse.Namespace, *, owns_process: bool) -> int:
     """Gives one line for what the machine, and not the input, is to blame for."""
     try:
         if owns_process:
+            if (status := _supervised(arguments)) is not None:
+                return status
             _import_mlir_alone()
         has_children = arguments.command_name in _WITH_CHILDREN
         with unwinding_on_termination() if has_children else nullcontext():
@@ -91,7 +96,8 @@ def _guarded(arguments: argparse.Namespace, *, owns_process: bool) -> int:
     except BrokenPipeError:  # the reader has seen enough
         return 141
     except Exception as error:
-        if (cause := _bad_luck(error)) is None:
+        cause = _bad_luck(error) or (_OUT_OF_MEMORY if _is_memory_short() else None)
+        if cause is None:
             raise
     # Outside the handler, whose traceback holds on to the memory.
     file = getattr(arguments, "file", None)
@@ -101,18 +107,37 @@ def _guarded(arguments: argparse.Namespace, *, owns_process: bool) -> int:
     return 1
 
 
+def _supervised(arguments: argparse.Namespace) -> int | None:
+    """The status, if another process has done the work."""
+    if sys.platform != "linux":  # where alone such limits hold
+        return None
+    from insitu._supervisor import is_memory_limited, supervise
+
+    names = [value for value in vars(arguments).values() if isinstance(value, str)]
+    return supervise(names) if is_memory_limited() else None
+
+
 def _bad_luck(error: BaseException | None) -> str | None:
     if error is None:
         return None
     if isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):
-        return "out of memory"
+        return _OUT_OF_MEMORY
     if not isinstance(error, OSError):
         return _bad_luck(error.__cause__ or error.__context__)
     if error.errno == errno.ENOMEM:
-        return "out of memory"
+        return _OUT_OF_MEMORY
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # outputs have their own error
         return f"cannot write a temporary file: {error.strerror} (TMPDIR says where they go)"
     return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+
+
+def _is_memory_short() -> bool:
+    """A library that cannot be loaded may blame something else: Z3's says that it is not found."""
+    try:
+        mmap.mmap(-1, _LARGEST_LIBRARY).close()
+    except (OSError, MemoryError):
+        return True
+    return False
 
 
 def _execute(arguments: argparse.Namespace) -> int:
