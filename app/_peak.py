@@ -8,7 +8,7 @@ from functools import partial
 from math import inf
 
 from insitu.analysis.cost.measure import live_at_peak, measure
-from insitu.analysis.memory import plan_memory
+from insitu.analysis.memory import Policy, plan_memory
 from insitu.analysis.peak.queries import Moves
 from insitu.analysis.peak.search import Lowest, PeakSearch
 from insitu.analysis.solve.planner import Checked, check, parts_of
@@ -85,7 +85,12 @@ class _Trials:
         return options.memory_limit if options.dealloc and options.memory_limit else inf
 
     def _schedule(self, checked: Checked, draft: Draft, *, shares: bool) -> Finished:
-        schedule = plan_memory(draft.program, draft.allocations, self._options, shares=shares)
+        schedule = plan_memory(
+            draft.program,
+            draft.allocations,
+            self._options,
+            None if shares else Policy(packs=self._options.arena, packs_all=self._options.arena),
+        )
         program = apply_schedule(draft.program, schedule)
         peak = measure(program, self._options).peak
         return Finished(checked, replace(checked.plan, schedule=schedule), program, peak)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from insitu._peak import Finished, lower_peak, minds_peak
 from insitu._plugins import load_plugins
@@ -15,7 +14,6 @@ from insitu.analysis.solve.forms import pose_cheaper_form
 from insitu.analysis.solve.planner import Checked, Order, OwnRules, build_graph, check, pose, solve
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome, Progress
-from insitu.analysis.solve.shortcut import pose_free_plan
 from insitu.ir import Program
 from insitu.rewrite.memory import apply_schedule
 from insitu.rewrite.program import rewrite
@@ -43,19 +41,13 @@ def pose_problem(
     every_move: bool = False,
     optimum_only: bool = False,
 ) -> Problem:
-    """Unless `every_move`, sites leave out the moves that insitu's own rules and costs rule out.
-
-    With `optimum_only`, the problem may hold no plan but the optimal one.
-    """
+    """Unless `every_move`, sites leave out the moves that insitu's own rules and costs rule out."""
     registry, rules = load_plugins(options.plugins), _own_rules(options)
 
     def pose_form(form: Program) -> Problem:
         with clock.phase("describe"):
             graph = build_graph(form, options, registry, prune=not (every_move or rules))
         with clock.phase("ground"):
-            may_narrow = optimum_only and not (rules or cost or minds_peak(options))
-            if may_narrow and (free := pose_free_plan(graph, partial(pose, written=program))):
-                return free
             priced = cost(Names(graph, program)) if cost else None
             return pose(graph, cost=priced, rules=rules, written=program)
 

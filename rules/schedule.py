@@ -6,7 +6,7 @@ the draft's ops and values, and of the new values that it brings in itself.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pyrsistent import PMap
@@ -40,6 +40,7 @@ class View:
     buffer: Value
     storage: Value
     offset: int = 0
+    sizes: tuple[Value, ...] = ()  # its dynamic ones, if the storage has only a bound on them
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,20 +80,26 @@ class Schedule:
     """The empty schedule leaves the draft as it is."""
 
     dropped: frozenset[Op] = frozenset()  # allocs whose results are defined anew
-    storages: Mapping[Op, tuple[Storage, ...]] = field(default_factory=dict)  # just before each op
-    views: Mapping[Op, tuple[View, ...]] = field(default_factory=dict)  # after those
-    releases: Mapping[Point, tuple[Release, ...]] = field(default_factory=dict)  # before both
+    storages: Mapping[Op, Sequence[Storage]] = field(default_factory=dict)  # just before each op
+    views: Mapping[Op, Sequence[View]] = field(default_factory=dict)  # after those
+    releases: Mapping[Point, Sequence[Release]] = field(default_factory=dict)  # before both
     # The dimension that an unknown in a storage's sizes stands for, if it is no value of the draft.
     dimensions: Mapping[Value, tuple[Value, int]] = field(default_factory=dict)
     # Spare buffers and flags travel as further operands, and further results or block arguments.
-    passed: Mapping[Point, tuple[Condition, ...]] = field(default_factory=dict)
-    received: Mapping[Op | Block, tuple[Value, ...]] = field(default_factory=dict)
+    passed: Mapping[Point, Sequence[Condition]] = field(default_factory=dict)
+    received: Mapping[Op | Block, Sequence[Value]] = field(default_factory=dict)
     # How many flags a function returns. One whose type must stay becomes a wrapper around its body,
     # which takes a new name, and the calls listed with it follow the body.
     returned: Mapping[Op, int] = field(default_factory=dict)
     renamed: Mapping[Op, str] = field(default_factory=dict)
 
+    homes: Mapping[Value, Value] = field(default_factory=dict)  # the storage behind each view
+    arenas: frozenset[Value] = frozenset()
+    # For each block, the buffers that it receives from rings, with those that they may be.
+    turns: Mapping[Block, Mapping[Value, tuple[Value, ...]]] = field(default_factory=dict)
+
     buffers: tuple[Buffer, ...] = ()
     reused: int = 0  # buffers that take storage which another has used before
     hoisted: int = 0  # allocations that left a loop
     rotated: int = 0  # allocations in loops that became a ring of buffers
+    kept_in_loops: int = 0  # allocations that stay in a loop for fear of a higher peak

@@ -4,7 +4,7 @@ from itertools import product
 from math import prod
 
 from insitu.analysis.cost.measure import measure
-from insitu.analysis.memory import plan_memory
+from insitu.analysis.memory import Policy, plan_memory
 from insitu.analysis.solve.planner import build_graph, check, pose
 from insitu.ir import InputError
 from insitu.rewrite.memory import apply_schedule
@@ -33,7 +33,7 @@ def every_plan(program, options, most):
 def _peak(problem, plan):
     draft, options = rewrite(problem.graph, plan), problem.graph.options
     schedules = (
-        plan_memory(draft.program, draft.allocations, options, shares=shares)
+        plan_memory(draft.program, draft.allocations, options, None if shares else Policy())
         for shares in (True, False)
     )
     return min(measure(apply_schedule(draft.program, s), options).peak for s in schedules)

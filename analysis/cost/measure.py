@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.memory.ops import ALLOCATIONS
-from insitu.analysis.memory.simulation import Simulation
+from insitu.analysis.cost.peak import Peak
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
@@ -18,7 +18,7 @@ _SHAPED = (MemRefType, TensorType)
 
 def measure(program: Program, options: Options) -> Cost:
     """The sum over one call of each public function. Nothing counts as `refilled`."""
-    indices = Indices(definitions(program.module))
+    indices = Indices(definitions(program.module), program.module)
     frequencies = Frequencies(program, options, indices)
     copied = allocated = copies = allocs = 0.0
     frees = False
@@ -37,7 +37,7 @@ def measure(program: Program, options: Options) -> Cost:
                 copied += frequencies.total(block, frequencies.extents.byte_factors(source))
     peak = round(allocated)
     if frees or frequencies.took_odds:
-        peak = Simulation(frequencies, indices, options).peak()
+        peak = Peak(frequencies, indices, options).run.peak.bytes
     return Cost(round(copied), 0, round(allocated), round(copies), round(allocs), peak)
 
 
@@ -53,9 +53,24 @@ def written_copies(program: Program, frequencies: Frequencies) -> tuple[float, f
 
 def live_at_peak(program: Program, options: Options) -> list[tuple[Location, int]]:
     """Where each allocation that is live at the peak was made, and its bytes, largest first."""
-    indices = Indices(definitions(program.module))
-    simulation = Simulation(Frequencies(program, options, indices), indices, options)
-    return sorted(simulation.live_at_peak(), key=lambda pair: -pair[1])
+    indices = Indices(definitions(program.module), program.module)
+    peak = Peak(Frequencies(program, options, indices), indices, options)
+    return sorted(peak.run.peak.contents(), key=lambda pair: -pair[1])
+
+
+def live_by_op(program: Program, options: Options) -> dict[Op, int]:
+    """The most bytes live while each op runs. An op whose regions allocate leaves that to them."""
+    indices = Indices(definitions(program.module), program.module)
+    live = Peak(Frequencies(program, options, indices), indices, options).run.bytes_during()
+    pending = [program.module]
+    while pending:
+        outer = pending.pop()
+        for block in (block for region in outer.regions for block in region):
+            now = live.get(outer, (0, 0))[0]
+            for op in block.ops:
+                now = live.setdefault(op, (now, now))[1]
+            pending += [op for op in block.ops if op.regions]
+    return {op: max(pair) for op, pair in live.items()}
 
 
 def _copied(op: Op) -> Value | None:

@@ -1,13 +1,13 @@
-"""Plan the memory of a draft: reuse, hoisting, rotation, arenas and deallocation.
+"""Plan the memory of a draft: where each buffer lives, and for how long.
 
-flow        where each buffer may go, and until when it is used
-placement   which buffers share an allocation, and where it is made (slots, rotation, profile)
-layout      those choices as allocations and views (packing)
-ownership   who frees each allocation, and where (claims, liveness, flags)
-
-`simulation` plans nothing: it finds the peak of a finished program.
+donors      buffers that live in dead arguments
+placement   which of the others share an allocation, and where it is made (slots, sharing, rings)
+guard       an estimate of the peak, which none of that may raise (profile)
+arenas      which allocations are packed into one (packing)
+layout      those choices as a schedule
 """
 
+from insitu.analysis.memory.placement import Policy
 from insitu.analysis.memory.plan import plan_memory
 
-__all__ = ["plan_memory"]
+__all__ = ["Policy", "plan_memory"]

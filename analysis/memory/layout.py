@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
-from insitu.analysis.memory.flow import Flow
-from insitu.analysis.memory.ops import junctions
-from insitu.analysis.memory.packing import pack
+from insitu.analysis.buffers.aliases import Aliases
+from insitu.analysis.buffers.ops import junctions
+from insitu.analysis.memory.arenas import Arena
 from insitu.analysis.memory.placement import Placement, Ring
 from insitu.analysis.memory.sizes import Sizes
 from insitu.analysis.memory.slots import Slot, Tenant
@@ -15,55 +15,66 @@ from insitu.ir.attributes import Attribute
 from insitu.ir.indices import unknowns
 from insitu.ir.program import Block, Op, Value
 from insitu.ir.types import I8, MemRefType
-from insitu.rules.schedule import Buffer, Storage, View
+from insitu.rules.schedule import Buffer, Point, Schedule, Storage, View
 
 
-@dataclass
 class Layout:
-    """The part of a schedule that says where buffers live. The empty one is the draft's own."""
+    """Gathers the part of a schedule that says where buffers live."""
 
-    dropped: set[Op] = field(default_factory=set)
-    storages: dict[Op, list[Storage]] = field(default_factory=lambda: defaultdict(list))
-    views: dict[Op, list[View]] = field(default_factory=lambda: defaultdict(list))
-    dimensions: dict[Value, tuple[Value, int]] = field(default_factory=dict)
-    passed: dict[Op, list[Value]] = field(default_factory=lambda: defaultdict(list))
-    received: dict[Op | Block, list[Value]] = field(default_factory=lambda: defaultdict(list))
-    buffers: list[Buffer] = field(default_factory=list)
-    reused: int = 0
-    hoisted: int = 0
-    rotated: int = 0
+    def __init__(self, sizes: Sizes) -> None:
+        self.dropped: set[Op] = set()
+        self._sizes = sizes
+        self._storages: dict[Op, list[Storage]] = defaultdict(list)
+        self._views: dict[Op, list[View]] = defaultdict(list)
+        self._dimensions: dict[Value, tuple[Value, int]] = {}
+        self._passed: dict[Point, list[Value]] = defaultdict(list)
+        self._received: dict[Op | Block, list[Value]] = defaultdict(list)
+        self._turns: dict[Block, dict[Value, tuple[Value, ...]]] = defaultdict(dict)
+        self._arenas: set[Value] = set()
+        self._buffers: list[Buffer] = []
+        self._numbers: dict[object, int] = {}  # of the allocations
+        self._counts: Counter[str] = Counter()
 
-    homes: dict[Value, Value] = field(default_factory=dict)  # the storage behind each view
-    arenas: set[Value] = field(default_factory=set)
-    # For each block, the buffers that it receives from rings, with those that they may be.
-    turns: dict[Block, dict[Value, tuple[Value, ...]]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
-    _allocations: int = 0
+    def schedule(self) -> Schedule:
+        return Schedule(
+            dropped=frozenset(self.dropped),
+            storages=dict(self._storages),
+            views=dict(self._views),
+            dimensions=dict(self._dimensions),
+            passed=dict(self._passed),
+            received=dict(self._received),
+            homes={view.buffer: view.storage for row in self._views.values() for view in row},
+            arenas=frozenset(self._arenas),
+            turns=dict(self._turns),
+            buffers=tuple(sorted(self._buffers, key=lambda b: (b.function, b.first_step))),
+            reused=self._counts["reused"],
+            hoisted=self._counts["hoisted"],
+            rotated=self._counts["rotated"],
+            kept_in_loops=self._counts["kept"],
+        )
 
-    def add(self, placement: Placement, flow: Flow, sizes: Sizes) -> None:
+    def add(self, placement: Placement, aliases: Aliases) -> None:
+        self._counts["kept"] += placement.kept_in_loops
         for slot in placement.slots:
-            self._add_slot(slot, flow, sizes)
+            self._add_slot(slot, aliases)
         for ring in placement.rings:
             self._add_ring(ring)
-        spaces: dict[str | None, list[Slot]] = defaultdict(list)
-        for slot in placement.packed:
-            spaces[slot.type.space].append(slot)
-        for slots in spaces.values():
-            if len(slots) > 1:
-                self._add_arena(slots, flow)
-            else:
-                self._add_slot(slots[0], flow, sizes)
 
-    def _add_slot(self, slot: Slot, flow: Flow, sizes: Sizes) -> None:
-        self._allocations += 1
-        self._describe(slot, flow, 0)
+    def add_hosted(self, hosted: Iterable[tuple[Slot, Value]], aliases: Aliases) -> None:
+        for slot, argument in hosted:
+            self._counts["reused"] += 1
+            self._describe(slot, aliases, argument, 0)
+            self._house(slot.tenants, argument, 0)
+
+    def _add_slot(self, slot: Slot, aliases: Aliases) -> None:
+        sizes = self._sizes
+        self._describe(slot, aliases, slot, 0)
         first, last = slot.tenants[0], slot.tenants[-1]
         same_alignment = slot.alignment == slot.alloc.get("alignment", 0)
         if first is last and slot.anchor is slot.alloc and same_alignment:
             return
         storage = last.buffer
-        if storage.type != slot.type:
+        if storage.type != slot.type or last.is_bounded:
             storage = Value(slot.type, first.buffer.location)
         attributes = slot.alloc.attributes
         if not same_alignment:
@@ -73,13 +84,13 @@ class Layout:
             formulas = slot.anchor.operands
         for unknown in (value for formula in formulas for value in unknowns(formula)):
             if unknown in sizes.extents.measured:
-                self.dimensions[unknown] = sizes.extents.measured[unknown]
-        self.storages[slot.anchor].append(Storage(storage, formulas, attributes))
+                self._dimensions[unknown] = sizes.extents.measured[unknown]
+        self._storages[slot.anchor].append(Storage(storage, formulas, attributes))
         self._house(slot.tenants, storage, 0)
 
     def _add_ring(self, ring: Ring) -> None:
         """The loop carries the buffers, and each trip sends the first to the back."""
-        self.rotated += 1
+        self._counts["rotated"] += 1
         found = junctions(ring.loop)
         rows = {
             receiver: [Value(buffer.type, buffer.location) for buffer in ring.buffers]
@@ -87,48 +98,46 @@ class Layout:
             for receiver, _ in junction.receivers
         }
         for receiver, row in rows.items():
-            self.received[receiver] += row
-        self.passed[ring.loop] += ring.buffers
+            self._received[receiver] += row
+        self._passed[ring.loop] += ring.buffers
         for (block,) in ring.loop.regions:
             turn = block is ring.loop.regions[-1][0]
-            self.passed[block.terminator] += rows[block][turn:] + rows[block][:turn]
-        self.turns[ring.block][rows[ring.block][0]] = ring.buffers
-        self.reused += len(ring.slot.tenants) - 1
+            self._passed[block.terminator] += rows[block][turn:] + rows[block][:turn]
+        self._turns[ring.block][rows[ring.block][0]] = ring.buffers
+        self._counts["reused"] += len(ring.slot.tenants) - 1
         self._house(ring.slot.tenants, rows[ring.block][0], 0)
 
-    def _add_arena(self, slots: list[Slot], flow: Flow) -> None:
-        self._allocations += 1
-        alignment = max(slot.natural_alignment for slot in slots)
-        spans = [(s.start, s.end, -(-s.size // alignment) * alignment) for s in slots]
-        offsets = pack(spans)
-        first = min(slots, key=lambda slot: slot.start)
-        size = max(offset + slot.size for slot, offset in zip(slots, offsets, strict=True))
-        type_ = MemRefType((size,), I8, None, first.type.space)
-        arena = Value(type_, first.alloc.location)
-        attributes = first.alloc.attributes.set("alignment", Attribute.integer(alignment))
-        anchor = flow.enclosing(flow.function.body, first.start)
-        self.storages[anchor].append(Storage(arena, (), attributes))
-        self.arenas.add(arena)
-        self.reused += len(slots) - 1
-        for slot, offset in zip(slots, offsets, strict=True):
-            self._describe(slot, flow, offset)
-            self._house(slot.tenants, arena, offset)
+    def add_arena(self, arena: Arena, aliases: Aliases) -> None:
+        if len(arena.slots) == 1:
+            self._add_slot(arena.slots[0], aliases)
+            return
+        first = min(arena.slots, key=lambda slot: slot.start)
+        storage = Value(MemRefType((arena.size,), I8, None, first.type.space), first.alloc.location)
+        attributes = first.alloc.attributes.set("alignment", Attribute.integer(arena.alignment))
+        anchor = aliases.enclosing(aliases.function.body, first.start)
+        self._storages[anchor].append(Storage(storage, (), attributes))
+        self._arenas.add(storage)
+        self._counts["reused"] += len(arena.slots) - 1
+        for slot, offset in zip(arena.slots, arena.offsets, strict=True):
+            self._describe(slot, aliases, storage, offset)
+            self._house(slot.tenants, storage, offset)
 
     def _house(self, tenants: list[Tenant], storage: Value, offset: int) -> None:
         for tenant in tenants:
             if tenant.site.name == "memref.alloc":
                 self.dropped.add(tenant.site)
             if tenant.buffer is not storage:
-                self.homes[tenant.buffer] = storage
-                self.views[tenant.site].append(View(tenant.buffer, storage, offset))
+                sizes = tenant.site.operands if tenant.is_bounded else ()
+                self._views[tenant.site].append(View(tenant.buffer, storage, offset, sizes))
 
-    def _describe(self, slot: Slot, flow: Flow, offset: int) -> None:
-        self.reused += len(slot.tenants) - 1
-        self.hoisted += slot.moved
-        name = flow.function.get("sym_name")
+    def _describe(self, slot: Slot, aliases: Aliases, allocation: object, offset: int) -> None:
+        self._counts["reused"] += len(slot.tenants) - 1
+        self._counts["hoisted"] += slot.moved
+        name = aliases.function.get("sym_name")
+        number = self._numbers.setdefault(allocation, len(self._numbers))
         for tenant in slot.tenants:
-            last = min(tenant.end, len(flow.steps) - 1)
-            where = (flow.steps[last].location, self._allocations - 1, offset)
-            self.buffers.append(
+            last = min(tenant.end, len(aliases.steps) - 1)
+            where = (aliases.steps[last].location, number, offset)
+            self._buffers.append(
                 Buffer(name, tenant.buffer.location, tenant.size, tenant.start, last, *where)
             )

@@ -6,7 +6,7 @@ from bisect import bisect_left, insort
 from collections.abc import Sequence
 from heapq import heappop, heappush
 
-from insitu.analysis.memory.profile import Profile, Span
+from insitu.analysis.memory.profile import Interval, Profile
 
 _TOLERANCE = 1.02  # times the most bytes live at once, which no packing can beat
 _MOST_WORK = 2_000_000  # pairs of buffers that the greedy orders may look at, in all
@@ -15,11 +15,11 @@ _MOST_PAIRS_FOR_Z3 = 5_000
 _Z3_RESOURCES = 5_000_000  # Z3's own count of work, which unlike time gives one result everywhere
 
 
-def pack(spans: Sequence[Span]) -> list[int]:
+def pack(spans: Sequence[Interval], *, quickly: bool = False) -> list[int]:
     """An offset for each span. Each is a sum of sizes, so it keeps their common alignment."""
     goal = int(Profile(max(last for _, last, _ in spans) + 1, spans).peak * _TOLERANCE)
     best = _in_order_of_time(spans)
-    if height(spans, best) <= goal or (rivals := _rivals(spans)) is None:
+    if height(spans, best) <= goal or quickly or (rivals := _rivals(spans)) is None:
         return best
     pairs = sum(map(len, rivals)) // 2
     everyone = range(len(spans))
@@ -39,11 +39,11 @@ def pack(spans: Sequence[Span]) -> list[int]:
     return best if solved is None else _lowest_first(spans, rivals, solved)
 
 
-def height(spans: Sequence[Span], offsets: Sequence[int]) -> int:
+def height(spans: Sequence[Interval], offsets: Sequence[int]) -> int:
     return max(offset + size for offset, (_, _, size) in zip(offsets, spans, strict=True))
 
 
-def _in_order_of_time(spans: Sequence[Span]) -> list[int]:
+def _in_order_of_time(spans: Sequence[Interval]) -> list[int]:
     """Best fit, as an allocator would do at run time. This alone is quick on any input."""
     offsets, top = [0] * len(spans), 0
     gaps: list[tuple[int, int]] = []  # sizes and offsets
@@ -84,7 +84,7 @@ def _in_order_of_time(spans: Sequence[Span]) -> list[int]:
     return offsets
 
 
-def _rivals(spans: Sequence[Span]) -> list[list[int]] | None:
+def _rivals(spans: Sequence[Interval]) -> list[list[int]] | None:
     """For each span, those that it meets. None if they are too many to list."""
     rivals: list[list[int]] = [[] for _ in spans]
     live: list[int] = []
@@ -100,7 +100,9 @@ def _rivals(spans: Sequence[Span]) -> list[list[int]] | None:
     return rivals
 
 
-def _lowest_first(spans: Sequence[Span], rivals: list[list[int]], order: list[int]) -> list[int]:
+def _lowest_first(
+    spans: Sequence[Interval], rivals: list[list[int]], order: list[int]
+) -> list[int]:
     """Each span in turn takes the lowest offset that is free."""
     placed: dict[int, tuple[int, int]] = {}
     for number in order:
@@ -113,7 +115,7 @@ def _lowest_first(spans: Sequence[Span], rivals: list[list[int]], order: list[in
     return [placed[number][0] for number in range(len(spans))]
 
 
-def _solve(spans: Sequence[Span], rivals: list[list[int]], goal: int) -> list[int] | None:
+def _solve(spans: Sequence[Interval], rivals: list[list[int]], goal: int) -> list[int] | None:
     """The spans from the bottom up, in a packing no higher than the goal."""
     import z3
 

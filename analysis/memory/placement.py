@@ -10,14 +10,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 
-from insitu.analysis.memory import ops
-from insitu.analysis.memory.flow import Exposure, Flow
-from insitu.analysis.memory.profile import Profile, Span
-from insitu.analysis.memory.rotation import Carried
+from insitu.analysis.buffers import ops
+from insitu.analysis.buffers.aliases import Aliases
+from insitu.analysis.memory.donors import Donors
+from insitu.analysis.memory.guard import PeakGuard
+from insitu.analysis.memory.profile import Interval
+from insitu.analysis.memory.rings import Carried
+from insitu.analysis.memory.sharing import MOST_SLOTS, cheapest_sharing
 from insitu.analysis.memory.sizes import Sizes
-from insitu.analysis.memory.slots import Pool, Slot, Tenant
+from insitu.analysis.memory.slots import Pool, Slot, Tenant, slot_of
 from insitu.ir.program import Block, Op, Region, Value
-from insitu.ir.types import MemRefType
+from insitu.ir.types import element_bytes
 from insitu.rules.options import Options
 
 
@@ -32,43 +35,65 @@ class Ring:
 
 
 @dataclass(frozen=True, slots=True)
-class PeakGuard:
-    """The draft's live bytes, were each buffer freed after its last use, and who holds them."""
+class Policy:
+    """What a schedule may do. The default one leaves each allocation where it is."""
 
-    profile: Profile
-    spans: dict[Value, Span]
+    reuses: bool = False
+    hoists: bool = False
+    rotates: bool = False
+    keeps_peak: bool = False  # does none of that where the estimated peak would rise
+    empties_loops: bool = False  # but for hoisting and rings
+    packs: bool = False  # temporaries go into arenas
+    packs_all: bool = False  # into one for each memory space, whatever that does to the peak
+
+    @staticmethod
+    def of(options: Options) -> Policy:
+        reuses, criteria = "reuse" in options.moves, options.criteria
+        first = next((name for name in criteria if name in ("peak", "allocated", "allocs")), "peak")
+        # Where nothing is freed, the peak is all that is allocated, and sharing can only lower it.
+        keeps_peak = options.dealloc and (first == "peak" or options.memory_limit is not None)
+        return Policy(
+            reuses=reuses,
+            hoists=reuses or options.dealloc,
+            rotates="rotate" in options.moves,
+            keeps_peak=keeps_peak,
+            packs=options.arena,
+            packs_all=options.arena,
+        )
 
 
 class Placement:
     def __init__(
         self,
-        flow: Flow,
+        aliases: Aliases,
         owned: Collection[Op],
         sizes: Sizes,
-        options: Options,
+        policy: Policy,
         guard: PeakGuard | None,
-        *,
-        shares: bool,
+        donors: Donors,
     ) -> None:
         self.slots: list[Slot] = []
         self.rings: list[Ring] = []
-        self.packed: list[Slot] = []  # those for the arenas
-        self._flow, self._owned, self._sizes, self._guard = flow, owned, sizes, guard
-        self._reuses = shares and "reuse" in options.moves
-        self._rotates = shares and "rotate" in options.moves
-        self._hoists = self._reuses or (shares and options.dealloc)
-        self._never = len(flow.steps)  # the end of a buffer that escapes
-        for slot in self._region(flow.function.regions[0], options.arena):
-            (self.packed if self._packs(slot, options.arena) else self.slots).append(slot)
+        self.temporaries: list[Slot] = []  # the slots that may go into arenas
+        self.kept_in_loops = 0
+        self._aliases, self._owned, self._sizes, self._guard = aliases, owned, sizes, guard
+        self._policy, self._donors = policy, donors
+        self._relieved: set[Value] = set()
+        self._never = len(aliases.steps)  # the end of a buffer that escapes
+        for slot in self._region(aliases.function.regions[0], policy.packs_all):
+            (self.temporaries if self._packs(slot, policy.packs) else self.slots).append(slot)
 
     def _region(self, region: Region, arena: bool) -> list[Slot]:
         """The slots that may move on. `arena` says whether the function's arena is in reach."""
         if len(region) == 1:
             return self._block(region[0], arena, [])
-        entry, *others = self._flow.blocks(region)
-        cycles = self._flow.control[region[0]].cycles().values()
+        entry, *others = self._aliases.blocks(region)
+        cycles = self._aliases.control[region[0]].cycles().values()
         repeated = {region[position] for members in cycles for position in members}
-        span = self._flow.start[entry.terminator], self._flow.end((others or [entry])[-1].ops[-1])
+        span = (
+            self._aliases.start[entry.terminator],
+            self._aliases.end((others or [entry])[-1].ops[-1]),
+        )
         guests: list[Slot] = []
         for block in others:
             for slot in self._block(block, arena, []):
@@ -83,34 +108,31 @@ class Placement:
     def _block(self, block: Block, arena: bool, guests: list[Slot]) -> list[Slot]:
         wanted: dict[Value, Slot] = {}  # by first tenant
         for op in block.ops:
-            if op.regions and op not in self._flow.plain:
+            if op.regions and op not in self._aliases.plain:
                 wanted.update({s.tenants[0].buffer: s for s in self._within(op, arena, wanted)})
-            elif op in self._owned and (slot := self._slot(op)):
+            elif op in self._owned and (slot := slot_of(op, self._aliases, self._sizes)):
+                slot.held = self._guard.held[op.result][:2] if self._guard else slot.held
                 wanted[op.result] = slot
         for slot in wanted.values():
-            if not slot.confined and slot.end < self._flow.start[block.terminator]:
+            if not slot.confined and slot.end < self._aliases.start[block.terminator]:
                 slot.confined = True
-                slot.end = self._flow.end(self._flow.enclosing(block, slot.end))
+                slot.end = self._aliases.end(self._aliases.enclosing(block, slot.end))
         slots = [*wanted.values(), *guests]
-        if self._reuses and len(slots) > 1:
+        if block is self._aliases.function.body:
+            slots = [slot for slot in slots if not self._is_hosted(slot)]
+        if self._policy.reuses and len(slots) > 1:
             slots = self._share(block, slots, arena)
         self.slots += [slot for slot in slots if slot.end == self._never]
         return [slot for slot in slots if slot.end != self._never]
 
-    def _slot(self, alloc: Op) -> Slot | None:
-        buffer, flow = alloc.result, self._flow
-        type_ = buffer.type
-        if alloc.name != "memref.alloc" or not isinstance(type_, MemRefType) or type_.layout:
-            return None
-        escapes = flow.exposure.get(buffer) == Exposure.ESCAPED
-        start, end = flow.start[alloc], self._never if escapes else flow.reach[buffer]
-        size, alignment = self._sizes.bytes(buffer), alloc.get("alignment", 0)
-        formulas = self._sizes.formulas(alloc) if alloc.operands else ()
-        held = self._guard.spans[buffer][:2] if self._guard else (start, start)
-        tenants = [Tenant(buffer, alloc, size, start, end)]
-        return Slot(
-            tenants, type_, size, formulas, alignment, alloc, alloc, start, end, held, [buffer]
-        )
+    def _is_hosted(self, slot: Slot) -> bool:
+        """The draft's own allocations have had their chance, but not those of rings."""
+        is_new = slot.anchor is not slot.alloc and slot.end != self._never
+        if not (is_new and self._donors.host(slot)):
+            return False
+        if self._guard:
+            self._guard.profile.change([(*slot.held, -slot.size)])
+        return True
 
     def _within(self, op: Op, arena: bool, earlier: dict[Value, Slot]) -> list[Slot]:
         """Place the op's regions, and give the slots that its own block now has to place."""
@@ -126,10 +148,13 @@ class Placement:
         return leaving
 
     def _share(self, block: Block, wanted: list[Slot], arena: bool) -> list[Slot]:
+        wanted.sort(key=lambda slot: slot.start)
+        if len(wanted) <= MOST_SLOTS and not (self._guard or arena):
+            return cheapest_sharing(wanted)
         slots: list[Slot] = []
         pool = Pool()
         busy: list[tuple[int, int, Slot]] = []
-        for serial, slot in enumerate(sorted(wanted, key=lambda slot: slot.start)):
+        for serial, slot in enumerate(wanted):
             if self._packs(slot, arena):
                 slots.append(slot)
                 continue
@@ -152,7 +177,9 @@ class Placement:
         first, last = host.held
         until = max(last, slot.held[1])
         if slot.confined:
-            until = max(until, slot.end, self._flow.end(self._flow.enclosing(block, slot.end)))
+            until = max(
+                until, slot.end, self._aliases.end(self._aliases.enclosing(block, slot.end))
+            )
         size = max(host.size, slot.size)
         changes = [(first, last, size - host.size), (last + 1, until, size)]
         if not self._admit([*changes, (*slot.held, -slot.size)]):
@@ -166,102 +193,128 @@ class Placement:
         ]
         if not inner:
             return []
-        span, trips = (self._flow.start[loop], self._flow.end(loop)), self._sizes.trips(loop)
-        carried = None if all(s.confined for _, s in inner) else Carried(loop, self._flow)
-        inits = carried.sole_inits() if carried else {}
-        spares = {earlier[root]: position for root, position in inits.items() if root in earlier}
+        span, trips = (self._aliases.start[loop], self._aliases.end(loop)), self._sizes.trips(loop)
+        carried = None if all(s.confined for _, s in inner) else Carried(loop, self._aliases)
         leaving: list[Slot] = []
         for block, slot in inner:
-            outside = [self._sizes.before(loop, size, self._flow) for size in slot.formulas]
-            formulas = tuple([size for size in outside if size is not None])
-            moved = None
-            if len(formulas) == len(outside) and (trips != 0 or self._packs(slot, arena)):
-                lifted = replace(slot, formulas=formulas)
-                if slot.confined:
-                    moved = [lifted] if self._hoist(lifted, loop, span, arena) else None
-                elif carried:
-                    moved = self._rotate(loop, block, lifted, carried, spares)
+            lifted, moved = None, None
+            if trips != 0 or self._packs(slot, arena):
+                lifted = self._lifted(loop, block, slot)
+            if lifted and slot.confined:
+                moved = [lifted] if self._hoist(lifted, loop, span, arena) else None
+            elif lifted and carried:
+                moved = self._rotate(loop, block, lifted, carried, earlier)
             if moved is None:
                 self.slots.append(slot)
             leaving += moved or ()
         return leaving
 
+    def _lifted(self, loop: Op, block: Block, slot: Slot) -> Slot | None:
+        """The slot with sizes that are known before the loop: its own, or else bounds on them."""
+        if not slot.formulas:
+            return slot
+        outside = [self._sizes.before(loop, size, self._aliases) for size in slot.formulas]
+        formulas = tuple([size for size in outside if size is not None])
+        if len(formulas) == len(outside):
+            return replace(slot, formulas=formulas)
+        bounds = self._sizes.bounds_before(loop, block, slot.formulas, self._aliases)
+        if bounds is None or not (slot.confined and self._policy.hoists):
+            return None
+        fixed = [
+            element_bytes(slot.type.element),
+            *(n for n in slot.type.shape or () if n is not None),
+        ]
+        bounded = slot.bounded(bounds, round(self._sizes.estimate([*fixed, *bounds])))
+        if self._guard:  # it went by the first trip, which need not be the largest
+            self._guard.profile.change([(*slot.held, bounded.size - slot.size)])
+        return bounded
+
     def _hoist(self, slot: Slot, anchor: Op, span: tuple[int, int], arena: bool) -> bool:
         changes = [(*slot.held, -slot.size), (*span, slot.size)]
-        if not (self._packs(slot, arena) or (self._hoists and self._admit(changes))):
+        if not (self._packs(slot, arena) or (self._policy.hoists and self._leaves_loop(changes))):
             return False
         slot.anchor, slot.held, slot.conditional, slot.moved = anchor, span, False, True
         return True
 
     def _rotate(
-        self, loop: Op, block: Block, slot: Slot, carried: Carried, spares: dict[Slot, int]
+        self, loop: Op, block: Block, slot: Slot, carried: Carried, earlier: dict[Value, Slot]
     ) -> list[Slot] | None:
         """The new slots of a ring that replaces a slot whose buffer leaves its trip."""
-        flow, trips = self._flow, self._sizes.trips(loop)
-        step = flow.start[flow.enclosing(block, slot.start)]
+        aliases, trips, policy = self._aliases, self._sizes.trips(loop), self._policy
+        step = aliases.start[aliases.enclosing(block, slot.start)]
         age = carried.trips_until_dead(carried.positions(slot.roots), step)
-        if age is None or not (self._rotates or (age == 0 and self._hoists)):
+        if age is None or not (policy.rotates or (age == 0 and policy.hoists)):
             return None
         if trips is not None and trips <= age:
             return None
-        start, end = flow.start[loop], max(slot.end, flow.end(loop))
-        turns = [self._spare(slot, carried, spares, step, turn) for turn in range(age + 1)]
-        turns = [spare if spare not in turns[:n] else None for n, spare in enumerate(turns)]
-        if not self._admit(self._ring_changes(loop, slot, carried, turns, end)):
+        start, end = aliases.start[loop], max(slot.end, aliases.end(loop))
+        spares = carried.spares(
+            step, age, lambda root: self._is_spare(root, loop, slot, earlier, end)
+        )
+        if not self._admit_ring(slot, carried, spares, earlier, (start, end)):
             return None
         shared = replace(slot, anchor=loop, start=start, end=end, held=(start, end))
         shared.conditional, shared.moved = False, True
-        if turns == [None]:
+        if spares == [None]:
             return [shared]
         new, buffers = [], []
-        for spare in turns:
+        for spare in spares:
+            buffers.append(spare or Value(slot.type, slot.alloc.location))
             if spare is None:
-                tenant = Tenant(Value(slot.type, slot.alloc.location), loop, slot.size, start, end)
-                new.append(spare := replace(shared, tenants=[tenant], moved=False))
-            else:
-                del spares[spare]
-                spare.end, spare.held = max(spare.end, end), (spare.held[0], end)
-                spare.roots = spare.roots + slot.roots
-                spare.alignment = max(spare.alignment, slot.alignment)
-            buffers.append(spare.tenants[0].buffer)
+                tenant = Tenant(buffers[-1], loop, slot.size, start, end)
+                new.append(replace(shared, tenants=[tenant], moved=False))
+                continue
+            del carried.sole_inits[spare]
+            if own := earlier.get(spare):
+                own.end, own.held = max(own.end, end), (own.held[0], end)
+                own.roots = own.roots + slot.roots
+                own.alignment = max(own.alignment, slot.alignment)
         self.rings.append(Ring(loop, block, slot, tuple(buffers)))
         return new
 
-    def _spare(
-        self, slot: Slot, carried: Carried, spares: dict[Slot, int], step: int, turn: int
-    ) -> Slot | None:
-        """One of our buffers that the loop starts with, and that is dead just by this turn."""
-        for spare, position in spares.items() if self._rotates else ():
-            alike = spare.type == slot.type and spare.formulas == slot.formulas
-            ours = spare.end != self._never and spare.anchor is spare.tenants[0].site
-            if alike and ours and carried.trips_until_dead({position}, step) == turn:
-                return spare
-        return None
+    def _is_spare(
+        self, root: Value, loop: Op, slot: Slot, earlier: dict[Value, Slot], end: int
+    ) -> bool:
+        """True if a buffer that the loop starts with may be one of the slot's ring."""
+        if not self._policy.rotates or root.type != slot.type:
+            return False
+        if own := earlier.get(root):
+            is_ours = own.end != self._never and own.anchor is own.tenants[0].site
+            return is_ours and own.type == slot.type and own.formulas == slot.formulas
+        return self._donors.lends(root, loop, end) and self._sizes.formulas(root) == slot.formulas
 
-    def _ring_changes(
-        self, loop: Op, slot: Slot, carried: Carried, turns: Sequence[Slot | None], end: int
-    ) -> list[Span]:
+    def _admit_ring(
+        self,
+        slot: Slot,
+        carried: Carried,
+        spares: Sequence[Value | None],
+        earlier: dict[Value, Slot],
+        span: tuple[int, int],
+    ) -> bool:
         if self._guard is None:
-            return []
-        spans, start = self._guard.spans, self._flow.start[loop]
-        changes = [(*slot.held, -slot.size)]
-        changes += [(spare.held[1] + 1 if spare else start, end, slot.size) for spare in turns]
+            return True
+        held, changes = self._guard.held, [(*slot.held, -slot.size)]
+        for spare in spares:
+            if spare is None or spare in earlier:
+                start = earlier[spare].held[1] + 1 if spare else span[0]
+                changes.append((start, span[1], slot.size))
         # A carried value that can only be in the ring no longer holds a buffer of its own.
-        ring = {*slot.roots, *(spare.tenants[0].buffer for spare in turns if spare)}
-        for _ in turns:
-            for position in carried.positions(ring):
-                argument, init = carried.arguments[position], carried.inits[position]
-                first = self._flow.root(init)
-                if carried.yielded[position] in ring and (first in ring or first not in spans):
-                    ring.add(argument)
-                    if loop.name in ops.COUNTED_LOOPS:
-                        ring.add(loop.results[position])
-        relieved = (
-            spans[root] for root in ring if self._flow.born[root] == start and root in spans
-        )
-        return changes + [(first, last, -size) for first, last, size in relieved]
+        served = carried.served_by({*slot.roots, *filter(None, spares)}, held)
+        relieved = [root for root in served if root in held and root not in self._relieved]
+        changes += [(first, last, -size) for first, last, size in map(held.__getitem__, relieved)]
+        is_admitted = self._leaves_loop(changes)
+        self._relieved.update(relieved if is_admitted else ())
+        return is_admitted
 
-    def _admit(self, changes: Sequence[Span]) -> bool:
+    def _leaves_loop(self, changes: Sequence[Interval]) -> bool:
+        if self._guard and self._policy.empties_loops:
+            self._guard.profile.change(changes)
+        elif not self._admit(changes):
+            self.kept_in_loops += 1
+            return False
+        return True
+
+    def _admit(self, changes: Sequence[Interval]) -> bool:
         return self._guard is None or self._guard.profile.admit(changes)
 
     @staticmethod

@@ -3,97 +3,72 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar
 
-from insitu.analysis.memory.flags import Freeing, settle_flags
-from insitu.analysis.memory.flow import Flow, trace_functions
+from insitu.analysis.buffers.aliases import find_aliases
+from insitu.analysis.buffers.ops import ALLOCATIONS
+from insitu.analysis.dealloc.flags import with_releases
+from insitu.analysis.dealloc.ownership import Ownership
+from insitu.analysis.memory.arenas import lean_arenas, whole_arenas
+from insitu.analysis.memory.donors import Donors
+from insitu.analysis.memory.guard import guards_of
 from insitu.analysis.memory.layout import Layout
-from insitu.analysis.memory.ops import ALLOCATIONS
-from insitu.analysis.memory.ownership import Ownership
-from insitu.analysis.memory.placement import PeakGuard, Placement
-from insitu.analysis.memory.profile import Profile, Span
+from insitu.analysis.memory.placement import Placement, Policy
 from insitu.analysis.memory.sizes import Sizes
 from insitu.ir.call_graph import CallGraph
-from insitu.ir.program import Op, Program, Value
+from insitu.ir.program import Op, Program
 from insitu.rules.options import Options
 from insitu.rules.schedule import Schedule
 
-Item = TypeVar("Item")
+ARENA_SLACK = 1.02  # times the peak without arenas
 
 
 def plan_memory(
-    draft: Program, owned: Collection[Op], options: Options, *, shares: bool = True
+    draft: Program,
+    owned: Collection[Op],
+    options: Options,
+    policy: Policy | None = None,
+    donated: Mapping[str, Sequence[int]] | None = None,
+    *,
+    shares: bool = True,
 ) -> Schedule:
     """`owned` are the allocs that may move or share. `dealloc` frees the program's own too.
 
-    Unless it `shares`, no buffer is reused, hoisted or rotated, whatever the moves.
+    `donated` gives the positions of the arguments that each function may use up.
     """
     if not (owned or (options.dealloc and _allocates(draft))):
         return Schedule()
+    policy = policy or (Policy.of(options) if shares else Policy())
     owned, graph, sizes = set(owned), CallGraph(draft), Sizes(draft, options)
-    flows, layout = trace_functions(graph), Layout()
-    guards, ownership = {}, None
-    if owned and shares and _keeps_peak(options):
-        ownership = Ownership(graph, flows, owned, Layout())
-        guards = _guards(ownership, flows, sizes)
-    for function, flow in flows.items():
-        if not owned.isdisjoint(flow.steps):
-            placement = Placement(flow, owned, sizes, options, guards.get(function), shares=shares)
-            layout.add(placement, flow, sizes)
-    freeing = Freeing()
-    if options.dealloc:
-        if ownership is None or layout.dropped:
-            ownership = Ownership(graph, flows, owned, layout)
-        freeing = settle_flags(ownership, draft.module)
-    return Schedule(
-        dropped=frozenset(layout.dropped),
-        storages=_rows(layout.storages),
-        views=_rows(layout.views),
-        releases=_rows(freeing.releases),
-        dimensions=layout.dimensions,
-        passed=_rows(layout.passed, freeing.passed),
-        received=_rows(layout.received, freeing.received),
-        returned=freeing.returned,
-        renamed=freeing.renamed,
-        buffers=tuple(sorted(layout.buffers, key=lambda b: (b.function, b.first_step))),
-        reused=layout.reused,
-        hoisted=layout.hoisted,
-        rotated=layout.rotated,
-    )
+    aliases_in, layout, donors = find_aliases(graph), Layout(sizes), {}
+    for function, aliases in aliases_in.items():
+        if not owned.isdisjoint(aliases.steps):
+            given = (donated or {}).get(function.get("sym_name"), ())
+            found = Donors(aliases, given, sizes, holds_results=not options.results_owned)
+            found.host_allocations(owned)
+            layout.add_hosted(found.hosted, aliases)
+            donors[function] = found
+    movable, guards, ownership = owned - layout.dropped, {}, None
+    if owned and policy.keeps_peak:
+        ownership = Ownership(graph, aliases_in, owned, layout.schedule())
+        guards = guards_of(ownership, aliases_in, sizes)
+    for function, found in donors.items():
+        aliases, guard, hosted = aliases_in[function], guards.get(function), len(found.hosted)
+        placement = Placement(aliases, movable, sizes, policy, guard, found)
+        layout.add_hosted(found.hosted[hosted:], aliases)
+        layout.add(placement, aliases)
+        arenas = whole_arenas(placement.temporaries)
+        if not policy.packs_all:
+            arenas = lean_arenas(placement.temporaries, aliases, guard, ARENA_SLACK)
+        for arena in arenas:
+            layout.add_arena(arena, aliases)
+    schedule = layout.schedule()
+    if not options.dealloc:
+        return schedule
+    if ownership is None or schedule.dropped != ownership.layout.dropped:
+        ownership = Ownership(graph, aliases_in, owned, schedule)
+    ownership.layout = schedule
+    return with_releases(ownership, draft.module)
 
 
 def _allocates(draft: Program) -> bool:
     return any(op.name in ALLOCATIONS for op in draft.module.walk())
-
-
-def _keeps_peak(options: Options) -> bool:
-    """Where nothing is freed, the peak is all that is allocated, and sharing can only lower it."""
-    first = next((name for name in options.criteria if name in ("peak", "allocated")), "peak")
-    return options.dealloc and (first == "peak" or options.memory_limit is not None)
-
-
-def _guards(ownership: Ownership, flows: Mapping[Op, Flow], sizes: Sizes) -> dict[Op, PeakGuard]:
-    guards: dict[Op, PeakGuard] = {}
-    for function, flow in flows.items():
-        spans: list[Span] = []
-        own: dict[Value, Span] = {}  # in the block that defines each root
-        for settlement in ownership.functions[function].settlements.values():
-            for root, first, last in settlement.holdings:
-                spans.append((first, last, sizes.bytes(root)))
-                own.setdefault(root, spans[-1])
-        for step, op in enumerate(flow.steps):
-            if op.name in ALLOCATIONS and op.result not in own:  # it is never freed
-                own[op.result] = step, len(flow.steps) - 1, sizes.bytes(op.result)
-                spans.append(own[op.result])
-            elif op.name == "func.call" and (callee := ownership.graph.callee.get(op)) in guards:
-                spans.append((step, step, guards[callee].profile.peak))
-        guards[function] = PeakGuard(Profile(len(flow.steps) + 1, spans), own)
-    return guards
-
-
-def _rows(*parts: Mapping[Any, Sequence[Item]]) -> dict[Any, tuple[Item, ...]]:
-    rows: dict[Any, tuple[Item, ...]] = {}
-    for part in parts:
-        for key, row in part.items():
-            rows[key] = (*rows.get(key, ()), *row)
-    return rows

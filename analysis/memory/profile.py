@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
-Span = tuple[int, int, int]  # a first step, a last step, and the bytes held from one to the other
+Interval = tuple[int, int, int]  # a first step, a last step, and the bytes held between them
 
 _CHUNK = 256
 
@@ -13,7 +13,7 @@ _CHUNK = 256
 class Profile:
     """Steps are kept in chunks, so that a long span costs one addition for each chunk."""
 
-    def __init__(self, steps: int, spans: Iterable[Span]) -> None:
+    def __init__(self, steps: int, spans: Iterable[Interval]) -> None:
         changes = [0] * (steps + 1)
         for first, last, size in spans:
             changes[first] += size
@@ -23,7 +23,14 @@ class Profile:
         self._added = [0] * len(self._highest)
         self.peak = max(self._highest)
 
-    def admit(self, changes: Sequence[Span]) -> bool:
+    def change(self, changes: Sequence[Interval]) -> None:
+        """Make the changes, whatever they do to the peak."""
+        for first, last, size in changes:
+            if size and first <= last:
+                self._add(first, last, size)
+        self.peak = max(map(int.__add__, self._highest, self._added))
+
+    def admit(self, changes: Sequence[Interval]) -> bool:
         """Make all the changes, unless they would raise the peak."""
         reached = 0
         for first, last, size in sorted(changes, key=lambda span: span[2]):
@@ -50,3 +57,16 @@ class Profile:
             self._highest[chunk] = max(self._live[start:stop])
             highest = max(highest, max(changed) + self._added[chunk])
         return highest
+
+
+def least_shared(intervals: Sequence[Interval]) -> int:
+    """No allocations that each hold one of the buffers at a time come to fewer bytes.
+
+    If k buffers of some size or more are ever live together, k allocations have at least that size.
+    """
+    events = sorted(e for first, last, n in intervals for e in ((first, 1, n), (last + 1, -1, n)))
+    sizes = sorted({0, *(size for _, _, size in intervals)})
+    return sum(
+        (size - smaller) * max(accumulate(change for _, change, n in events if n >= size))
+        for smaller, size in pairwise(sizes)
+    )

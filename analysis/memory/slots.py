@@ -6,10 +6,12 @@ import re
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
 
+from insitu.analysis.buffers.aliases import Aliases, Exposure
+from insitu.analysis.memory.sizes import Sizes
 from insitu.ir.indices import Term
 from insitu.ir.program import Op, Value
 from insitu.ir.types import I8, MemRefType, Type, VectorType, element_bytes
@@ -24,6 +26,7 @@ class Tenant:
     size: int
     start: int
     end: int
+    is_bounded: bool = False  # its storage has a bound on its sizes, and not the sizes themselves
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +55,27 @@ class Slot:
     def is_packable(self) -> bool:
         return not self.formulas and has_known_size(self.type.element)
 
+    def bounded(self, formulas: tuple[Term, ...], size: int) -> Slot:
+        """A slot with room for these dynamic sizes, whatever those of its tenants are."""
+        tenants = [replace(tenant, is_bounded=True) for tenant in self.tenants]
+        slot = replace(self, tenants=tenants, formulas=formulas, size=size)
+        constants = [max(formula, 0) for formula in formulas if isinstance(formula, int)]
+        if len(constants) == len(formulas):
+            shape = tuple([constants.pop(0) if n is None else n for n in self.type.shape or ()])
+            slot.type, slot.formulas = replace(self.type, shape=shape), ()
+        return slot
+
+    def may_live_in(self, host: Slot) -> bool:
+        """A branch may not be taken, so its buffer makes no host grow."""
+        if self.conditional and host.size < self.size:
+            return False
+        # A buffer that leaves its block must be a whole allocation of its own type.
+        return self.confined or (host.element == self.element and host.size <= self.size)
+
+    def misfit(self, host: Slot) -> tuple[int, int, bool]:
+        """Least for the host to which it adds least, and then for the one that wastes least."""
+        return max(self.size - host.size, 0), host.size, host.element != self.element
+
     def take(self, later: Slot) -> None:
         """Give the storage to the tenants of another slot, once its own are dead."""
         if self.mixed or later.element != self.element:
@@ -75,17 +99,17 @@ class Pool:
     """The slots whose tenants are dead."""
 
     def __init__(self) -> None:
-        # By size, and the most recently used first. Only slots on one shelf can serve each other.
+        # By size, and the most recently used first.
         self._shelves: dict[Hashable, dict[Type | None, list[tuple[int, int, int, Slot]]]]
         self._shelves = defaultdict(lambda: defaultdict(list))
         self._serial = count()
 
     def add(self, slot: Slot) -> None:
         entry = (slot.size, -slot.end, next(self._serial), slot)
-        insort(self._shelves[_shelf(slot)][slot.element], entry)
+        insort(self._shelves[shelf(slot)][slot.element], entry)
 
     def remove(self, slot: Slot) -> None:
-        row = self._shelves[_shelf(slot)][slot.element]
+        row = self._shelves[shelf(slot)][slot.element]
         position = bisect_left(row, (slot.size, -slot.end))
         while row[position][3] is not slot:
             position += 1
@@ -94,26 +118,30 @@ class Pool:
     def candidates(self, wanted: Slot) -> list[Slot]:
         """The nearest sizes above and below, starting with what adds and wastes least."""
         found = []
-        for element, row in self._shelves[_shelf(wanted)].items():
-            # A buffer that leaves its block must be a whole allocation of its own type.
-            if not wanted.confined and element != wanted.element:
-                continue
+        for row in self._shelves[shelf(wanted)].values():
             above = bisect_left(row, (wanted.size,))
-            if above < len(row) and (wanted.confined or row[above][0] == wanted.size):
-                found.append(row[above][3])
-            if above and not wanted.conditional:
+            found += [slot for *_, slot in row[above : above + 1]]
+            if above:
                 found.append(row[bisect_left(row, (row[above - 1][0],))][3])
-        return sorted(
-            found,
-            key=lambda slot: (
-                max(wanted.size - slot.size, 0),
-                slot.size,
-                slot.element != wanted.element,
-            ),
-        )
+        return sorted(filter(wanted.may_live_in, found), key=wanted.misfit)
 
 
-def _shelf(slot: Slot) -> Hashable:
+def slot_of(alloc: Op, aliases: Aliases, sizes: Sizes) -> Slot | None:
+    """The slot of one allocation alone, if it can move. One that escapes ends after all steps."""
+    buffer = alloc.result
+    type_ = buffer.type
+    if alloc.name != "memref.alloc" or not isinstance(type_, MemRefType) or type_.layout:
+        return None
+    escapes = aliases.exposure.get(buffer) == Exposure.ESCAPED
+    start, end = aliases.start[alloc], len(aliases.steps) if escapes else aliases.reach[buffer]
+    size, formulas = sizes.bytes(buffer), sizes.formulas(buffer) if alloc.operands else ()
+    tenants, alignment = [Tenant(buffer, alloc, size, start, end)], alloc.get("alignment", 0)
+    held = start, start
+    return Slot(tenants, type_, size, formulas, alignment, alloc, alloc, start, end, held, [buffer])
+
+
+def shelf(slot: Slot) -> Hashable:
+    """Only slots on one shelf can serve each other."""
     if slot.formulas:
         return slot.type, slot.formulas
     return slot.type.space, None if has_known_size(slot.type.element) else slot.type.element

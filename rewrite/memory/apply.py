@@ -36,7 +36,7 @@ class _Rebuilder:
         # Known from the start, since a block may be written before the one that dominates it.
         for row in self._views.values():
             for view in row:
-                if view.storage.type == view.buffer.type and not view.offset:
+                if view.storage.type == view.buffer.type and not (view.offset or view.sizes):
                     self._renames[view.buffer] = view.storage
         if self._releases:
             self._allocations.update(op.result for op in module.walk() if op.name == "memref.alloc")
@@ -55,7 +55,7 @@ class _Rebuilder:
             attributes = attributes.set("operandSegmentSizes", segments)
         if op.name == "func.call" and op in self._renamed:
             attributes = attributes.set("callee", Attribute.symbol(self._renamed[op]))
-        results = op.results + self._received.get(op, ())
+        results = (*op.results, *self._received.get(op, ()))
         rebuilt = Op(
             op.name,
             (*[renames.get(value, value) for value in op.operands], *extra),
@@ -104,7 +104,7 @@ class _Rebuilder:
                 out.ops += _with_flags(new, self._returned[op], self._renamed.get(op))
             else:
                 out.ops.append(new)
-        return out.block(block.arguments + self._received.get(block, ()))
+        return out.block((*block.arguments, *self._received.get(block, ())))
 
     def _is_untouched(self, block: Block) -> bool:
         """True for most bodies of `linalg` ops, which are most of a model's blocks."""

@@ -9,8 +9,9 @@ from insitu.ir.attributes import Attribute
 from insitu.ir.builder import Builder, segment_sizes
 from insitu.ir.indices import Formula, Term
 from insitu.ir.layouts import strides_of
-from insitu.ir.program import Op, Value
-from insitu.ir.types import I1, I8, INDEX, MemRefType, TensorType
+from insitu.ir.program import Index, Op, Value
+from insitu.ir.types import I1, INDEX, MemRefType, TensorType
+from insitu.rewrite.emit import compute, strided_op
 from insitu.rules.schedule import Condition, Release, Storage, View
 
 _ARITHMETIC = {"+": "addi", "*": "muli", "min": "minsi", "max": "maxsi"}
@@ -44,20 +45,17 @@ class Emitter(Builder):
         storage, wanted = self.use(view.storage), view.buffer.type
         assert isinstance(wanted, MemRefType) and isinstance(storage.type, MemRefType)
         self.location = view.buffer.location
-        if storage.type.element == I8 and len(storage.type.shape or ()) == 1:
-            self._define(view.buffer, self.op("memref.view", [storage, self.index(view.offset)]))
-        else:
-            strides, stride = list[int](), 1
-            sizes = [size or 0 for size in wanted.shape or ()]
-            for size in reversed(sizes):
-                strides.insert(0, stride)
-                stride *= size
-            attributes = segment_sizes(1, 0, 0, 0) | {
-                "static_offsets": Attribute.integers([0]),
-                "static_sizes": Attribute.integers(sizes),
-                "static_strides": Attribute.integers(strides),
-            }
-            self._define(view.buffer, self.op("memref.reinterpret_cast", [storage], [], attributes))
+        if view.offset or storage.type.element != wanted.element:
+            operands = [storage, self.index(view.offset), *view.sizes]
+            self._define(view.buffer, self.op("memref.view", operands))
+            return
+        dynamic = iter(view.sizes)
+        sizes = [next(dynamic) if size is None else size for size in wanted.shape or ()]
+        strides: list[Index] = [1] if sizes else []
+        for size in reversed(sizes[1:]):
+            strides.insert(0, compute(self, "*", strides[0], size))
+        strided_op(self, "memref.reinterpret_cast", storage, [[0], sizes, strides], wanted)
+        self.ops[-1] = replace(self.ops[-1], results=(view.buffer,))
 
     def release(self, release: Release) -> None:
         buffer = self.use(release.buffer)

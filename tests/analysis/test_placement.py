@@ -95,12 +95,12 @@ def test_a_size_from_outside_the_loop_lets_a_buffer_leave_it():
     assert run(draft_of(in_loop("new %a : memref<?xi32> use %a : memref<?xi32>"))).allocs == 1
 
 
-def test_a_size_that_changes_keeps_a_buffer_in_its_loop():
+def test_a_size_that_grows_leaves_its_loop_at_its_largest():
     body = """%size = arith.addi %i, %c1 : index
       %a = memref.alloc(%size) : memref<?xi32>
       linalg.fill ins(%seven : i32) outs(%a : memref<?xi32>)
       use %a : memref<?xi32>"""
-    assert run(draft_of(in_loop(body)), dealloc=True).allocated == 4 + 8 + 12
+    assert run(draft_of(in_loop(body)), dealloc=True).allocated == 12
 
 
 @pytest.mark.parametrize("options", [{}, {"dealloc": True, "arena": True}])

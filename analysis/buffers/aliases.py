@@ -9,18 +9,16 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from insitu.analysis.memory import ops
-from insitu.analysis.memory.ops import is_buffer
+from insitu.analysis.buffers import ops
+from insitu.analysis.buffers.ops import FOREIGN, is_buffer, successor_rows
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.dominance import ControlFlow, successor_operands
 from insitu.ir.program import Block, Op, Region, Value
-from insitu.ir.types import INDEX
-
-FOREIGN = Value(INDEX)  # stands for any buffer that is not ours to free
+from insitu.rules.model.contents import closure
 
 
 class Exposure(IntEnum):
@@ -43,9 +41,9 @@ class Summary:
         return Summary((exposure,) * operands, sources, (None,) * results)
 
 
-def trace_functions(graph: CallGraph) -> dict[Op, Flow]:
-    """The flow of each function with a body, callees first."""
-    flows: dict[Op, Flow] = {}
+def find_aliases(graph: CallGraph) -> dict[Op, Aliases]:
+    """The aliases in each function with a body, callees first."""
+    aliases_in: dict[Op, Aliases] = {}
     summaries: dict[Op, Summary] = {}
 
     def summary_of(call: Op) -> Summary:
@@ -67,18 +65,18 @@ def trace_functions(graph: CallGraph) -> dict[Op, Flow]:
         while changed:  # in recursion, only the exposures change, and they only grow
             changed = False
             for function in defined:
-                flows[function] = Flow(function, summary_of)
-                new = flows[function].summary() if graph.sites[function] else None
+                aliases_in[function] = Aliases(function, summary_of)
+                new = aliases_in[function].summary() if graph.sites[function] else None
                 if new and recursive:
                     old = summaries[function]
                     changed |= new.exposures != old.exposures
                     new = Summary(new.exposures, old.sources, old.certain)
                 if new:
                     summaries[function] = new
-    return flows
+    return aliases_in
 
 
-class Flow:
+class Aliases:
     def __init__(self, function: Op, summary_of: Callable[[Op], Summary]) -> None:
         self.function = function
         self.steps: list[Op] = [function]
@@ -140,8 +138,8 @@ class Flow:
         sources, certain = [], []
         for position in range(len(self.function.get("function_type").results)):
             roots = [self.root(row[position]) for row in rows]
-            found = closure(roots, self.sources)
-            sources.append(tuple(arguments[root] for root in found if root in arguments))
+            found = closure(roots, lambda root: self.sources.get(root, ()))
+            sources.append(tuple(sorted(arguments[root] for root in found if root in arguments)))
             certain.append(arguments.get(roots[0]) if len(set(roots)) == 1 else None)
         exposures = (Exposure(self.exposure.get(value, 0)) for value in arguments)
         return Summary(tuple(exposures), tuple(sources), tuple(certain))
@@ -284,31 +282,3 @@ class Flow:
                     highest[value] = level
                     pending += self.sources.get(value, ())
         return highest
-
-
-def successor_rows(branch: Op, region: Region) -> Iterator[tuple[Block, Sequence[Value]]]:
-    """Each block that a terminator may go to, with what that block receives."""
-    ranges = successor_operands(branch)
-    for position, successor in enumerate(branch.successors):
-        target = region[successor]
-        if ranges is None:
-            yield target, [FOREIGN] * len(target.arguments)
-        else:
-            yield target, [branch.operands[operand] for operand in ranges[position]]
-
-
-def closure(
-    starts: Iterable[Value],
-    edges: Mapping[Value, Sequence[Value]],
-    expands: Callable[[Value], bool] = lambda _: True,
-) -> dict[Value, None]:
-    """All that the edges lead to from the starts, going on only from values that `expands`."""
-    found: dict[Value, None] = {}
-    pending = list(starts)
-    while pending:
-        value = pending.pop()
-        if value not in found:
-            found[value] = None
-            if expands(value):
-                pending += edges.get(value, ())
-    return found

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from insitu.ir.dominance import successor_operands
 from insitu.ir.program import Block, Op, Region, Value
-from insitu.ir.types import MemRefType
+from insitu.ir.types import INDEX, MemRefType
 from insitu.rules.schedule import ACCESS, VIEW
+
+FOREIGN = Value(INDEX)  # stands for any buffer that is not ours to free
 
 ALLOCATIONS = frozenset({"memref.alloc", "bufferization.clone"})
 # The first result is a view of the first operand.
@@ -73,6 +77,7 @@ _ACCESSES = frozenset(
         "scf.parallel",
     }
 )
+_ACCESSING_DIALECTS = ("linalg.", "vector.", "iree_linalg_ext.", "tm_tensor.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +94,22 @@ def is_buffer(value: Value) -> bool:
 
 def only_accesses(op: Op) -> bool:
     """True if the op is done with its buffers, and with its regions, when it ends."""
-    return op.name in _ACCESSES or op.name.startswith(("linalg.", "vector."))
+    return op.name in _ACCESSES or op.name.startswith(_ACCESSING_DIALECTS)
 
 
 def exits(region: Region) -> list[Op]:
     return [block.ops[-1] for block in region if block.ops and block.ops[-1].name in EXITS]
+
+
+def successor_rows(branch: Op, region: Region) -> Iterator[tuple[Block, Sequence[Value]]]:
+    """Each block that a terminator may go to, with what that block receives."""
+    ranges = successor_operands(branch)
+    for position, successor in enumerate(branch.successors):
+        target = region[successor]
+        if ranges is None:
+            yield target, [FOREIGN] * len(target.arguments)
+        else:
+            yield target, [branch.operands[operand] for operand in ranges[position]]
 
 
 def junctions(op: Op) -> list[Junction]:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from insitu.analysis.memory.flow import Flow
-from insitu.analysis.memory.layout import Layout
-from insitu.analysis.memory.ops import is_buffer
+from insitu.analysis.buffers.aliases import Aliases
+from insitu.analysis.buffers.ops import is_buffer
 from insitu.ir.indices import unknowns
 from insitu.ir.program import Block, Op, Region, Value
+from insitu.rules.schedule import Schedule
 
 
 class Liveness:
-    def __init__(self, flow: Flow, layout: Layout) -> None:
-        self._flow, self._layout = flow, layout
+    def __init__(self, aliases: Aliases, layout: Schedule) -> None:
+        self._aliases, self._layout = aliases, layout
         self._blocks: dict[Block, tuple[dict[Value, int], set[Value]]] = {}
         self._live_in: dict[Block, dict[Value, None]] = {}
 
     def root(self, value: Value) -> Value:
-        root = self._flow.root(value)
+        root = self._aliases.root(value)
         return self._layout.homes.get(root, root)
 
     def last_uses(self, block: Block) -> dict[Value, int]:
@@ -25,7 +25,9 @@ class Liveness:
 
     def captured(self, op: Op) -> dict[Value, None]:
         """The roots from outside the op that its regions use."""
-        scans = [self._scan(block) for region in op.regions for block in self._flow.blocks(region)]
+        scans = [
+            self._scan(block) for region in op.regions for block in self._aliases.blocks(region)
+        ]
         inner = {root for _, defined in scans for root in defined}
         return {root: None for uses, _ in scans for root in uses if root not in inner}
 
@@ -36,9 +38,9 @@ class Liveness:
         return self._live_in[block]
 
     def _solve(self, region: Region) -> None:
-        control = self._flow.control[region[0]]
+        control = self._aliases.control[region[0]]
         homes = {root: n for n in control.order for root in self._scan(region[n])[1]}
-        for argument in self._flow.function.body.arguments:  # they are the caller's
+        for argument in self._aliases.function.body.arguments:  # they are the caller's
             homes.pop(argument, None)
         self._live_in.update({block: {} for block in region})
         for position in control.order:
@@ -69,7 +71,7 @@ class Liveness:
             for value in op.operands:
                 if is_buffer(value):
                     uses[self.root(value)] = position
-            if op.regions and op not in self._flow.plain:
+            if op.regions and op not in self._aliases.plain:
                 uses.update(dict.fromkeys(self.captured(op), position))
         self._blocks[block] = uses, defined
         return uses, defined

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from insitu.analysis.memory import ops
-from insitu.analysis.memory.claims import NOT_OURS, Claim, Meeting, Scope
-from insitu.analysis.memory.flow import FOREIGN, Exposure, Flow, successor_rows
-from insitu.analysis.memory.layout import Layout
-from insitu.analysis.memory.liveness import Liveness
-from insitu.analysis.memory.ops import is_buffer
+from insitu.analysis.buffers import ops
+from insitu.analysis.buffers.aliases import Aliases, Exposure
+from insitu.analysis.buffers.ops import FOREIGN, is_buffer, successor_rows
+from insitu.analysis.dealloc.liveness import Liveness
+from insitu.analysis.dealloc.owners import NOT_OURS, Join, OpenOwners, Owner, until_stable
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.program import Block, Op, Region, Value
-from insitu.rules.schedule import Point, Release
+from insitu.rules.schedule import Point, Release, Schedule
 
 
 @dataclass(slots=True)
@@ -28,67 +27,71 @@ class Ownership:
     """Loops and recursion are gone through again until nothing new is learnt about them."""
 
     def __init__(
-        self, graph: CallGraph, flows: Mapping[Op, Flow], owned: Collection[Op], layout: Layout
+        self,
+        graph: CallGraph,
+        aliases_in: Mapping[Op, Aliases],
+        owned: Collection[Op],
+        layout: Schedule,
     ) -> None:
         self.graph, self.owned, self.layout = graph, owned, layout
-        self.returns: dict[Op, Meeting] = {}
+        self.returns: dict[Op, Join] = {}
         self.functions: dict[Op, FunctionOwnership] = {}
         for group in graph.groups:
-            defined = [function for function in group if function in flows]
+            defined = [function for function in group if function in aliases_in]
             for function in defined:
                 calls = [op for op, _ in graph.sites[function] if op.name == "func.call"]
-                self.returns[function] = Meeting(ops.exits(function.regions[0]), calls)
-                self.functions[function] = FunctionOwnership(self, flows[function])
+                self.returns[function] = Join(ops.exits(function.regions[0]), calls)
+                self.functions[function] = FunctionOwnership(self, aliases_in[function])
             recursive = graph.is_recursive(group)
             if recursive:
-                self._assume_results(defined, flows)
-            known = -1
-            while known != (known := sum(self.returns[f].changes for f in defined)):
+                self._assume_results(defined, aliases_in)
+            for _ in until_stable([self.returns[function] for function in defined]):
                 for function in defined:
                     self.functions[function].settle()
                 if not recursive:
                     break
 
-    def _assume_results(self, group: list[Op], flows: Mapping[Op, Flow]) -> None:
+    def _assume_results(self, group: list[Op], aliases_in: Mapping[Op, Aliases]) -> None:
         """A first guess for recursive calls. A wrong one costs a flag and no more."""
-        steps = [op for function in group for op in flows[function].steps]
+        steps = [op for function in group for op in aliases_in[function].steps]
         callees = {self.graph.callee.get(op) for op in steps if op.name == "func.call"}
         fresh = any(op.name in ops.ALLOCATIONS for op in steps) or not callees <= set(group)
         for function in group:
             arguments = function.body.arguments
-            for position, sources in enumerate(flows[function].summary().sources):
+            for position, sources in enumerate(aliases_in[function].summary().sources):
                 lenders = [arguments[source] for source in sources]
                 owns = fresh and not lenders
                 self.returns[function].note(position, owns, () if owns else [*lenders, FOREIGN])
 
 
 class FunctionOwnership:
-    def __init__(self, whole: Ownership, flow: Flow) -> None:
+    def __init__(self, whole: Ownership, aliases: Aliases) -> None:
         self.settlements: dict[Block, Settlement] = {}
-        self.meetings: dict[tuple[Op | Block, int], Meeting] = {}
-        self._whole, self._flow, self._layout = whole, flow, whole.layout
-        self._liveness = Liveness(flow, whole.layout)
-        self._claims = {a: Claim({a: False}) for a in flow.function.body.arguments if is_buffer(a)}
+        self.joins: dict[tuple[Op | Block, int], Join] = {}
+        self._whole, self._aliases, self._layout = whole, aliases, whole.layout
+        self._liveness = Liveness(aliases, whole.layout)
+        self._owners = {
+            a: Owner({a: False}) for a in aliases.function.body.arguments if is_buffer(a)
+        }
 
     def settle(self) -> None:
-        function = self._flow.function
+        function = self._aliases.function
         self._region(function.regions[0], [], self._whole.returns[function], None)
 
     def _region(
         self,
         region: Region,
-        claims: list[Claim],
-        exit_: Meeting | None,
+        owners: list[Owner],
+        exit_: Join | None,
         arrival: Sequence[Value] | None,
     ) -> None:
         """`arrival` is the row of values that the region's exits send to, if it is known here."""
         edges = self._edges(region) if len(region) > 1 else {}
-        known = -1
-        while known != (known := sum(meeting.changes for meeting in edges.values())):
-            for block in self._flow.blocks(region):
+        for _ in until_stable(edges.values()):
+            for block in self._aliases.blocks(region):
                 if not block.ops:
                     continue
-                entering = claims
+                entering = owners
                 if block is not region[0]:
                     row = [*self._liveness.live_in(region, block), *block.arguments]
                     entering = self._receive(edges[block], block, row)
@@ -108,56 +111,56 @@ class FunctionOwnership:
                 elif not targets:
                     releases += self._free(left, end)
 
-    def _edges(self, region: Region) -> dict[Block, Meeting]:
-        if (region[1], -1) not in self.meetings:
-            self.meetings.update({(block, -1): Meeting([], [block]) for block in region[1:]})
+    def _edges(self, region: Region) -> dict[Block, Join]:
+        if (region[1], -1) not in self.joins:
+            self.joins.update({(block, -1): Join([], [block]) for block in region[1:]})
             for block in region:
                 for position, target in enumerate(block.terminator.successors):
-                    self.meetings[region[target], -1].sent[block.terminator, position] = []
-        return {block: self.meetings[block, -1] for block in region[1:]}
+                    self.joins[region[target], -1].sent[block.terminator, position] = []
+        return {block: self.joins[block, -1] for block in region[1:]}
 
-    def _block(self, block: Block, entering: list[Claim], kept: list[Value]) -> dict[Claim, int]:
-        """Settle the claims that end within the block, and give those that reach its end."""
-        flow, last = self._flow, len(block.ops) - 1
+    def _block(self, block: Block, entering: list[Owner], kept: list[Value]) -> dict[Owner, int]:
+        """Settle the owners that end within the block, and give those that reach its end."""
+        aliases, last = self._aliases, len(block.ops) - 1
         settlement = self.settlements[block] = Settlement()
         uses = self._liveness.last_uses(block)
         uses = {**uses, **dict.fromkeys(kept, last)} if kept else uses
-        scope, since = Scope(), dict[Claim, int]()
+        scope, since = OpenOwners(), dict[Owner, int]()
 
-        def add(claims: Iterable[Claim], time: int, step: int) -> None:
-            for claim in claims:
-                self._claims.update(dict.fromkeys(claim.owns, claim))
-                scope.add(claim, max(time, *(uses.get(root, time) for root in claim.owns)))
-                since[claim] = step
+        def add(owners: Iterable[Owner], time: int, step: int) -> None:
+            for owner in owners:
+                self._owners.update(dict.fromkeys(owner.owns, owner))
+                scope.add(owner, max(time, *(uses.get(root, time) for root in owner.owns)))
+                since[owner] = step
 
-        def close(claims: Iterable[Claim], step: int) -> None:
-            for claim in claims:
-                owners = [root for root, owns in claim.owns.items() if owns is not False]
-                settlement.holdings += [(root, since[claim], step) for root in owners]
+        def close(owners: Iterable[Owner], step: int) -> None:
+            for owner in owners:
+                roots = [root for root, owns in owner.owns.items() if owns is not False]
+                settlement.holdings += [(root, since[owner], step) for root in roots]
 
-        first = flow.start[block.ops[0]]
+        first = aliases.start[block.ops[0]]
         turns = self._layout.turns.get(block, {})
         add([*entering, *(self._borrower(*turn) for turn in turns.items())], -1, first)
         settlement.releases += self._free(scope.expire(-1), block.ops[0])
         for time, op in enumerate(block.ops):
-            step = flow.start[op]
+            step = aliases.start[op]
             for storage in self._layout.storages.get(op, ()):
                 add(self._fresh(storage.buffer, ours=True), time, step)
-            moved: Collection[Claim] = ()
-            if op.regions and (op.results or op not in flow.plain):
+            moved: Collection[Owner] = ()
+            if op.regions and (op.results or op not in aliases.plain):
                 moved = self._moving(op, scope.ending(time)) if time < last else {}
-                add(self._nested(op, moved, settlement, time == last), time, flow.end(op) + 1)
+                add(self._nested(op, moved, settlement, time == last), time, aliases.end(op) + 1)
             elif time < last and op not in self._layout.dropped and any(map(is_buffer, op.results)):
                 add(self._results(op), time, step + (op.name == "func.call"))
             if time < last and (ended := scope.expire(time)):
-                freed = [claim for claim in ended if claim not in moved]
+                freed = [owner for owner in ended if owner not in moved]
                 settlement.releases += self._free(freed, block.ops[time + 1])
-                close(freed, flow.end(op))
+                close(freed, aliases.end(op))
                 close(moved, step)
-        close(scope.users, flow.end(block.terminator))
+        close(scope.users, aliases.end(block.terminator))
         return scope.users
 
-    def _results(self, op: Op) -> list[Claim]:
+    def _results(self, op: Op) -> list[Owner]:
         if op.name in ops.ALLOCATIONS:
             return self._fresh(op.result, ours=op in self._whole.owned)
         if op.name in ops.VIEWS or not any(self._is_root(value) for value in op.results):
@@ -169,24 +172,24 @@ class FunctionOwnership:
         lenders += [] if op.name == "arith.select" else [FOREIGN]
         return [self._borrower(value, lenders) for value in op.results if self._is_root(value)]
 
-    def _fresh(self, buffer: Value, *, ours: bool) -> list[Claim]:
+    def _fresh(self, buffer: Value, *, ours: bool) -> list[Owner]:
         # Unlike a tensor's buffer, the program's own may be meant for an external function to keep.
         limit = Exposure.ESCAPED if ours else Exposure.LENT
-        return [Claim({buffer: True})] if self._flow.exposure.get(buffer, 0) < limit else []
+        return [Owner({buffer: True})] if self._aliases.exposure.get(buffer, 0) < limit else []
 
-    def _returned(self, call: Op, callee: Op) -> list[Claim]:
+    def _returned(self, call: Op, callee: Op) -> list[Owner]:
         operands = dict(zip(callee.body.arguments, call.operands, strict=True))
         row = [value if self._is_root(value) else None for value in call.results]
-        claims = []
+        owners = []
         for owns, names in self._whole.returns[callee].receive(call, row):
             lenders = [operands.get(name, FOREIGN) for name in names]
-            if any(self._flow.exposure.get(root) == Exposure.ESCAPED for root in owns):
+            if any(self._aliases.exposure.get(root) == Exposure.ESCAPED for root in owns):
                 owns, lenders = dict.fromkeys(owns, False), [*lenders, FOREIGN]
-            claims.append(Claim(owns, self._lenders(lenders)))
-        return claims
+            owners.append(Owner(owns, self._lenders(lenders)))
+        return owners
 
-    def _moving(self, op: Op, ending: list[Claim]) -> dict[Claim, None]:
-        """Those of the claims that end at a loop or branch which it takes over, lenders first."""
+    def _moving(self, op: Op, ending: list[Owner]) -> dict[Owner, None]:
+        """Those of the owners that end at a loop or branch which it takes over, lenders first."""
         if not ending:
             return {}
         staying: Collection[Value] = ()
@@ -194,44 +197,43 @@ class FunctionOwnership:
             staying = self._liveness.captured(op)
         elif op.name not in ops.BRANCHES or any(len(region) != 1 for region in op.regions):
             return {}
-        needed, moving = set[Claim](), []
-        for claim in ending:
+        needed, moving = set[Owner](), []
+        for owner in ending:
             # The views of an arena have addresses of their own, which no release may compare.
-            if claim in needed or any(r in staying or r in self._layout.arenas for r in claim.owns):
-                needed.update(claim.lenders)
+            if owner in needed or any(r in staying or r in self._layout.arenas for r in owner.owns):
+                needed.update(owner.lenders)
             else:
-                moving.append(claim)
+                moving.append(owner)
         return dict.fromkeys(reversed(moving))
 
     def _nested(
-        self, op: Op, moved: Collection[Claim], settlement: Settlement, is_last: bool
-    ) -> list[Claim]:
+        self, op: Op, moved: Collection[Owner], settlement: Settlement, is_last: bool
+    ) -> list[Owner]:
         if is_last or not (op.name in ops.LOOPS or op.name in ops.BRANCHES):
-            for region in () if op in self._flow.plain else op.regions:
+            for region in () if op in self._aliases.plain else op.regions:
                 self._region(region, [], None, None)
             return []
         junctions = ops.junctions(op)
         for number, junction in enumerate(junctions):
-            if (op, number) not in self.meetings:
+            if (op, number) not in self.joins:
                 senders, receivers = dict(junction.senders), dict(junction.receivers)
-                self.meetings[op, number] = Meeting(senders, receivers)
-        meetings = [self.meetings[op, number] for number in range(len(junctions))]
+                self.joins[op, number] = Join(senders, receivers)
+        joins = [self.joins[op, number] for number in range(len(junctions))]
         if op.name in ops.BRANCHES:
             for region in op.regions:
-                self._region(region, list(moved), meetings[0], op.results)
+                self._region(region, list(moved), joins[0], op.results)
         else:
             rows = [junction.receivers[0][1] for junction in junctions]
             inits = self._merging(junctions[0].senders[0][1], rows[0])
-            settlement.releases += self._send(meetings[0], op, inits, moved)
-            known = -1
-            while known != (known := meetings[0].changes):
+            settlement.releases += self._send(joins[0], op, inits, moved)
+            for _ in until_stable(joins[:1]):
                 for number, region in enumerate(op.regions):
-                    claims = self._receive(meetings[number], region[0], rows[number])
-                    following = (number + 1) % len(meetings)
-                    self._region(region, claims, meetings[following], rows[following])
-        results = self._receive(meetings[-1], op, op.results)
+                    owners = self._receive(joins[number], region[0], rows[number])
+                    following = (number + 1) % len(joins)
+                    self._region(region, owners, joins[following], rows[following])
+        results = self._receive(joins[-1], op, op.results)
         # An earlier round may have noted a lender that has since been taken over.
-        return [Claim(c.owns, tuple([x for x in c.lenders if x not in moved])) for c in results]
+        return [Owner(c.owns, tuple([x for x in c.lenders if x not in moved])) for c in results]
 
     def _merging(self, sent: Sequence[Value], arrival: Sequence[Value]) -> list[Value]:
         """The row without the values that arrive as mere views of what is already there."""
@@ -239,29 +241,27 @@ class FunctionOwnership:
         return [value if self._is_root(target) else FOREIGN for value, target in pairs]
 
     def _send(
-        self, meeting: Meeting, point: Point, row: Sequence[Value], settled: Collection[Claim]
+        self, join: Join, point: Point, row: Sequence[Value], settled: Collection[Owner]
     ) -> list[tuple[Point, Release]]:
         roots = map(self._liveness.root, row)
-        claimed = [(root, self._claims.get(root, NOT_OURS)) for root in roots]
-        return [(point, release) for release in meeting.send(point, claimed, settled)]
+        owned_by = [(root, self._owners.get(root, NOT_OURS)) for root in roots]
+        return [(point, release) for release in join.send(point, owned_by, settled)]
 
-    def _receive(self, meeting: Meeting, receiver: Op | Block, row: Sequence[Value]) -> list[Claim]:
+    def _receive(self, join: Join, receiver: Op | Block, row: Sequence[Value]) -> list[Owner]:
         roots = [value if self._is_root(value) else None for value in row]
-        return [
-            Claim(owns, self._lenders(names)) for owns, names in meeting.receive(receiver, roots)
-        ]
+        return [Owner(owns, self._lenders(names)) for owns, names in join.receive(receiver, roots)]
 
-    def _borrower(self, value: Value, lenders: Iterable[Value]) -> Claim:
-        return Claim({value: False}, self._lenders(lenders))
+    def _borrower(self, value: Value, lenders: Iterable[Value]) -> Owner:
+        return Owner({value: False}, self._lenders(lenders))
 
-    def _lenders(self, values: Iterable[Value]) -> tuple[Claim, ...]:
+    def _lenders(self, values: Iterable[Value]) -> tuple[Owner, ...]:
         roots = map(self._liveness.root, values)
-        return tuple(dict.fromkeys(self._claims.get(root, NOT_OURS) for root in roots))
+        return tuple(dict.fromkeys(self._owners.get(root, NOT_OURS) for root in roots))
 
     def _is_root(self, value: Value) -> bool:
-        return is_buffer(value) and self._flow.root(value) is value
+        return is_buffer(value) and self._aliases.root(value) is value
 
     @staticmethod
-    def _free(claims: Iterable[Claim], point: Point) -> list[tuple[Point, Release]]:
-        owners = (pair for claim in claims for pair in claim.owns.items())
-        return [(point, Release(root, owns)) for root, owns in owners if owns is not False]
+    def _free(owners: Iterable[Owner], point: Point) -> list[tuple[Point, Release]]:
+        pairs = (pair for owner in owners for pair in owner.owns.items())
+        return [(point, Release(root, owns)) for root, owns in pairs if owns is not False]

@@ -1,0 +1,7 @@
+"""Who frees each allocation, and where.
+
+liveness    which buffers each block still uses
+owners      who owns a buffer, and how that passes through joins
+ownership   the walk that settles each block
+flags       the run-time flags, and the schedule with its releases
+"""
