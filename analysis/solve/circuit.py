@@ -10,8 +10,8 @@ from itertools import accumulate
 
 from insitu.analysis.cost.prices import Vector, add
 from insitu.ir.call_graph import strong_components
+from insitu.rules.ground.aspif import Body as Body
 
-Body = tuple[int, ...]  # atoms that must be true, and negated atoms that must be false
 Choice = tuple[int, ...]  # for each site, the position of its move
 
 
@@ -138,3 +138,27 @@ class Trial:
                     for rank in self._dependents[atom] - queued:
                         queued.add(rank)
                         heappush(pending, rank)
+
+
+def assemble(
+    sites: Sequence[Sequence[int]],
+    definitions: Mapping[int, Sequence[Body]],
+    conflicts: Iterable[int],
+    costs: Iterable[tuple[Body, Vector]],
+    stages: int,
+) -> tuple[Circuit, dict[int, int]]:
+    """A circuit of some rules, and the number that each of their atoms has in it."""
+    atoms = [*(atom for site in sites for atom in site), *definitions]
+    numbers = {atom: number for number, atom in enumerate(atoms, 1)}
+
+    def renumber(body: Body) -> Body:
+        return tuple([numbers[lit] if lit > 0 else -numbers[-lit] for lit in body])
+
+    circuit = Circuit(
+        tuple(map(len, sites)),
+        tuple(tuple(map(renumber, bodies)) for bodies in definitions.values()),
+        tuple(sorted({numbers[atom] for atom in conflicts})),
+        tuple((renumber(body), vector) for body, vector in costs),
+        stages,
+    )
+    return circuit, numbers

@@ -21,11 +21,16 @@ class Incumbent:
         cost = self.circuit.cost(choice)
         if cost is not None and (self.cost is None or cost < self.cost):
             self.choice, self.cost = choice, cost
-            for stage, (paid, least) in enumerate(zip(cost, self._floor, strict=True)):
-                self.bound[stage] = max(self.bound[stage], least)
-                if paid > least:
-                    break
+            self.learn(self._floor)
         return cost
+
+    def learn(self, floor: Vector) -> None:
+        """No plan costs less, stages being compared in order."""
+        self._floor = max(self._floor, floor)
+        for stage, (paid, least) in enumerate(zip(self.cost or (), self._floor, strict=False)):
+            self.bound[stage] = max(self.bound[stage], least)
+            if paid > least:
+                break
 
     def is_proved(self, stages: int) -> bool:
         return self.cost is not None and list(self.cost[:stages]) == self.bound[:stages]

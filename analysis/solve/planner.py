@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 
 from pyrsistent import pmap, pset
 
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.prices import CostFunction, Prices
+from insitu.analysis.cost.prices import CostFunction, Prices, Vector
 from insitu.analysis.indices.proofs import WindowProver
 from insitu.analysis.solve.circuit import Body, holds
 from insitu.analysis.solve.diagnosis import no_plan, read_conflict
+from insitu.analysis.solve.exact import LONG_STAGES
 from insitu.analysis.solve.greedy import visiting_order
 from insitu.analysis.solve.parts import Parts, split
 from insitu.analysis.solve.problem import Charge, Problem
@@ -60,19 +63,51 @@ def pose(
     cost: CostFunction | None = None,
     rules: OwnRules | None = None,
     written: Program | None = None,
-    naive: bool = False,
-    name_all: bool = False,
+    deadline: float | None = None,
 ) -> Problem:
-    """`rules` are a user's own. `written` is the user's program, if the graph's is made of it."""
+    """`rules` are a user's own. `written` is the user's program, if the graph's is made of it.
+
+    Given a deadline, even an infinite one, the problem is cut short at that time or on Ctrl-C.
+    """
     frequencies = Frequencies(graph.program, graph.options, graph.indices)
     calls = frequencies.call_graph
     recursive = {f for group in calls.groups if calls.is_recursive(group) for f in group}
     for call in graph.calls.values():
         call.may_recurse = call.callee.op in recursive
-    facts = Facts(graph, WindowProver(graph), naive=naive, complete=bool(rules) or name_all)
     prices, names = Prices(graph, frequencies, cost), Names(graph, written)
-    extra = [rules(facts, names, prices.size)] if rules else []
-    return Problem(facts, ground(facts, extra, name_all=name_all), prices, names)
+    facts = None
+
+    def grounded(*, is_cut_short: bool) -> Problem:
+        nonlocal facts
+        facts = facts or Facts(graph, WindowProver(graph), complete=bool(rules))
+        extra = [rules(facts, names, prices.size)] if rules else []
+        if is_cut_short:
+            found = ground(facts, extra, moves=_cautious_moves(facts))
+        else:
+            found = ground(facts, extra, deadline=inf if deadline is None else deadline)
+        return Problem(facts, found, prices, names, is_cut_short=is_cut_short)
+
+    try:
+        problem = grounded(is_cut_short=False)
+    except (TimeoutError, KeyboardInterrupt):
+        if deadline is None:
+            raise
+        problem = grounded(is_cut_short=True)
+    if deadline is not None:
+        left = 0 if problem.is_cut_short else max(deadline - time.monotonic(), 0)
+        problem.time_limit = min(problem.time_limit, left)
+    return problem
+
+
+def _cautious_moves(facts: Facts) -> list[int]:
+    """Those that copy before each write. They share little, so the rules have little to ground."""
+    return [
+        number
+        for number, (site, move) in enumerate(facts.moves, 1)
+        if move.parent is None
+        or (move.kind == "inplace" and not _is_written(site))
+        or move is site.moves[-1]
+    ]
 
 
 def solve(
@@ -84,19 +119,40 @@ def solve(
     progress: Progress | None = None,
 ) -> Outcome:
     """Raises InputError if no plan is legal."""
-    graph = problem.graph
-    try:
-        search = Search(problem, parts_of(problem, banned), progress)
+
+    def search(posed: Problem) -> Outcome:
+        found = Search(posed, parts_of(posed, banned), progress)
         if order:
-            return search.greedy(order(problem.sites))
+            return found.greedy(order(posed.sites))
         if strategy == "optimal":
-            return search.optimal()
-        return search.greedy(greedy_order(problem, strategy))
+            return found.optimal()
+        return found.greedy(greedy_order(posed, strategy))
+
+    start = time.monotonic()
+    try:
+        try:
+            outcome = search(problem)
+        except KeyboardInterrupt:  # before there was any plan
+            outcome = replace(search(problem.within(0)), was_interrupted=True)
+        if problem.is_cut_short:
+            return replace(outcome, bound=problem.prices.zero, was_interrupted=True)
+        if (relaxed := problem.relaxed()) is not problem and any(outcome.bound[:LONG_STAGES]):
+            left = problem.time_limit - (time.monotonic() - start)
+            return _bounded(outcome, search(relaxed.within(max(left, 0))).bound)
+        return outcome if relaxed is problem else _bounded(outcome, problem.prices.zero)
     except Contradiction:
-        raise no_plan(problem) from None
+        if not problem.is_cut_short:
+            raise no_plan(problem) from None
     except TimeoutError:
-        cause = "no legal plan was found in time: raise --time-limit"
-        raise InputError(Location(graph.program.name), cause) from None
+        pass
+    cause = "no legal plan was found in time: raise --time-limit"
+    raise InputError(Location(problem.graph.program.name), cause)
+
+
+def _bounded(outcome: Outcome, bound: Vector) -> Outcome:
+    """A stage's bound says nothing of a plan that is not at the bounds of the stages before."""
+    kept = (least * (outcome.cost[:n] == bound[:n]) for n, least in enumerate(bound))
+    return replace(outcome, bound=tuple(kept))
 
 
 def public_relations(problem: Problem, moves: dict[Node, Move]) -> dict[str, list[Row]]:
@@ -112,7 +168,7 @@ def greedy_order(problem: Problem, strategy: str) -> list[Node]:
 
 
 def parts_of(problem: Problem, banned: Sequence[Body] = (), watched: Sequence[Body] = ()) -> Parts:
-    return split(problem, [*banned, *unanalysed(problem)], watched)
+    return split(problem, [*banned, *problem.withheld, *unanalysed(problem)], watched)
 
 
 def _is_written(site: Node) -> bool:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 from insitu.analysis.cost.prices import Prices, Vector, add
-from insitu.analysis.solve.circuit import Body, Circuit
+from insitu.analysis.solve.circuit import Body, Circuit, assemble
+from insitu.rules.ground.aspif import Ground
 from insitu.rules.ground.facts import Facts
-from insitu.rules.ground.grounding import Ground
 from insitu.rules.model.graph import Move, Node
 from insitu.rules.model.naming import Names
 
@@ -27,21 +27,44 @@ class Charge:
 class Problem:
     """Atoms are numbered as the ground rules number them."""
 
-    def __init__(self, facts: Facts, ground: Ground, prices: Prices, names: Names) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        ground: Ground,
+        prices: Prices,
+        names: Names,
+        *,
+        is_cut_short: bool = False,
+    ) -> None:
         self.facts, self.graph, self.prices, self.names = facts, facts.graph, prices, names
         self.sites = facts.sites
         self.time_limit = self.graph.options.time_limit
-        named = [atom for _, atom in ground.names]
-        self.truth = 1 + max([0, *named, *(head for head, _ in ground.rules)])
-        self.atoms = {name: atom or self.truth for name, atom in ground.names}
-        self.move_atoms = {move: self.atoms[f"chosen({n})"] for move, n in facts.numbers.items()}
+        self.rules = ground.definitions
+        self._last_atom = max([0, *self.rules, *(atom for _, atom in ground.names)])
+        truth = self._new_atom()
+        self.rules[truth] = [()]
+        self.atoms = {name: atom or truth for name, atom in ground.names}
+        self.move_atoms: dict[Move, int] = {}
+        self.withheld: list[Body] = []  # moves that were not ground, for lack of time
+        for move, number in facts.numbers.items():
+            self.move_atoms[move] = self.atoms.get(f"chosen({number})") or self._withhold()
+        self.is_cut_short = is_cut_short
         self.site_atoms = [[self.move_atoms[move] for move in site.moves] for site in self.sites]
         self.conflicts = [(n, a) for n, a in self.atoms.items() if n.startswith("conflict(")]
-        self._rules: defaultdict[int, list[Body]] = defaultdict(list, {self.truth: [()]})
-        for head, body in ground.rules:
-            self._rules[head].append(tuple(body))
         self.charges = list(self._charges())
         self._whole: tuple[Circuit, dict[int, int]] | None = None
+
+    def _new_atom(self) -> int:
+        self._last_atom += 1
+        return self._last_atom
+
+    def _withhold(self) -> int:
+        self.withheld.append((self._new_atom(),))
+        return self._last_atom
+
+    @property
+    def first_free_atom(self) -> int:
+        return self._last_atom + 1
 
     def _charges(self) -> Iterator[Charge]:
         for node in self.graph.nodes:
@@ -58,19 +81,39 @@ class Problem:
     def forbidding(self, rule: str, bans: Mapping[Node, Sequence[Body]]) -> Problem:
         """The same problem, with a conflict at a node wherever one of its bodies holds."""
         other = copy(self)
-        other._rules, other.conflicts = self._rules.copy(), [*self.conflicts]
+        other.rules, other.conflicts = self.rules.copy(), [*self.conflicts]
         other._whole = None
-        other.truth += len(bans) + 1  # which must stay the highest atom
-        other._rules[other.truth] = [()]
-        for atom, (node, bodies) in enumerate(bans.items(), self.truth + 1):
-            other._rules[atom] = list(bodies)
+        for node, bodies in bans.items():
+            other.rules[atom := other._new_atom()] = list(bodies)
             other.conflicts.append((f"conflict({rule},{node.id},{node.id})", atom))
         return other
+
+    def ignoring(self, rule: str) -> Problem:
+        """The same problem without one rule's conflicts. It is this one if there are none."""
+        left = [each for each in self.conflicts if not each[0].startswith(f"conflict({rule},")]
+        if len(left) == len(self.conflicts):
+            return self
+        other = copy(self)
+        other.conflicts, other._whole = left, None
+        return other
+
+    def within(self, seconds: float) -> Problem:
+        other = copy(self)
+        other.time_limit = seconds
+        return other
+
+    def relaxed(self) -> Problem:
+        """Without the one rule that is stricter than the specification. Bounds rest on this."""
+        return self.ignoring("crowded")
 
     def stays(self, node: Node) -> int | None:
         return self.atoms.get(f"stays({node.id})")
 
     def costs(self) -> dict[Body, Vector]:
+        return self._costs
+
+    @cached_property
+    def _costs(self) -> dict[Body, Vector]:
         weights, zero = self.prices.weights, self.prices.zero
         found: dict[Body, Vector] = {
             (atom,): weights(site, move)[0]
@@ -85,49 +128,20 @@ class Problem:
 
     def definitions(self, roots: Iterable[int]) -> dict[int, list[Body]]:
         """The rules behind some atoms, back to the moves."""
-        moves = set(self.move_atoms.values())
         found: dict[int, list[Body]] = {}
         pending = list(roots)
         while pending:
             atom = pending.pop()
-            if atom not in found and atom not in moves:
-                bodies = found[atom] = list(dict.fromkeys(self._rules.get(atom, ())))
-                pending += [abs(literal) for body in bodies for literal in body]
+            if atom not in found and atom in self.rules:
+                found[atom] = self.rules[atom]
+                pending += [abs(literal) for body in found[atom] for literal in body]
         return found
 
-    def whole(self, also: Iterable[int] = ()) -> tuple[Circuit, dict[int, int]]:
+    def whole(self) -> tuple[Circuit, dict[int, int]]:
         """The rules just as they were ground, and each atom's number in that circuit."""
-        if also:
-            return self._assembled(also)
-        self._whole = self._whole or self._assembled(())
+        if self._whole is None:
+            conflicts, stages = (atom for _, atom in self.conflicts), len(self.prices.stages)
+            self._whole = assemble(
+                self.site_atoms, self.rules, conflicts, self.costs().items(), stages
+            )
         return self._whole
-
-    def _assembled(self, also: Iterable[int]) -> tuple[Circuit, dict[int, int]]:
-        conflicts, costs = [atom for _, atom in self.conflicts], self.costs()
-        charged = (abs(literal) for charge in self.charges for literal in charge.body)
-        definitions = self.definitions([*conflicts, *charged, *also])
-        stages = len(self.prices.stages)
-        return assemble(self.site_atoms, definitions, conflicts, costs.items(), stages)
-
-
-def assemble(
-    sites: Sequence[Sequence[int]],
-    definitions: Mapping[int, Sequence[Body]],
-    conflicts: Iterable[int],
-    costs: Iterable[tuple[Body, Vector]],
-    stages: int,
-) -> tuple[Circuit, dict[int, int]]:
-    atoms = [*(atom for site in sites for atom in site), *definitions]
-    numbers = {atom: number for number, atom in enumerate(atoms, 1)}
-
-    def renumber(body: Body) -> Body:
-        return tuple([numbers[lit] if lit > 0 else -numbers[-lit] for lit in body])
-
-    circuit = Circuit(
-        tuple(map(len, sites)),
-        tuple(tuple(map(renumber, bodies)) for bodies in definitions.values()),
-        tuple(sorted({numbers[atom] for atom in conflicts})),
-        tuple((renumber(body), vector) for body, vector in costs),
-        stages,
-    )
-    return circuit, numbers

@@ -5,22 +5,22 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 
 from insitu.analysis.cost.prices import Vector, add
-from insitu.analysis.solve import exhaustive
 from insitu.analysis.solve.circuit import Choice, Circuit, total
-from insitu.analysis.solve.descent import descend
+from insitu.analysis.solve.descent import cautious, cheapest_each, descend
+from insitu.analysis.solve.exact import LARGE, LONG_STAGES, Exact
 from insitu.analysis.solve.greedy import pinned_first, visiting_order
 from insitu.analysis.solve.incumbent import Incumbent
 from insitu.analysis.solve.parts import Part, Parts
 from insitu.analysis.solve.problem import Problem
-from insitu.analysis.solve.propagation import Contradiction
 from insitu.rules.model.graph import Move, Node
 from insitu.rules.options import GREEDY_ORDERS
 
 Progress = Callable[[int, int], None]  # the parts that are done, and how many there are
-_LONG_STAGES = 2  # demands to stay in place, and the first criterion
+_GRACE = 1.0  # seconds for greedy descents, once the search is out of time or interrupted
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +28,11 @@ class Outcome:
     moves: dict[Node, Move]
     cost: Vector
     bound: Vector
-    was_interrupted: bool = False
+    was_interrupted: bool = False  # by Ctrl-C, or by a time limit that the user gave
 
     @property
     def is_proved(self) -> bool:
-        return self.cost[:_LONG_STAGES] == self.bound[:_LONG_STAGES]
+        return self.cost[:LONG_STAGES] == self.bound[:LONG_STAGES]
 
 
 class Search:
@@ -42,6 +42,9 @@ class Search:
         self._problem, self._parts = problem, parts
         self._progress = progress or (lambda done, count: None)
         self._deadline = time.monotonic() + problem.time_limit
+        # Only a limit that the user gave, or Ctrl-C, keeps a descent from its end.
+        self._last_moment = self._deadline if problem.graph.options.has_time_limit else inf
+        self._was_interrupted = False
         self._shapes: dict[int, Incumbent] = {}
         for part in parts.open:
             if id(part.circuit) not in self._shapes:
@@ -55,63 +58,79 @@ class Search:
         for part in self._parts.open:
             key = id(part.circuit), _local(part, ranks)
             if key not in results:
-                choice = descend(part.circuit, key[1])
-                results[key] = choice, part.circuit.cost(choice)
-            choice, cost = results[key]
-            if cost is None:  # demands to stay in place left it no legal start
-                best = self._shapes[id(part.circuit)]
-                self._solve(best, self._deadline)
-                choice, cost = best.choice, best.cost
-            found.append((choice, cost))
-        return self._outcome(found)
+                try:
+                    results[key] = self._descend_to_legal(part.circuit, key[1])
+                except KeyboardInterrupt:
+                    self._was_interrupted, self._last_moment = True, 0
+                    results[key] = self._descend_to_legal(part.circuit, key[1])
+            found.append(results[key])
+        return self._outcome(found, is_short=self._was_interrupted or self._is_late())
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self._last_moment
+
+    def _descend_to_legal(
+        self, circuit: Circuit, order: Sequence[int]
+    ) -> tuple[Choice, Vector | None]:
+        """Demands to stay in place may leave no legal start. Any legal plan will do for one."""
+        choice = descend(circuit, order, deadline=self._last_moment)
+        if (cost := circuit.cost(choice)) is not None:
+            return choice, cost
+        start = Incumbent(replace(circuit, costs=()))
+        start.offer(descend(circuit, range(len(circuit.widths)), choice, self._last_moment))
+        if start.cost is None:
+            Exact(self._deadline).improve(start)
+        if start.cost is None:
+            raise TimeoutError
+        choice = descend(circuit, order, start.choice, self._last_moment)
+        return choice, circuit.cost(choice)
 
     def optimal(self) -> Outcome:
         shapes = list(self._shapes.values())
-        for best in shapes:
-            best.offer(_cheapest_each(best.circuit))
-            if best.cost is None:
-                best.offer(descend(best.circuit, range(len(best.circuit.widths))[::-1]))
-        hard = [best for best in shapes if not best.is_proved(best.circuit.stages)]
-        hard.sort(key=lambda best: best.circuit.size)
-        was_interrupted = True
-        with suppress(KeyboardInterrupt):
+        try:
+            for best in shapes:
+                self._start(best)
+            hard = [best for best in shapes if not best.is_proved(best.circuit.stages)]
+            hard.sort(key=lambda best: best.circuit.size)
             for done, best in enumerate(hard):
                 self._progress(done, len(hard))
                 now = time.monotonic()
                 self._solve(best, now + (self._deadline - now) / min(len(hard) - done, 4))
             for best in hard:
-                if not best.is_proved(_LONG_STAGES):
+                if not best.is_proved(LONG_STAGES):
                     self._solve(best, self._deadline)
-            was_interrupted = False
-        self._try_every_order()
+        except KeyboardInterrupt:
+            self._was_interrupted, self._last_moment = True, time.monotonic()
+        is_short = self._is_late() and not all(best.is_proved(LONG_STAGES) for best in shapes)
+        with suppress(KeyboardInterrupt):
+            self._try_every_order(max(self._last_moment, time.monotonic()) + _GRACE)
         bests = (self._shapes[id(part.circuit)] for part in self._parts.open)
-        return self._outcome([(best.choice, best.cost) for best in bests], was_interrupted)
+        found = [(best.choice, best.cost) for best in bests]
+        return self._outcome(found, is_short=is_short or self._was_interrupted)
+
+    def _start(self, best: Incumbent) -> None:
+        circuit = best.circuit
+        if best.offer(cheapest_each(circuit)) is None and circuit.size < LARGE:
+            best.offer(descend(circuit, range(len(circuit.widths))[::-1]))
 
     def _solve(self, best: Incumbent, deadline: float) -> None:
-        if best.cost is not None and time.monotonic() >= deadline:
-            return
-        if exhaustive.is_small(best.circuit):
-            found = exhaustive.cheapest(best.circuit)
-            if found is None:
-                raise Contradiction
-            best.choice, best.cost, best.bound = found[0], found[1], list(found[1])
-        else:
-            from insitu.analysis.solve.optimal import optimize
+        if best.cost is None or time.monotonic() < deadline:
+            Exact(deadline).improve(best)
 
-            optimize(best, _LONG_STAGES, deadline)
-
-    def _try_every_order(self) -> None:
+    def _try_every_order(self, deadline: float) -> None:
         """Where the search fell short, no greedy order may do better."""
         shapes = self._shapes
-        short = [p for p in self._parts.open if not shapes[id(p.circuit)].is_proved(_LONG_STAGES)]
+        short = [p for p in self._parts.open if not shapes[id(p.circuit)].is_proved(LONG_STAGES)]
+        for best in {id(part.circuit): shapes[id(part.circuit)] for part in short}.values():
+            best.offer(cautious(best.circuit))
         for strategy in GREEDY_ORDERS if short else ():
             ranks = _ranks(visiting_order(self._problem.graph, self._problem.sites, strategy))
             for shape, order in {(id(part.circuit), _local(part, ranks)) for part in short}:
-                shapes[shape].offer(descend(shapes[shape].circuit, order))
+                shapes[shape].offer(descend(shapes[shape].circuit, order, deadline=deadline))
+            if time.monotonic() > deadline:
+                return
 
-    def _outcome(
-        self, found: Sequence[tuple[Choice, Vector | None]], was_interrupted: bool = False
-    ) -> Outcome:
+    def _outcome(self, found: Sequence[tuple[Choice, Vector | None]], *, is_short: bool) -> Outcome:
         moves, costs = dict(self._parts.settled), []
         for part, (choice, cost) in zip(self._parts.open, found, strict=True):
             if cost is None:
@@ -122,7 +141,7 @@ class Search:
         constant = self._parts.constant
         bounds = (tuple(self._shapes[id(part.circuit)].bound) for part in self._parts.open)
         cost, bound = (add(constant, total(each, len(constant))) for each in (costs, bounds))
-        return Outcome(moves, cost, bound, was_interrupted)
+        return Outcome(moves, cost, bound, is_short)
 
 
 def _ranks(order: Sequence[Node]) -> dict[Node, int]:
@@ -132,7 +151,3 @@ def _ranks(order: Sequence[Node]) -> dict[Node, int]:
 def _local(part: Part, ranks: dict[Node, int]) -> tuple[int, ...]:
     visited = (position for position, site in enumerate(part.sites) if site in ranks)
     return tuple(sorted(visited, key=lambda position: ranks[part.sites[position]]))
-
-
-def _cheapest_each(circuit: Circuit) -> Choice:
-    return tuple(costs.index(min(costs)) for costs in circuit.own_costs)

@@ -1,69 +1,65 @@
-% Which tensors share storage.
-%
-% overlaps(Q, X, V, K, A, B): window A of X shares storage with window B of V.
-%   Q is `may` (on some path) or `must` (on every path).
-%   K is `exact` (element for element) or `near` (somewhere within those windows).
-%   Window 0 is the whole tensor.
-% A pair is derived when the younger of the two is born, and only if the older is still held then.
-% That keeps a chain of n updates at n pairs.
+% Which tensors overlap, as in spec.lp, but only where it can matter: a pair is derived when the
+% younger of the two is born, and only if the older is still held then. A chain of n updates
+% therefore has n pairs. The moves are left open, so each atom is a condition on the plan.
 
-certainty(may; must).
 chosen(0).
 
-% link(Q, N, P, K, A, B): N is born in the storage of P.
-link(may, N, P, K, A, B)      :- edge(M, N, P, K, A, B), chosen(M).
-link(must, N, P, exact, A, B) :- edge(M, N, P, exact, A, B), chosen(M), traced(N).
+% link(Q, N, P, Fit): N is born in the storage of P.
+link(may, N, P, F)                :- edge(M, N, P, F), chosen(M).
+link(must, N, P, (exact, A, B))   :- edge(M, N, P, (exact, A, B)), chosen(M), traced(N).
 
-newer(Q, N, P, K, A, B)    :- link(Q, N, P, K, A, B).
-overlaps(Q, N, V, K, A, B) :- newer(Q, N, V, K, A, B).
-overlaps(Q, V, N, K, B, A) :- newer(Q, N, V, K, A, B).
+overlaps(Q, N, P, F) :- link(Q, N, P, F).
+overlaps(Q, V, N, (K, B, A)) :-
+    overlaps(Q, N, V, (K, A, B)), born(N, T), held(Q, V, S, E), S < T, T < E, not fans_out(N, V).
 
-% N inherits what its parent overlaps, seen through the link.
-via(Q, N, V, K, A, B, K2, C, D) :-
-    link(Q, N, P, K, A, B), overlaps(Q, P, V, K2, C, D),
-    born(N, T), born(V, S), held(Q, V, E), S < T, T <= E.
+% N inherits what its parent overlaps. A hub has many children, so an index finds those that are
+% born while V is held, in a window that may touch V's.
+overlaps(Q, N, V, G) :-
+    link(Q, N, P, (exact, 0, 0)), not hub(P), overlaps(Q, P, V, G),
+    born(N, T), held(Q, V, S, E), S < T, T <= E.
+through(Q, N, V, F, G) :-
+    link(Q, N, P, F), F != (exact, 0, 0), not hub(P), overlaps(Q, P, V, G),
+    born(N, T), held(Q, V, S, E), S < T, T <= E.
+meets(Q, @heirs(P, S, E, C), P, V, (K, C, D)) :-
+    hub(P), overlaps(Q, P, V, (K, C, D)), held(Q, V, S, E).
+through(Q, N, V, F, G) :- meets(Q, N, P, V, G), link(Q, N, P, F).
 
-newer(Q, N, V, K, C, D)     :- via(Q, N, V, exact, 0, 0, K, C, D).
-newer(Q, N, V, K, A, B)     :- via(Q, N, V, K, A, B, exact, 0, 0).
-newer(Q, N, V, exact, A, D) :- via(Q, N, V, exact, A, B, exact, B, D), A != D.
-newer(Q, N, V, exact, 0, 0) :- via(Q, N, V, exact, A, B, exact, B, A).
-newer(may, N, V, near, 0, W) :-
-    via(may, N, V, K, A, B, K2, C, D),
-    (K, A, B) != (exact, 0, 0), (K2, C, D) != (exact, 0, 0), (K, K2, B) != (exact, exact, C),
-    box(B, B2), box(C, C2), box(D, W), exemption(apart, On), On * @apart(B2, C2, 0) = 0.
+% through(Q, N, V, F, G): N lies at F in a tensor that lies at G in V.
+overlaps(Q, N, V, G)             :- through(Q, N, V, (exact, 0, 0), G).
+overlaps(Q, N, V, F)             :- through(Q, N, V, F, (exact, 0, 0)).
+overlaps(Q, N, V, (exact, A, D)) :- through(Q, N, V, (exact, A, B), (exact, B, D)), A != D.
+overlaps(Q, N, V, (exact, 0, 0)) :- through(Q, N, V, (exact, A, B), (exact, B, A)).
+overlaps(may, N, V, (near, 0, W)) :-
+    through(may, N, V, (K, A, B), (K2, C, D)), box(D, W), @apart(B, C, 0) = 0,
+    (K, A, B) != (exact, 0, 0), (K2, C, D) != (exact, 0, 0), (K, K2, B) != (exact, exact, C).
 
-% A jump passes each S to its R. Indices computed from point `Since` on do not survive it.
-brings(Q, J, R, V, K, A, B) :-
-    jump(J, S, R), overlaps(Q, S, V, K, A, B),
-    born(R, T), born(V, T2), held(Q, V, E), T2 < T, T <= E.
-brings(may, J, R, R2, K, A, B) :- jump(J, S, R), overlaps(may, S, S2, K, A, B), jump(J, S2, R2).
-
-arrives(Q, J, R, V, K, A, B) :-
-    brings(Q, J, R, V, K, A, B), since(J, T), known(A, TA), known(B, TB), TA < T, TB < T.
-arrives(may, J, R, V, near, 0, 0) :-
-    brings(may, J, R, V, _, A, B), since(J, T), known(A, TA), known(B, TB), TA >= T.
-arrives(may, J, R, V, near, 0, 0) :-
-    brings(may, J, R, V, _, A, B), since(J, T), known(A, TA), known(B, TB), TB >= T.
-
-newer(may, R, V, K, A, B) :- arrives(may, _, R, V, K, A, B).
+% A jump passes each S to its R. Windows whose indices it may compute anew do not survive it.
+brings(Q, J, R, V, F) :-
+    jump(J, S, R), overlaps(Q, S, V, F), born(R, T), held(Q, V, T2, E), T2 < T, T <= E.
+brings(may, J, R, R2, F) :- jump(J, S, R), not wide(J), overlaps(may, S, S2, F), jump(J, S2, R2).
+arrives(Q, J, R, V, (K, A, B)) :-
+    brings(Q, J, R, V, (K, A, B)), since(J, T), known(A, TA), known(B, TB), TA < T, TB < T.
+overlaps(may, R, V, F) :- arrives(may, _, R, V, F).
+overlaps(may, R, V, (near, 0, 0)) :-
+    brings(may, J, R, V, (_, A, B)), since(J, T), known(A, TA), TA >= T.
+overlaps(may, R, V, (near, 0, 0)) :-
+    brings(may, J, R, V, (_, A, B)), since(J, T), known(B, TB), TB >= T.
 
 % What holds on every way in, and is kept by every trip, must hold.
-agreed(R, 1, V, A, B) :- entry(R, 1, J), arrives(must, J, R, V, exact, A, B).
-agreed(R, I + 1, V, A, B) :-
-    agreed(R, I, V, A, B), entry(R, I + 1, J), arrives(must, J, R, V, exact, A, B).
-steady(R) :- entries(R, _), not comes_round(R, _).
-steady(R) :- comes_round(R, S), overlaps(must, S, R, exact, 0, 0).
-newer(must, R, V, exact, A, B) :- entries(R, I), agreed(R, I, V, A, B), steady(R).
+agreed(R, 1, V, F)     :- way_in(R, 1, J), arrives(must, J, R, V, F).
+agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), arrives(must, J, R, V, F).
+steady(R) :- ways_in(R, _), not comes_round(R, _).
+steady(R) :- comes_round(R, S), overlaps(must, S, R, (exact, 0, 0)).
+overlaps(must, R, V, F) :- ways_in(R, I), agreed(R, I, V, F), steady(R).
 
 % A call's result lies where the callee's exit does, among what the call lends.
-link(may, R, N, exact, 0, 0) :-
-    returns(T, R, X), overlaps(may, X, P, exact, 0, 0), lends(T, N, P).
-link(must, R, N, exact, 0, 0) :-
-    returns(T, R, X), overlaps(must, X, P, exact, 0, 0), lends(T, N, P), terminates(T).
-link(may, R, N, near, 0, 0) :-
-    returns(T, R, X), overlaps(may, X, P, K, A, B), lends(T, N, P), (K, A, B) != (exact, 0, 0).
-newer(may, R, R2, near, 0, 0) :-
-    returns(T, R, X), overlaps(may, X, X2, _, _, _), returns(T, R2, X2).
+link(may, R, N, (exact, 0, 0)) :-
+    returns(T, R, X), overlaps(may, X, P, (exact, 0, 0)), lends(T, N, P).
+link(must, R, N, (exact, 0, 0)) :-
+    returns(T, R, X), overlaps(must, X, P, (exact, 0, 0)), lends(T, N, P), terminates(T).
+link(may, R, N, (near, 0, 0)) :-
+    returns(T, R, X), overlaps(may, X, P, F), lends(T, N, P), F != (exact, 0, 0).
+overlaps(may, R, R2, (near, 0, 0)) :- returns(T, R, X), overlaps(may, X, X2, _), returns(T, R2, X2).
 
 % A copy has nothing to do if its source is in its target already.
-stays(N) :- copies(M, N, S), chosen(M), overlaps(must, N, S, exact, 0, 0).
+stays(N) :- copies(M, N, S), chosen(M), overlaps(must, N, S, (exact, 0, 0)).

@@ -11,8 +11,9 @@ public_refilled(T)      :- offer_refill(M, T), chosen(M), needed(T).
 public_written(T, Step) :- written(Step, T), needed(T).
 public_written(T, Step) :- public_copied(T, _), born(T, Step).
 public_written(T, Step) :- public_refilled(T), born(T, Step).
-public_stored_in(T, P)  :- link(may, T, P, _, _, _), needed(T).
-public_shares(T, U)     :- overlaps(may, T, U, _, _, _), T != U, needed(T), needed(U).
+public_stored_in(T, P)  :- link(may, T, P, _), needed(T).
+public_shares(T, U)     :- overlaps(may, T, U, _), T != U, needed(T), needed(U).
+public_shares(U, T)     :- public_shares(T, U).
 
 conflict(Rule, T, T) :- public_conflict(Rule, T).
 conflict(Rule, T, U) :- public_conflict(Rule, T, U).

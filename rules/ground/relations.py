@@ -100,7 +100,7 @@ def _given(facts: Facts, names: Names, size: Size) -> Iterator[tuple[str, Row]]:
         yield from (("offered", (node.id, move.kind)) for move in node.moves)
     for use in facts.graph.uses:
         if use.need is Need.CONTENTS and not use.only_for and use.feeds in (None, use.node):
-            yield "read", (use.node.id, facts.step(use.point), use.op.name)
+            yield "read", (use.node.id, facts.timeline.step(use.point), use.op.name)
 
 
 def _offers(facts: Facts) -> Iterator[str]:

@@ -6,8 +6,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
-from insitu.rules.model.graph import Graph, Guard, Node, Point, Use
-from insitu.rules.model.liveness import Span
+from insitu.rules.model.graph import Graph, Guard, Need, Node, Point, Use
+from insitu.rules.model.liveness import Span, ahead_of
 
 
 def _ties(graph: Graph) -> Iterator[tuple[Node, Node]]:
@@ -54,7 +54,7 @@ class Families:
     def _note(self, point: Point, node: Node, spares: Node | None = None) -> None:
         self._writes[self.of(node)].append((point, node.id, spares.id if spares else 0))
 
-    def is_written_within(self, use: Use, span: Span) -> bool:
+    def _is_written_within(self, use: Use, span: Span) -> bool:
         """True if something of the used tensor's family, other than itself, may be written."""
         writes, node = self._writes.get(self.of(use.node), []), use.node.id
         for position in range(bisect_left(writes, (span[0],)), len(writes)):
@@ -65,7 +65,16 @@ class Families:
                 return True
         return False
 
-    def troubled(self) -> set[int]:
+    def at_risk(self) -> list[Node]:
+        """The tensors of the families in which some plan may have a conflict."""
+        found = self._troubled()
+        for use in self._graph.uses:
+            is_open = use.need is Need.CONTENTS and self.of(use.node) not in found
+            if is_open and any(self._is_written_within(use, span) for span in ahead_of(use)):
+                found.add(self.of(use.node))
+        return [node for node in self._graph.nodes if self.of(node) in found]
+
+    def _troubled(self) -> set[int]:
         """The written families in which something besides a read may go wrong, or a copy vanish."""
         graph = self._graph
         suspects = [node for pair in graph.separate for node in pair]
@@ -84,8 +93,12 @@ class Families:
         return found | {self.of(node) for pair in graph.separate for node in pair}
 
 
+def is_the_programs_own(node: Node, parent: Node) -> bool:
+    """What the program itself does to a memref or a global is its own affair, and no race."""
+    is_fixed = not node.may_move and not node.inherits and node.serves is None
+    return is_fixed and parent.supply is not None
+
+
 def enters_parallel(node: Node, parent: Node) -> bool:
-    """What the program itself does to a memref or a global is its own affair."""
-    by_the_program = not node.may_move and not node.inherits and node.serves is None
-    deeper = node.scope.parallel_depth > parent.scope.parallel_depth
-    return deeper and not (by_the_program and parent.supply is not None)
+    is_deeper = node.scope.parallel_depth > parent.scope.parallel_depth
+    return is_deeper and not is_the_programs_own(node, parent)

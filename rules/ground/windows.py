@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Protocol
 
 from insitu.ir.indices import unknowns
+from insitu.rules.ground.segments import Bounds
 from insitu.rules.model.graph import Graph, Loop, Node, Point
 from insitu.rules.model.views import Border, Collapse, Expand, Opaque, Slice, View, Window
 
-Link = tuple[str, int, int]  # exact or near, the view's own window, and its base's
-SAME: Link = ("exact", 0, 0)
+Fit = tuple[str, int, int]  # exact or near, a tensor's own window, and the other tensor's
+SAME: Fit = ("exact", 0, 0)
 NEVER: Point = (1 << 62,)
 
 
@@ -29,18 +30,19 @@ class Windows:
         self._numbers: dict[object, int] = {None: 0}
         self._by_view: dict[View, int] = {}
         self.boxes: dict[int, Window] = {}
-        self._tiles: set[int] = set()
+        self._bounds: dict[int, Bounds | None] = {}
+        tiles = graph.tiles if "place" in graph.options.moves else ()
+        views = (node.view for node in sorted(tiles, key=lambda node: node.id))
+        self._tiles = {self.number(view) for view in views if isinstance(view, Slice | Border)}
         self.answers: dict[tuple[str, int, int, int], bool] = {}
 
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def link(self, node: Node) -> Link:
+    def fit(self, node: Node) -> Fit:
         """How a node lies in its base."""
         view = node.view
         if isinstance(view, Slice | Border):
-            if node in self._graph.tiles and "place" in self._graph.options.moves:
-                self._tiles.add(self.number(view))
             return "exact", 0, self.number(view)
         if isinstance(view, Collapse):
             return "exact", 0, self._reshape(view, view.wide, node)
@@ -73,26 +75,51 @@ class Windows:
         births = (self._graph.born.get(value) for term in terms for value in unknowns(term))
         return max((birth[1] if birth else NEVER for birth in births), default=(0,))
 
+    def bounds(self, number: int) -> Bounds | None:
+        """Of a constant box, which `apart` tells from each box whose bounds do not meet these."""
+        if number not in self._bounds:
+            box = self.boxes.get(number)
+            is_box = box and not box.inverted and self._may_be_apart(number)
+            self._bounds[number] = _bounds(box) if box and is_box else None
+        return self._bounds[number]
+
+    def _may_be_apart(self, number: int) -> bool:
+        options = self._graph.options
+        is_offered = "disjoint" in options.moves or number in self._tiles
+        return is_offered and number in self.boxes and "apart" not in options.without_exemptions
+
     def apart(self, earlier: int, later: int, loop: int) -> bool:
+        if not (self._may_be_apart(earlier) and self._may_be_apart(later)):
+            return False
         key = "apart", earlier, later, loop
         if key not in self.answers:
-            allowed = "disjoint" in self._graph.options.moves or {earlier, later} <= self._tiles
-            self.answers[key] = bool(earlier and later and allowed) and self._prover.apart(
-                self.boxes[later], self.boxes[earlier], self._loop(loop)
-            )
+            boxes = self.boxes[later], self.boxes[earlier]
+            self.answers[key] = self._prover.apart(*boxes, self._loop(loop))
         return self.answers[key]
 
     def covers(self, later: int, earlier: int, loop: int) -> bool:
+        if not (later and earlier) or "covered" in self._graph.options.without_exemptions:
+            return False
         key = "covers", later, earlier, loop
         if key not in self.answers:
             crossed = self._loop(loop)
             is_same = later == earlier and not (crossed and self.known_from(later) >= crossed.start)
-            allowed = later and earlier and "disjoint" in self._graph.options.moves
+            allowed = "disjoint" in self._graph.options.moves
             self.answers[key] = is_same or (
-                bool(allowed)
-                and self._prover.covers(self.boxes[later], self.boxes[earlier], crossed)
+                allowed and self._prover.covers(self.boxes[later], self.boxes[earlier], crossed)
             )
         return self.answers[key]
 
     def _loop(self, number: int) -> Loop | None:
         return self._graph.loops[number - 1] if number else None
+
+
+def _bounds(box: Window) -> Bounds | None:
+    found = []
+    for offset, size, stride in zip(box.offsets, box.sizes, box.strides, strict=True):
+        if not (isinstance(offset, int) and isinstance(size, int) and isinstance(stride, int)):
+            return None
+        if size < 1 or stride < 1:
+            return None
+        found.append((offset, offset + (size - 1) * stride + 1))
+    return tuple(found)

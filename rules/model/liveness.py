@@ -68,6 +68,8 @@ def holding(graph: Graph) -> tuple[dict[Node, Point], dict[Node, Point]]:
         ends, end = identity if use.need is Need.IDENTITY else storage, last_held(use)
         if end > ends.get(use.node, ()):
             ends[use.node] = end
+    for write in graph.writes:
+        storage[write.node] = max(storage.get(write.node, ()), write.point)
     return storage, identity
 
 

@@ -1,13 +1,11 @@
-"""Time limits, interruptions, the shortcut for long programs, and the peak."""
+"""Time limits, interruptions, and long programs."""
 
 from unittest.mock import patch
 
-import pytest
-
 import insitu
-from insitu.analysis.solve import exhaustive, optimal, shortcut
+from insitu.analysis.solve import exhaustive, optimal
 from insitu.rules.options import GREEDY_ORDERS
-from support import CASES, MODELS, case, program, stem, verified
+from support import case, program, verified
 
 NO_ORDER_WINS = case("greedy_no_single_order_wins")
 
@@ -30,14 +28,6 @@ def test_an_interrupted_search_gives_its_best_plan_so_far():
         patch.object(optimal, "optimize", side_effect=KeyboardInterrupt),
     ):
         assert verified(NO_ORDER_WINS).report.status == "feasible"
-
-
-@pytest.mark.parametrize("path", [*CASES[::2], *MODELS[::2]], ids=stem)
-def test_the_shortcut_costs_no_byte(path):
-    usual = insitu.bufferize(path).report
-    with patch.object(shortcut, "FEWEST_SITES", 0):
-        quick = insitu.bufferize(path).report
-    assert (quick.cost, quick.status) == (usual.cost, usual.status)
 
 
 def test_nothing_recurses_on_the_length_of_a_program():

@@ -40,11 +40,9 @@ def test_the_python_of_a_page_runs_and_its_assertions_hold(page, monkeypatch):
     exec(compile("\n".join(blocks(page)), page.name, "exec"), {})
 
 
-@pytest.mark.parametrize("name", ["aliasing", "conflicts", "naive"])
-def test_the_manual_shows_the_rules_as_their_files_have_them(name):
-    assert (ROOT / "rules" / "datalog" / f"{name}.lp").read_text() in (
-        ROOT / "docs" / "rules.md"
-    ).read_text()
+def test_the_manual_shows_the_specification_as_its_file_has_it():
+    specification = (ROOT / "rules" / "datalog" / "spec.lp").read_text()
+    assert specification in (ROOT / "docs" / "rules.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

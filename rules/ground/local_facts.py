@@ -1,0 +1,220 @@
+"""The facts that spec.lp takes: each of one op, one edge or one move of a plan.
+
+Tensors are `t(N)`, points `p(N)` and uses `u(N)`, so that a derivation can be put into words.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import pairwise
+
+from insitu.ir import Type
+from insitu.rules.ground.facts import joins
+from insitu.rules.ground.observers import heir_of, window_of
+from insitu.rules.ground.relevance import is_the_programs_own
+from insitu.rules.ground.timeline import Timeline
+from insitu.rules.ground.windows import SAME, Windows
+from insitu.rules.model.contents import closure
+from insitu.rules.model.graph import Graph, Move, Need, Node, Point, Scope
+from insitu.rules.model.type_inference import Possibilities
+from insitu.rules.options import EXEMPTIONS
+
+
+class LocalFacts:
+    def __init__(self, graph: Graph, moves: Mapping[Node, Move], windows: Windows) -> None:
+        self.graph, self.windows, self.timeline = graph, windows, Timeline(graph)
+        self._chosen = set(moves.values())
+        self.moves = {
+            node: move
+            for node in graph.nodes
+            if (move := moves.get(node) or next(iter(node.moves), None)) and self._is_made(node)
+        }
+        self._chosen.update(self.moves.values())
+        self._misfits = list(self._layout_misfits())
+
+    def _is_made(self, node: Node) -> bool:
+        return node.serves is None or not self._chosen.isdisjoint(node.serves)
+
+    def of(self, nodes: Collection[Node]) -> list[str]:
+        """Of some tensors, which must include all that they are tied to by the plan."""
+        points: set[Point] = set()
+
+        def at(point: Point) -> str:
+            points.add(point)
+            return f"p({self.timeline.step(point)})"
+
+        lines = [*self._tensors(nodes, at), *self._uses(nodes, at), *self._jumps(nodes, at)]
+        lines += self._contents()
+        lines += self._windows()
+        lines += self._control_flow(points)
+        off = self.graph.options.without_exemptions
+        return lines + [f"exemption({name})." for name in EXEMPTIONS if name not in off]
+
+    def _tensors(self, nodes: Collection[Node], at: Callable[[Point], str]) -> Iterator[str]:
+        graph = self.graph
+        for node in nodes:
+            yield f"defines({at(node.point)},{_t(node)})."
+            yield from (f"encloses({loop},{_t(node)})." for loop in _loops(node.scope))
+            if node.guard:
+                yield f"{node.guard.value}({_t(node)})."
+            if node.is_destination:
+                yield f"destination({_t(node)})."
+            if node.scope.bans_allocation:
+                yield f"may_not_allocate({_t(node)})."
+            if node in self.moves:
+                yield from self._move(node, self.moves[node], at)
+        for write in graph.writes:
+            if write.node in nodes:
+                if not write.node.source:  # else its move says what it copies
+                    yield f"writes({at(write.point)},{_t(write.node)})."
+                if write.frees:
+                    yield f"frees({at(write.point)},{_t(write.node)})."
+        pieces = [(write.node, write.spares) for write in graph.writes if write.spares]
+        for relation, pairs in (
+            ("spares", [*pieces, *graph.spared]),
+            ("separate", graph.separate),
+            ("may_alias", graph.blurs),
+            ("meant_to_share", graph.blurs),
+            ("misfit", self._misfits),
+        ):
+            yield from (f"{relation}({_t(a)},{_t(b)})." for a, b in pairs if a in nodes)
+
+    def _move(self, node: Node, move: Move, at: Callable[[Point], str]) -> Iterator[str]:
+        if source := node.source or (node.base if node.inherits else None):
+            yield f"starts_as({_t(node)},{_t(source)})."
+        if move.source or move.refill:
+            yield f"filled({_t(node)})."
+        if (parent := move.parent) is None:
+            yield f"allocates({_t(node)})."
+            return
+        pair = f"{_t(node)},{_t(parent)}"
+        kind, own, other = fit = self.windows.fit(node) if parent is node.base else SAME
+        if fit == SAME:
+            yield f"is_equivalent({pair})."
+        else:
+            yield f"is_view({pair},{own},{other})." if kind == "exact" else f"may_alias({pair})."
+        if move.source:
+            yield f"copies({_t(node)},{_t(move.source)})."
+        if move.refill:
+            yield f"writes({at(node.point)},{_t(node)})."
+        if move.borrows:
+            yield f"borrows({pair})."
+        if is_the_programs_own(node, parent):
+            yield f"meant_to_share({pair})."
+
+    def _uses(self, nodes: Collection[Node], at: Callable[[Point], str]) -> Iterator[str]:
+        for number, use in enumerate(self.graph.uses, 1):
+            is_made = not use.only_for or not self._chosen.isdisjoint(use.only_for)
+            if use.node not in nodes or use.need is Need.IDENTITY:
+                continue
+            yield f"uses(u({number}),{at(use.point)},{_t(use.node)})."
+            yield from (f"encloses({loop},u({number}))." for loop in _loops(use.scope))
+            if use.need is Need.CONTENTS and is_made:
+                window = self.windows.number(window_of(use))
+                if heir := heir_of(use):
+                    yield f"keeps(u({number}),{_t(heir)},{window})."
+                else:
+                    yield f"reads(u({number}),{window})."
+                if use.feeds:
+                    yield f"feeds(u({number}),{_t(use.feeds)})."
+                yield from (f"in_lockstep(u({number}),{_t(each)})." for each in use.in_step)
+        for node, _, end in self.graph.lasting:
+            if node in nodes:
+                yield f"uses(caller({_t(node)}),{at(end)},{_t(node)})."
+
+    def _jumps(self, nodes: Collection[Node], at: Callable[[Point], str]) -> Iterator[str]:
+        for number, jump in enumerate(self.graph.jumps, 1):
+            for sent, received in jump.pairs:
+                if sent in nodes:
+                    yield f"jump({number},{_t(sent)},{_t(received)})."
+                    yield f"since({number},{at(jump.since)})."
+        for node, ways_in, comes_round in joins(self.graph):
+            if node in nodes:
+                yield f"ways_in({_t(node)},{len(ways_in)})."
+                yield from (f"way_in({_t(node)},{i},{jump})." for i, jump in enumerate(ways_in, 1))
+                yield from (f"comes_round({_t(node)},{_t(sent)})." for sent in comes_round)
+        for call in self.graph.calls.values():
+            for relation, pairs in ("lends", call.lends), ("returns", call.returns):
+                ours = ((a, b) for a, b in pairs if a in nodes)
+                yield from (f"{relation}({at(call.point)},{_t(a)},{_t(b)})." for a, b in ours)
+            if not call.may_recurse:
+                yield f"terminates(p({self.timeline.step(call.point)}))."
+
+    def _contents(self) -> Iterator[str]:
+        """Of all tensors, since contents also flow between those that share no storage."""
+        graph = self.graph
+        flows = [*graph.also_feeds, *(pair for jump in graph.jumps for pair in jump.pairs)]
+        flows += [(write.node, write.spares) for write in graph.writes if write.spares]
+        observed = [node for node in graph.nodes if node.is_observed]
+        for use in graph.uses:
+            if use.need is Need.CONTENTS and use.feeds:
+                flows.append((use.node, use.feeds))
+            elif use.need is Need.CONTENTS:
+                observed.append(use.node)
+        yield from (f"flows({_t(source)},{_t(target)})." for source, target in flows)
+        yield from (f"observed({_t(node)})." for node in observed)
+        yield from (f"computed({_t(node)})." for node in graph.nodes if node.is_computed)
+
+    def _windows(self) -> Iterator[str]:
+        for number in range(len(self.windows)):
+            yield f"box({number},{number if number in self.windows.boxes else 0})."
+            yield f"known({number},p({self.timeline.step(self.windows.known_from(number))}))."
+
+    def _control_flow(self, mentioned: set[Point]) -> Iterator[str]:
+        scopes, step = list(self.graph.scopes.values()), self.timeline.step
+        starts, ends = {scope.start for scope in scopes}, {scope.end for scope in scopes}
+        borders = (point for scope in scopes for point in (scope.opens, scope.closes))
+        points = sorted({(0,), *mentioned, *starts, *ends, *borders})
+        edges = [(a, b, 0) for a, b in pairwise(points) if a not in ends and b not in starts]
+        bodies = defaultdict(list)
+        for scope in scopes:
+            bodies[scope.loop].append(scope)
+        for scope in scopes:
+            edges.append((scope.end, scope.closes, 0))
+            siblings = scope.siblings
+            if not siblings or siblings.positions[scope] == 0:
+                edges.append((scope.opens, scope.start, 0))
+            if scope.parent:
+                edges.append((scope.opens, scope.closes, 0))
+            for position in siblings.flow.successors[siblings.positions[scope]] if siblings else ():
+                assert siblings
+                cycle = siblings.cycle.id if siblings.cycle else 0
+                edges.append((scope.end, siblings.scopes[position].start, cycle))
+            for other in bodies[scope.loop] if scope.loop else ():
+                assert scope.loop
+                if not other.siblings or other.siblings.positions[other] == 0:
+                    edges.append((scope.end, other.start, scope.loop.id))
+        yield "entry(p(0))."
+        for here, there, loop in edges:
+            ends_ = f"p({step(here)}),p({step(there)})"
+            yield f"repeats({ends_},{loop})." if loop else f"next({ends_})."
+        if self.graph.options.check_parallel_regions:
+            yield from (f"parallel({loop.id})." for loop in self.graph.loops if loop.is_parallel)
+
+    def _layout_misfits(self) -> Iterator[tuple[Node, Node]]:
+        found = Possibilities(self.graph)
+
+        def is_made(move: Move | None) -> bool:
+            return move is None or move in self._chosen
+
+        onward: defaultdict[tuple[Node, Type], list[tuple[Node, Type]]] = defaultdict(list)
+        for move, parent, given, node, buffer in found.maps:
+            if is_made(move):
+                onward[parent, given].append((node, buffer))
+        starts = ((node, buffer) for move, node, buffer in found.starts if is_made(move))
+        layouts = closure(starts, onward.__getitem__)
+        for move, parent, given, node in found.misfits:
+            if is_made(move) and (parent, given) in layouts:
+                yield node, parent
+
+
+def _t(node: Node) -> str:
+    return f"t({node.id})"
+
+
+def _loops(scope: Scope | None) -> Iterator[int]:
+    while scope:
+        cycle = scope.siblings.cycle if scope.siblings else None
+        yield from (loop.id for loop in (scope.loop, cycle) if loop)
+        scope = scope.parent

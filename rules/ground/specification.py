@@ -1,0 +1,27 @@
+"""Judges a plan by spec.lp."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from insitu.rules.ground.evaluation import Evaluation, Rule, Signature, needed_for, parse_rules
+from insitu.rules.ground.grounding import rule_text
+from insitu.rules.ground.local_facts import LocalFacts
+from insitu.rules.ground.oracles import IndexProofs
+from insitu.rules.model.graph import Node
+
+CONFLICT = "conflict", 3
+
+
+def rules_for(relation: Signature) -> tuple[Rule, ...]:
+    return needed_for(parse_rules(rule_text("spec"), "spec.lp"), relation)
+
+
+def evaluate(facts: LocalFacts, relation: Signature, nodes: Collection[Node]) -> Evaluation:
+    return Evaluation(rules_for(relation), facts.of(nodes), IndexProofs(facts.windows))
+
+
+def conflicts(facts: LocalFacts) -> list[str]:
+    """None if the plan is legal."""
+    everything = dict.fromkeys(facts.graph.nodes)
+    return sorted(map(str, evaluate(facts, CONFLICT, everything).rows(CONFLICT)))
