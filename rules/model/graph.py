@@ -113,6 +113,7 @@ class Move:
     source: Node | None = None  # copied in first
     refill: Refill | None = None  # or made again
     borrows: bool = False  # writes storage that the program did not name as a destination
+    replaces: Node | None = None  # a fill: where that goes unused, this refill is no extra work
 
 
 @dataclass(eq=False, slots=True)
@@ -201,6 +202,7 @@ class Write:
     op: Op
     spares: Node | None = None  # the tensor that the written one is a piece of
     frees: bool = False
+    only_for: tuple[Move, ...] = ()  # if any, it happens only where one of these is chosen
 
 
 @dataclass(frozen=True, slots=True)
