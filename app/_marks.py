@@ -9,10 +9,10 @@ from itertools import count
 
 from insitu._boundary_marks import EQUIVALENT, boundary_marks
 from insitu.analysis.explain.causes import Causes
-from insitu.analysis.memory.claims import Partition
 from insitu.analysis.solve.diagnosis import Conflict
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import UNIT, Attribute, Block, Op, Program, TensorType, Value
+from insitu.ir.disjoint_sets import DisjointSets
 from insitu.ir.listing import Listing
 from insitu.rules.model.graph import Guard, Node
 from insitu.rules.model.plan import Plan
@@ -160,9 +160,9 @@ class _Marks:
                 regions = (Attribute.array(of(b.arguments) for b in r) for r in op.regions)
                 self._marks[op][_ARGUMENT_SETS] = Attribute.array(regions)
 
-    def _sharing(self) -> Partition[Node]:
+    def _sharing(self) -> DisjointSets[Node]:
         """The tensors that may share storage within a function."""
-        graph, sets = self._graph, Partition[Node]()
+        graph, sets = self._graph, DisjointSets[Node]()
         pairs = [*graph.blurs, *(pair for jump in graph.jumps for pair in jump.pairs)]
         pairs += [(n, m.parent) for n in graph.nodes if (m := self._plan.move(n)) and m.parent]
         while sum(sets.unite(*pair) for pair in pairs):

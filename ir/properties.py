@@ -9,15 +9,19 @@ from iree.compiler import ir as mlir
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops
-from insitu.ir.program import Op
+from insitu.ir.errors import InputError
+from insitu.ir.program import Block, Op
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_HEAD = re.compile(rf'[^"]*{_STRING}\([^)]*\)(?:\[[^\]]*\])? <(?=\{{)')
+_HEAD = re.compile(rf'[^"]*{_STRING}\([^)]*\)(?:\[[^\]]*\])? <')
 _TOKEN = re.compile(rf"{_STRING}|[{{}}]")
 
 
-def with_properties(op: Op) -> Op:
-    """The op with its `<{...}>` among its attributes, which a parser that knows the op accepts."""
+def with_properties(op: Op, *, whole: bool = False) -> Op:
+    """The op with its `<{...}>` among its attributes, which a parser that knows the op accepts.
+
+    With `whole`, properties that are no dictionary, and so would be lost, raise InputError.
+    """
     if op.origin is None:
         return op
     with generic_ops():
@@ -27,13 +31,25 @@ def with_properties(op: Op) -> Op:
         context = alone.context
         alone.erase()
         found = _dictionary(text)
+        if whole and not found and _HEAD.match(text):
+            cause = f"portable bytecode cannot hold the properties of '{op.name}': write text"
+            raise InputError(op.location, cause)
         entries = Attribute(mlir.Attribute.parse(found, context)).entries if found else {}
     return replace(op, attributes=op.attributes.update(entries), origin=None)
 
 
+def with_all_properties(op: Op) -> Op:
+    """As `with_properties`, for the ops within this one too."""
+    regions = tuple(
+        tuple(Block(b.arguments, tuple(map(with_all_properties, b.ops))) for b in region)
+        for region in op.regions
+    )
+    return with_properties(replace(op, regions=regions) if regions else op, whole=True)
+
+
 def _dictionary(text: str) -> str | None:
     head, depth = _HEAD.match(text), 0
-    if head is None:
+    if head is None or not text.startswith("{", head.end()):
         return None
     for token in _TOKEN.finditer(text, head.end()):
         depth += {"{": 1, "}": -1}.get(token[0], 0)

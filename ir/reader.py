@@ -27,6 +27,7 @@ from insitu.ir.probe import survives
 from insitu.ir.program import NO_ATTRIBUTES, Block, Op, Program, Region, Value
 from insitu.ir.text import check_encoding, without_blobs
 from insitu.ir.types import Type
+from insitu.ir.versions import Property, check_properties, written_properties
 
 MLIR_VERSION = 22
 _BYTECODE_MAGIC = b"ML\xefR"
@@ -67,7 +68,7 @@ def read(path: str | Path) -> Program:
     ):
         if data[: len(BOM_UTF8)] == BOM_UTF8:
             return parse(data[len(BOM_UTF8) :], name)
-        _check(data, name, mlir.Module.parseFile, name)
+        written = _check(data, name, mlir.Module.parseFile, name)
         stamp = _stamp(name)
 
     def unchanged() -> bytes | None:
@@ -75,7 +76,7 @@ def read(path: str | Path) -> Program:
             return Path(name).read_bytes() if _stamp(name) == stamp else None
         return None
 
-    return _with_text(_parse(mlir.Module.parseFile, name, name), unchanged)
+    return _with_text(_parse(mlir.Module.parseFile, name, name, written), unchanged)
 
 
 def parse(source: str | bytes, name: str = "<string>") -> Program:
@@ -84,8 +85,8 @@ def parse(source: str | bytes, name: str = "<string>") -> Program:
         raise TypeError(f"expected MLIR text or bytecode, not {type(source).__name__}")
     data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
     data = data.removeprefix(BOM_UTF8)
-    _check(data, name, mlir.Module.parse, data)
-    return _with_text(_parse(mlir.Module.parse, data, name), lambda: data)
+    written = _check(data, name, mlir.Module.parse, data)
+    return _with_text(_parse(mlir.Module.parse, data, name, written), lambda: data)
 
 
 def _with_text(program: Program, content: Callable[[], bytes | None]) -> Program:
@@ -119,19 +120,23 @@ def _blaming(name: str) -> Iterator[None]:
         raise InputError(Location(name), f"cannot read the file: {cause}") from None
 
 
-def _check(data: bytes | mmap, name: str, parser: Parser, source: str | bytes) -> None:
+def _check(data: bytes | mmap, name: str, parser: Parser, source: str | bytes) -> list[Property]:
+    """All that can be learnt before parsing. Returns the properties that the parser must keep."""
+    written: list[Property] = []
     if data[: len(_BYTECODE_MAGIC)] == _BYTECODE_MAGIC:
         cause = "the bytecode is damaged, or of another version: MLIR cannot read it safely"
     else:
         text = without_blobs(data)
         check_encoding(text, name)
         limits.check_text(text, name)
+        written = written_properties(text, name)
         if not _HIGH_ESCAPE.search(text):
-            return
+            return written
         cause = "the escapes in a name do not spell UTF-8, which MLIR's bindings need"
     memory = _MEMORY_FOR_ANY_FILE + _MEMORY_PER_BYTE * len(data)
     if not survives(lambda: _rehearse(parser, source, name), memory):
         raise InputError(Location(name), cause)
+    return written
 
 
 def _rehearse(parser: Parser, source: str | bytes, name: str) -> None:
@@ -161,12 +166,14 @@ def _rehearse(parser: Parser, source: str | bytes, name: str) -> None:
     mlir.Module.parse(text, new_context())
 
 
-def _parse(parser: Parser, source: str | bytes, name: str) -> Program:
+def _parse(parser: Parser, source: str | bytes, name: str, written: list[Property]) -> Program:
     try:
         module = parser(source, new_context())
     except mlir.MLIRError as error:
         raise _with_advice(located_error(error, name)) from None
-    return convert(module.operation, name)
+    program = convert(module.operation, name)
+    check_properties(program, written)
+    return program
 
 
 def _with_advice(error: InputError) -> InputError:

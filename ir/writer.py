@@ -16,6 +16,7 @@ from insitu.ir.decode import decode_type
 from insitu.ir.dominance import successor_operands
 from insitu.ir.errors import UNNAMED, InputError, Location
 from insitu.ir.program import Op, Program, Region, Value
+from insitu.ir.properties import with_all_properties
 from insitu.ir.reader import convert, located_error
 from insitu.ir.types import MemRefType, Type
 
@@ -49,6 +50,7 @@ def write_to(
 
 def write_bytecode(program: Program, file: BinaryIO) -> None:
     """Bytecode always has locations."""
+    program = replace(program, module=with_all_properties(program.module))  # or they are dropped
     _build(program, debug_info=True).write_bytecode(file, desired_version=_PORTABLE_BYTECODE)
 
 
