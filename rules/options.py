@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 GREEDY_ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "random")
 STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
-MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "rotate", "reuse")
+MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "elide", "rotate", "reuse")
 LIBERTIES = ("reorder", "view", "guard")
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs")
 EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
