@@ -77,6 +77,10 @@ class Problem:
                 if move.parent and move.source and (stays := self.stays(node)):
                     body.append(-stays)
                 yield Charge(node, move, tuple(body))
+                # A refill is free where it replaces the original, which then is never made.
+                if move.replaces and (kept := self.atoms.get(f"used({move.replaces.id})")):
+                    again = Move("refill", move.replaces, refill=move.refill)
+                    yield Charge(node, again, (*body, kept))
 
     def forbidding(self, rule: str, bans: Mapping[Node, Sequence[Body]]) -> Problem:
         """The same problem, with a conflict at a node wherever one of its bodies holds."""

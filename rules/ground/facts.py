@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from insitu.ir import Type
@@ -39,7 +39,8 @@ class Facts:
         ends = [end for node, move in copies for end in (node, move.source) if end]
         self._traced = self._relevant if complete else closure(ends, self._origins)
         self._children: defaultdict[Node, list[Child]] = defaultdict(list)
-        self._own_writes = {w.spares or w.node: w for w in graph.writes if not w.node.source}
+        sure = (write for write in graph.writes if not write.node.source and not write.only_for)
+        self._own_writes = {write.spares or write.node: write for write in sure}
         self._spared = set(graph.spared)
         parts = self._tensors, self._writes, self._jumps, self._calls, self._windows
         more = self._layouts, self._demand, self._bans
@@ -52,6 +53,10 @@ class Facts:
         if node.serves is not None:
             return [self.numbers.get(served, 0) for served in node.serves]
         return [self.numbers.get(move, 0) if move else 0]
+
+    def any_of(self, only_for: Sequence[Move]) -> list[int]:
+        """The moves under which a use or a write happens."""
+        return [self.numbers.get(move, 0) for move in only_for] or [0]
 
     def _tensors(self) -> Iterator[str]:
         step = self.timeline.step
@@ -122,7 +127,8 @@ class Facts:
             if (node := write.node) in self._relevant:
                 step = self.timeline.step(write.point)
                 if not node.source:  # else its move says what it copies
-                    yield f"writes(0,{step},{node.id})."
+                    moves = self.any_of(write.only_for)
+                    yield from (f"writes({move},{step},{node.id})." for move in moves)
                 if write.spares:
                     yield f"spares({node.id},{write.spares.id})."
                 if write.frees:

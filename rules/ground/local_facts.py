@@ -36,6 +36,9 @@ class LocalFacts:
     def _is_made(self, node: Node) -> bool:
         return node.serves is None or not self._chosen.isdisjoint(node.serves)
 
+    def _happens(self, only_for: Collection[Move]) -> bool:
+        return not only_for or not self._chosen.isdisjoint(only_for)
+
     def of(self, nodes: Collection[Node]) -> list[str]:
         """Of some tensors, which must include all that they are tied to by the plan."""
         points: set[Point] = set()
@@ -66,7 +69,7 @@ class LocalFacts:
                 yield from self._move(node, self.moves[node], at)
         for write in graph.writes:
             if write.node in nodes:
-                if not write.node.source:  # else its move says what it copies
+                if not write.node.source and self._happens(write.only_for):  # a copy is a move
                     yield f"writes({at(write.point)},{_t(write.node)})."
                 if write.frees:
                     yield f"frees({at(write.point)},{_t(write.node)})."
@@ -105,12 +108,11 @@ class LocalFacts:
 
     def _uses(self, nodes: Collection[Node], at: Callable[[Point], str]) -> Iterator[str]:
         for number, use in enumerate(self.graph.uses, 1):
-            is_made = not use.only_for or not self._chosen.isdisjoint(use.only_for)
             if use.node not in nodes or use.need is Need.IDENTITY:
                 continue
             yield f"uses(u({number}),{at(use.point)},{_t(use.node)})."
             yield from (f"encloses({loop},u({number}))." for loop in _loops(use.scope))
-            if use.need is Need.CONTENTS and is_made:
+            if use.need is Need.CONTENTS and self._happens(use.only_for):
                 window = self.windows.number(window_of(use))
                 if heir := heir_of(use):
                     yield f"keeps(u({number}),{_t(heir)},{window})."

@@ -25,18 +25,22 @@ class Access(NamedTuple):
     heir: Node | None  # the tensor that keeps the contents
 
 
-def _may_race(use: Use) -> bool:
-    """In a parallel loop, to copy what another iteration writes is a race, needed or not."""
-    return use.scope.parallel_depth > use.node.scope.parallel_depth
+def _passes_on(use: Use) -> bool:
+    """False if the use counts as a read of what it inherits, whether that is needed or not.
+
+    In a parallel loop, to copy what another iteration writes is a race.
+    """
+    may_race = use.scope.parallel_depth > use.node.scope.parallel_depth
+    return use.inherited and not may_race and not use.only_for
 
 
 def window_of(use: Use) -> Slice | None:
-    return None if use.skips_window and _may_race(use) else use.window
+    return None if use.skips_window and not _passes_on(use) else use.window
 
 
 def heir_of(use: Use) -> Node | None:
     """The tensor to which the contents pass on, index for index, with nothing computed."""
-    heir = use.feeds if use.inherited and not _may_race(use) else None
+    heir = use.feeds if _passes_on(use) else None
     is_unchanged = heir and not heir.is_computed and isinstance(heir.view, Cast | None)
     return heir if use.skips_window or is_unchanged else None
 

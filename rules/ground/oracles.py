@@ -43,7 +43,7 @@ class Oracles(IndexProofs):
         return [
             Tuple_([Number(move), Number(each.number)])
             for each in self._facts.observers.of(writer, self._points[step.number], node, known)
-            for move in [self._facts.numbers.get(move, 0) for move in each.use.only_for] or [0]
+            for move in self._facts.any_of(each.use.only_for)
         ]
 
     def is_live(self, tensor: Symbol, step: Symbol) -> Symbol:
