@@ -14,7 +14,7 @@ from benchmarks.processes import MLIR_OPT, Bench, Failed
 from benchmarks.shapes import SHAPES
 
 # The last imports insitu, whose memory would count towards every process started after it.
-SUITES = ("startup", "models", "growth", "constants", "native")
+SUITES = ("startup", "models", "growth", "crowded", "constants", "native")
 ROOT = Path(__file__).parents[1]
 
 

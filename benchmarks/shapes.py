@@ -12,7 +12,7 @@ Lines = Iterator[str]
 _ENTRY = f"func.func @entry(%t0: {WHOLE}, %x: {WHOLE}, %f: f32, %i: index) -> {WHOLE} {{"
 
 
-def _insert(result: str, into: str, type_: str = WHOLE) -> str:
+def insert(result: str, into: str, type_: str = WHOLE) -> str:
     return f"{result} = tensor.insert %f into {into}[%i] : {type_}"
 
 
@@ -27,7 +27,7 @@ def _end(op: str, value: str) -> str:
 
 def insert_chain(n: int) -> Lines:
     yield _ENTRY
-    yield from (_insert(f"%t{k + 1}", f"%t{k}") for k in range(n))
+    yield from (insert(f"%t{k + 1}", f"%t{k}") for k in range(n))
     yield _end("return", f"%t{n}")
 
 
@@ -42,7 +42,7 @@ def unrolled_tiles(n: int) -> Lines:
     for k in range(n // 3):
         at = f"[{k % 8 * 8}] [8] [1]"
         yield f"%s{k} = tensor.extract_slice %t{k}{at} : {WHOLE} to {TILE}"
-        yield _insert(f"%u{k}", f"%s{k}", TILE)
+        yield insert(f"%u{k}", f"%s{k}", TILE)
         yield f"%t{k + 1} = tensor.insert_slice %u{k} into %t{k}{at} : {TILE} into {WHOLE}"
     yield _end("return", f"%t{n // 3}")
 
@@ -69,7 +69,7 @@ def call_chain(n: int) -> Lines:
     signature, last = f"({WHOLE}, f32, index) -> {WHOLE}", n // 3
     for k in range(last + 1):
         yield f"func.func private @f{k}(%t: {WHOLE}, %f: f32, %i: index) -> {WHOLE} {{"
-        yield _insert("%u", "%t")
+        yield insert("%u", "%t")
         if k < last:
             yield f"%r = call @f{k + 1}(%u, %f, %i) : {signature}"
         yield _end("return", "%r" if k < last else "%u")
@@ -88,7 +88,7 @@ def deep_nests(n: int) -> Lines:
             result, init = (f"%r{level}", f"%u{level - 1}") if level else (f"%t{k + 1}", f"%t{k}")
             carried = f"iter_args(%a{level} = {init}) -> {WHOLE}"
             yield f"{result} = scf.for %i{level} = %c0 to %c2 step %c1 {carried} {{"
-            yield _insert(f"%u{level}", f"%a{level}")
+            yield insert(f"%u{level}", f"%a{level}")
         yield _end("scf.yield", f"%u{NEST_DEPTH - 1}")
         yield from (_end("scf.yield", f"%r{level}") for level in range(NEST_DEPTH - 1, 0, -1))
     yield _end("return", f"%t{nests}")
@@ -100,7 +100,7 @@ def wide_switch(n: int) -> Lines:
     yield f"%r = scf.index_switch %i -> {WHOLE}"
     for k in range(n // 2):
         yield f"case {k} {{"
-        yield _insert("%u", "%t0")
+        yield insert("%u", "%t0")
         yield _end("scf.yield", "%u")
     yield "default {"
     yield _end("scf.yield", "%t0")
@@ -113,7 +113,7 @@ def branch_chain(n: int) -> Lines:
     yield "%c = arith.cmpf ord, %f, %f : f32"
     for k in range(n // 4):
         yield f"%t{k + 1} = scf.if %c -> {WHOLE} {{"
-        yield _insert("%u", f"%t{k}")
+        yield insert("%u", f"%t{k}")
         yield _end("scf.yield", "%u") + " else {"
         yield _end("scf.yield", f"%t{k}")
     yield _end("return", f"%t{n // 4}")
@@ -128,8 +128,11 @@ SHAPES: dict[str, Callable[[int], Lines]] = {
 }
 
 
-def write_program(shape: str, ops: int, folder: Path) -> Path:
-    path = folder / f"{shape}_{ops}.mlir"
+def write_lines(lines: Lines, path: Path) -> Path:
     with path.open("w") as file:
-        file.writelines(f"{line}\n" for line in SHAPES[shape](ops))
+        file.writelines(f"{line}\n" for line in lines)
     return path
+
+
+def write_program(shape: str, ops: int, folder: Path) -> Path:
+    return write_lines(SHAPES[shape](ops), folder / f"{shape}_{ops}.mlir")

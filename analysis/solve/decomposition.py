@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve.circuit import Body, Circuit, assemble, total
 from insitu.analysis.solve.propagation import Propagation
+from insitu.ir.disjoint_sets import DisjointSets
 
 
 @dataclass(slots=True)
@@ -43,15 +44,13 @@ def decompose(
     definitions = _still_open(definitions, known, roots)
     open_moves = [[a for a in site if known.value.get(a) is not False] for site in sites]
 
-    groups = _Groups()
-    for site in open_moves:
-        groups.join(site[0], site)
-    for head, bodies in definitions.items():
-        for body in bodies:
-            groups.join(head, body)
-    for body, _ in paid:
-        if len(body) > 1:
-            groups.join(abs(body[0]), body)
+    groups = DisjointSets[int]()
+    ties: list[tuple[int, Sequence[int]]] = [(site[0], site[1:]) for site in open_moves]
+    ties += ((head, body) for head, bodies in definitions.items() for body in bodies)
+    ties += ((abs(body[0]), body) for body, _ in paid if len(body) > 1)
+    for atom, literals in ties:
+        for literal in literals:
+            groups.unite(atom, abs(literal))
 
     drafts: defaultdict[int, _Draft] = defaultdict(_Draft)
     for position, site in enumerate(open_moves):
@@ -89,22 +88,3 @@ def _still_open(
             roots += [abs(literal) for body in found[atom] for literal in body]
     ordered = ((atom, found[atom]) for atom in definitions if atom in found)
     return {atom: bodies for atom, bodies in ordered if bodies or atom not in known.forbidden}
-
-
-class _Groups:
-    def __init__(self) -> None:
-        self._heads: dict[int, int] = {}
-
-    def find(self, atom: int) -> int:
-        heads, head = self._heads, atom
-        while head in heads:
-            head = heads[head]
-        while atom != head:
-            heads[atom], atom = head, heads[atom]
-        return head
-
-    def join(self, atom: int, literals: Sequence[int]) -> None:
-        head = self.find(atom)
-        for literal in literals:
-            if (other := self.find(abs(literal))) != head:
-                self._heads[other] = head

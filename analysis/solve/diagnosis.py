@@ -1,12 +1,10 @@
-"""Says in words what a conflict is, and why a program has no legal plan."""
+"""Says in words what a conflict is."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from insitu.analysis.solve.descent import descend
-from insitu.analysis.solve.problem import Problem
-from insitu.ir import InputError, Location, Op
+from insitu.ir import Op
 from insitu.rules.model.graph import Graph, Node
 
 _CAUSES = {
@@ -50,28 +48,3 @@ def read_conflict(graph: Graph, name: str) -> Conflict:
 
 def _is_among(text: str, count: int) -> bool:
     return text.isdigit() and 1 <= int(text) <= count
-
-
-def no_plan(problem: Problem) -> InputError:
-    """Names a conflict that is left when greedy has removed all that it can."""
-    circuit, numbers = problem.whole()
-    values = circuit.evaluate(descend(circuit, range(len(circuit.widths))))
-    graph = problem.graph
-    left = [read_conflict(graph, n) for n, atom in problem.conflicts if values[numbers[atom]]]
-    if not left or not (node := left[0].node):
-        cause = left[0].cause if left else "the moves that are pinned or forbidden conflict"
-        return InputError(Location(graph.program.name), f"no plan is legal: {cause}")
-    demand: Node | None = node
-    while demand and not (demand.pin and demand.pin.message):
-        demand = demand.base if not demand.may_move else None
-    headline = demand.pin.message if demand and demand.pin else "no plan is legal"
-    if not demand and node.sizes is None:
-        headline = "an unranked tensor cannot be copied"
-    elif not demand and node.scope.bans_allocation:
-        headline = f"the region of '{node.scope.bans_allocation.name}' may hold no allocation"
-    other = left[0].other
-    notes = []
-    if other and other is not node.op:
-        role = "read" if left[0].rule == "read_after_write" else "tensor"
-        notes.append((other.location, f"the conflicting {role} is here"))
-    return InputError(node.op.location, f"{headline}: {left[0].cause}", tuple(notes))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -13,7 +13,7 @@ from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.prices import CostFunction, Prices, Vector
 from insitu.analysis.indices.proofs import WindowProver
 from insitu.analysis.solve.circuit import Body, holds
-from insitu.analysis.solve.diagnosis import no_plan, read_conflict
+from insitu.analysis.solve.diagnosis import read_conflict
 from insitu.analysis.solve.exact import LONG_STAGES
 from insitu.analysis.solve.greedy import visiting_order
 from insitu.analysis.solve.parts import Parts, split
@@ -25,7 +25,9 @@ from insitu.ir.program import is_function
 from insitu.rules.extract.describe import describe
 from insitu.rules.ground.facts import Facts
 from insitu.rules.ground.grounding import ground
+from insitu.rules.ground.local_facts import LocalFacts
 from insitu.rules.ground.relations import Row, evaluate
+from insitu.rules.ground.windows import Windows
 from insitu.rules.model.buffer_types import allocated_type
 from insitu.rules.model.contents import trace_contents
 from insitu.rules.model.demand import used_under
@@ -142,6 +144,8 @@ def solve(
         return outcome if relaxed is problem else _bounded(outcome, problem.prices.zero)
     except Contradiction:
         if not problem.is_cut_short:
+            from insitu.analysis.solve.no_plan import no_plan
+
             raise no_plan(problem) from None
     except TimeoutError:
         pass
@@ -153,6 +157,11 @@ def _bounded(outcome: Outcome, bound: Vector) -> Outcome:
     """A stage's bound says nothing of a plan that is not at the bounds of the stages before."""
     kept = (least * (outcome.cost[:n] == bound[:n]) for n, least in enumerate(bound))
     return replace(outcome, bound=tuple(kept))
+
+
+def local_facts(graph: Graph, moves: Mapping[Node, Move]) -> LocalFacts:
+    """What spec.lp takes to judge a plan."""
+    return LocalFacts(graph, moves, Windows(graph, WindowProver(graph)))
 
 
 def public_relations(problem: Problem, moves: dict[Node, Move]) -> dict[str, list[Row]]:

@@ -2,9 +2,10 @@
 % Each fact speaks of one op, one edge or one move. docs/rules.md defines them all.
 %
 %   control   entry(P)  next(P, Q)  repeats(P, Q, Loop)  encloses(Loop, X)  parallel(Loop)
-%   tensors   defines(P, T)  uses(U, P, T)  reads(U, Window)  keeps(U, Heir, Window)  feeds(U, T)
-%             in_lockstep(U, T)  writes(P, T)  frees(P, T)  spares(T, Other)  separate(T, Other)
-%             computed(T)  observed(T)  flows(T, Other)  read_only(T)  lent(T)  destination(T)
+%   tensors   tensor(T)  defines(P, T)  computed(T)  observed(T)  flows(T, Other)  read_only(T)
+%             lent(T)  destination(T)  separate(T, Other)
+%   accesses  uses(U, P, T)  reads(U, Window)  keeps(U, Heir, Window)  feeds(U, T)
+%             in_lockstep(U, T)  writes(P, T)  frees(P, T)  spares(T, Other)
 %   jumps     jump(J, Sent, Received)  since(J, P)  way_in(R, I, J)  ways_in(R, Count)
 %             comes_round(R, Sent)  lends(P, T, Parameter)  returns(P, Result, Exit)  terminates(P)
 %   the plan  is_equivalent(T, Parent)  is_view(T, Parent, Own, Window)  may_alias(T, Parent)
@@ -42,8 +43,8 @@ defined(T) :- computed(T).
 defined(N) :- flows(T, N), defined(T).
 needed(T) :- observed(T).
 needed(T) :- flows(T, N), needed(N).
-undefined(T) :- exemption(undefined), defines(_, T), not defined(T).
-unread(T)    :- exemption(unread), defines(_, T), not needed(T).
+undefined(T) :- exemption(undefined), tensor(T), not defined(T).
+unread(T)    :- exemption(unread), tensor(T), not needed(T).
 
 % ---- Aliasing ----
 % overlaps(Q, T, Other, (K, A, B)): window A of T shares storage with window B of Other, on some
@@ -98,11 +99,10 @@ written(C, T) :- lends(C, T, P), written(_, P).
 written(C, T) :- lends(C, T, P), written(_, N), alias(N, P).
 
 % minds(U): the use would notice other contents.
-sees(U) :- reads(U, _).
-sees(U) :- keeps(U, _, _).
 excused(U) :- uses(U, _, T), undefined(T).
 excused(U) :- feeds(U, N), unread(N).
-minds(U) :- sees(U), not excused(U).
+minds(U) :- reads(U, _), not excused(U).
+minds(U) :- keeps(U, _, _), not excused(U).
 
 % spoils(T, U, Box, Loop): the write to T lands in that box of what use U is yet to see.
 % An heir keeps the damage too, except where it is written anew.

@@ -16,7 +16,7 @@ from clingo.ast import AST, ASTType
 from insitu.rules.model.contents import closure
 
 Signature = tuple[str, int]
-_BECAUSE = "because"  # with a rule's number, its head, its atoms, and its negated atoms
+_BECAUSE = "__because"  # with a rule's number, its head, its atoms, and its negated atoms
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,11 @@ class Rule:
     file: str
     line: int
     tree: AST  # without pools
+
+    @property
+    def text(self) -> str:
+        body = ", ".join(map(str, self.tree.body))
+        return f"{self.tree.head} :- {body}." if body else f"{self.tree.head}."
 
     @property
     def head(self) -> AST:
@@ -92,8 +97,9 @@ class Evaluation:
 
     def _shortest(self) -> dict[Symbol, Inference]:
         recording = (text for each in enumerate(self._rules) for text in _recording(*each))
-        instances = []
-        for atom in self._ground(recording).symbolic_atoms.by_signature(_BECAUSE, 4):
+        # The atoms that a control hands out are valid only while it lives.
+        recorded, facts, instances = self._ground(recording), self._ground([]), []
+        for atom in recorded.symbolic_atoms.by_signature(_BECAUSE, 4):
             number, head, *parts = atom.symbol.arguments
             premises, absent = (tuple(part.arguments) for part in parts)
             instances.append((head, Inference(self._rules[number.number], premises, absent)))
@@ -102,7 +108,7 @@ class Evaluation:
         for position, (_, inference) in enumerate(instances):
             for premise in set(inference.premises):
                 waiting[premise].append(position)
-        given = {atom.symbol for atom in self._ground([]).symbolic_atoms}
+        given = {atom.symbol for atom in facts.symbolic_atoms}
         found = {head: each for head, each in instances if not each.premises and head not in given}
         pending = deque([*sorted(given), *found])
         while pending:

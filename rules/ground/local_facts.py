@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import pairwise
 
 from insitu.ir import Type
+from insitu.ir.disjoint_sets import DisjointSets
 from insitu.rules.ground.facts import joins
 from insitu.rules.ground.observers import heir_of, window_of
 from insitu.rules.ground.relevance import is_the_programs_own
@@ -19,6 +20,8 @@ from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Move, Need, Node, Point, Scope
 from insitu.rules.model.type_inference import Possibilities
 from insitu.rules.options import EXEMPTIONS
+
+_TENSORS_AT_ONCE = 300  # since the rules relate each two
 
 
 class LocalFacts:
@@ -38,6 +41,25 @@ class LocalFacts:
 
     def _happens(self, only_for: Collection[Move]) -> bool:
         return not only_for or not self._chosen.isdisjoint(only_for)
+
+    def batches(self, only: Collection[Node] | None = None) -> Iterator[dict[Node, None]]:
+        """All the tensors, or only the kin of some, in groups that can be judged apart."""
+        graph, sets = self.graph, DisjointSets[Node]()
+        ties = [*graph.blurs, *graph.separate, *(pair for j in graph.jumps for pair in j.pairs)]
+        ties += [pair for call in graph.calls.values() for pair in (*call.lends, *call.returns)]
+        ties += [(node, move.parent) for node, move in self.moves.items() if move.parent]
+        ties += [(use.node, heir) for use in graph.uses if (heir := heir_of(use))]
+        for pair in ties:
+            sets.unite(*pair)
+        kin = {sets.find(group[0]): group for group in sets.groups(graph.nodes)}
+        batch: dict[Node, None] = {}
+        for head in kin if only is None else dict.fromkeys(map(sets.find, only)):
+            batch |= dict.fromkeys(kin[head])
+            if len(batch) >= _TENSORS_AT_ONCE:
+                yield batch
+                batch = {}
+        if batch:
+            yield batch
 
     def of(self, nodes: Collection[Node]) -> list[str]:
         """Of some tensors, which must include all that they are tied to by the plan."""
@@ -156,6 +178,7 @@ class LocalFacts:
                 observed.append(use.node)
         yield from (f"flows({_t(source)},{_t(target)})." for source, target in flows)
         yield from (f"observed({_t(node)})." for node in observed)
+        yield from (f"tensor({_t(node)})." for node in graph.nodes)
         yield from (f"computed({_t(node)})." for node in graph.nodes if node.is_computed)
 
     def _windows(self) -> Iterator[str]:

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
+from insitu.ir.disjoint_sets import DisjointSets
 from insitu.rules.model.graph import Graph, Guard, Need, Node, Point, Use
 from insitu.rules.model.liveness import Span, ahead_of
 
@@ -26,9 +27,10 @@ class Families:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._heads = heads = list(range(len(graph.nodes) + 1))
+        sets = DisjointSets[int]()
         for one, other in _ties(graph):
-            heads[self._find(one.id)] = self._find(other.id)
+            sets.unite(other.id, one.id)
+        self._heads = [sets.find(number) for number in range(len(graph.nodes) + 1)]
         self._writes: defaultdict[int, list[tuple[Point, int, int]]] = defaultdict(list)
         for write in graph.writes:
             self._note(write.point, write.node, write.spares)
@@ -42,14 +44,7 @@ class Families:
             writes.sort()
 
     def of(self, node: Node) -> int:
-        return self._find(node.id)
-
-    def _find(self, member: int) -> int:
-        heads = self._heads
-        while heads[member] != member:
-            heads[member] = heads[heads[member]]
-            member = heads[member]
-        return member
+        return self._heads[node.id]
 
     def _note(self, point: Point, node: Node, spares: Node | None = None) -> None:
         self._writes[self.of(node)].append((point, node.id, spares.id if spares else 0))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import get_close_matches
 from os import PathLike, fspath
 
@@ -15,10 +14,9 @@ from clingo.ast import AST, ASTType
 
 from insitu.ir import InputError, Location
 from insitu.ir.reader import load
+from insitu.rules.ground.evaluation import Rule, Signature, signature
 from insitu.rules.ground.relations import KINDS, LARGEST, PREFIX, RELATIONS, TEXT_COLUMNS
 from insitu.rules.model.contents import closure
-
-Signature = tuple[str, int]
 
 _CONFLICTS = ("conflict", 2), ("conflict", 3)
 _PUBLIC = {(name, len(columns)) for name, columns in RELATIONS.items()}
@@ -36,32 +34,25 @@ _BEYOND_DATALOG = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Rule:
-    file: str
-    tree: AST
-    head: AST
-    body: list[tuple[AST, bool]]  # each atom, and whether it is negated
-
-    def error(self, at: AST, cause: str) -> InputError:
-        return _error(self.file, at, cause)
-
-
 def read_rules(paths: Sequence[str | PathLike[str]], taken: Iterable[str]) -> str:
     """The files' rules, with their relations prefixed. `taken` are the names of insitu's own."""
+    return "\n".join(str(_Prefixer()(rule.tree)) for rule in checked_rules(paths, taken))
+
+
+def checked_rules(paths: Sequence[str | PathLike[str]], taken: Iterable[str]) -> list[Rule]:
     rules = [rule for path in paths for rule in _read(fspath(path))]
     needs: dict[Signature, set[Signature]] = {}
     for rule in rules:
-        needs.setdefault(_signature(rule.head), set()).update(_signature(a) for a, _ in rule.body)
+        needs.setdefault(signature(rule.head), set()).update(signature(a) for a, _ in rule.body)
     for rule in rules:
         _check_head(rule, set(taken))
         for atom, _ in rule.body:
             _check_use(rule, atom, needs.keys() - set(_CONFLICTS))
         _check_recursion(rule, needs)
-    return "\n".join(str(_Prefixer()(rule.tree)) for rule in rules)
+    return rules
 
 
-def _read(path: str) -> list[_Rule]:
+def _read(path: str) -> list[Rule]:
     data, file = load(path)
     try:
         text = data.decode("utf-8-sig").replace("\r\n", "\n")
@@ -76,12 +67,7 @@ def _read(path: str) -> list[_Rule]:
         _check_form(statement, file, masked.split("\n"))
     _with_messages(lambda logger: _ground(statements, logger), file, text)
     trees = (s for s in _parsed(text.replace("\0", " "), file, text) if s.ast_type == ASTType.Rule)
-    return [
-        _Rule(file, tree, tree.head.atom.symbol, [(x.atom.symbol, bool(x.sign)) for x in atoms])
-        for each in trees
-        for tree in each.unpool()
-        for atoms in [[x for x in tree.body if x.atom.ast_type == ASTType.SymbolicAtom]]
-    ]
+    return [Rule(file, each.location.begin.line, tree) for each in trees for tree in each.unpool()]
 
 
 def _parsed(text: str, file: str, written: str) -> list[AST]:
@@ -145,33 +131,37 @@ def _check_form(statement: AST, file: str, lines: list[str]) -> None:
         raise _error(file, statement, cause)
 
 
-def _check_head(rule: _Rule, taken: set[str]) -> None:
+def _check_head(rule: Rule, taken: set[str]) -> None:
     head = rule.head
-    if _signature(head) in _PUBLIC:
-        raise rule.error(head, f"'{head.name}' is a public relation, which a rule cannot add to")
+    if signature(head) in _PUBLIC:
+        raise _error(
+            rule.file, head, f"'{head.name}' is a public relation, which a rule cannot add to"
+        )
     if head.name != "conflict":
         return
-    if _signature(head) not in _CONFLICTS:
-        raise rule.error(head, "write conflict(NAME, Tensor) or conflict(NAME, Tensor, Other)")
+    if signature(head) not in _CONFLICTS:
+        raise _error(
+            rule.file, head, "write conflict(NAME, Tensor) or conflict(NAME, Tensor, Other)"
+        )
     name = head.arguments[0]
     if not _is_word(name):
-        raise rule.error(name, "a conflict's first argument is its name, such as too_large")
+        raise _error(rule.file, name, "a conflict's first argument is its name, such as too_large")
     if str(name) in taken:
-        raise rule.error(name, f"'{name}' names one of insitu's own rules")
+        raise _error(rule.file, name, f"'{name}' names one of insitu's own rules")
 
 
-def _check_use(rule: _Rule, atom: AST, defined: set[Signature]) -> None:
-    if _signature(atom) in _PUBLIC:
+def _check_use(rule: Rule, atom: AST, defined: set[Signature]) -> None:
+    if signature(atom) in _PUBLIC:
         for column, term in zip(RELATIONS[atom.name], atom.arguments, strict=True):
             if cause := _mismatch(column, term):
-                raise rule.error(term, f"this can never match: {cause}")
+                raise _error(rule.file, term, f"this can never match: {cause}")
     elif atom.name == "conflict":
-        raise rule.error(atom, "a rule cannot depend on 'conflict'")
-    elif _signature(atom) not in defined:
+        raise _error(rule.file, atom, "a rule cannot depend on 'conflict'")
+    elif signature(atom) not in defined:
         known = sorted(f"{name}/{arity}" for name, arity in _PUBLIC | defined)
-        near = get_close_matches(wanted := "{}/{}".format(*_signature(atom)), known, n=1)
+        near = get_close_matches(wanted := "{}/{}".format(*signature(atom)), known, n=1)
         hint = f": did you mean {near[0]}?" if near else ""
-        raise rule.error(atom, f"{wanted} is neither public nor defined by a rule{hint}")
+        raise _error(rule.file, atom, f"{wanted} is neither public nor defined by a rule{hint}")
 
 
 def _mismatch(column: str, term: AST) -> str | None:
@@ -185,18 +175,20 @@ def _mismatch(column: str, term: AST) -> str | None:
     return None if is_known else f"the kinds of move are {', '.join(KINDS)}"
 
 
-def _check_recursion(rule: _Rule, needs: dict[Signature, set[Signature]]) -> None:
+def _check_recursion(rule: Rule, needs: dict[Signature, set[Signature]]) -> None:
     """Each plan must have one meaning, and grounding must end."""
     for atom, is_negated in rule.body:
-        if _signature(rule.head) not in closure([_signature(atom)], lambda s: needs.get(s, ())):
+        if signature(rule.head) not in closure([signature(atom)], lambda s: needs.get(s, ())):
             continue
         if is_negated:
-            raise rule.error(atom, f"'{rule.head.name}' depends on its own negation")
+            raise _error(rule.file, atom, f"'{rule.head.name}' depends on its own negation")
         given = {str(term) for each, negated in rule.body if not negated for term in each.arguments}
         for term in rule.head.arguments:
             is_new = term.ast_type == ASTType.Variable and str(term) not in given
             if is_new or term.ast_type not in _TERMS:
-                raise rule.error(term, "a recursive rule cannot compute values: it might not end")
+                raise _error(
+                    rule.file, term, "a recursive rule cannot compute values: it might not end"
+                )
 
 
 class _Prefixer(ast.Transformer):
@@ -215,10 +207,6 @@ def _walk(tree: AST) -> Iterator[AST]:
 
 def _is_word(term: AST) -> bool:
     return term.ast_type == ASTType.SymbolicTerm and term.symbol.type == clingo.SymbolType.Function
-
-
-def _signature(atom: AST) -> Signature:
-    return atom.name, len(atom.arguments)
 
 
 def _error(file: str, at: AST, cause: str) -> InputError:

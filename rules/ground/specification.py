@@ -14,7 +14,8 @@ CONFLICT = "conflict", 3
 
 
 def rules_for(relation: Signature) -> tuple[Rule, ...]:
-    return needed_for(parse_rules(rule_text("spec"), "spec.lp"), relation)
+    files = (parse_rules(rule_text(name), f"{name}.lp") for name in ("spec", "queries"))
+    return needed_for(tuple(rule for rules in files for rule in rules), relation)
 
 
 def evaluate(facts: LocalFacts, relation: Signature, nodes: Collection[Node]) -> Evaluation:

@@ -1,9 +1,14 @@
 """Time limits, interruptions, and long programs."""
 
+from itertools import count
 from unittest.mock import patch
 
+import pytest
+from properties.plans import graph_of
+
 import insitu
-from insitu.analysis.solve import exhaustive, optimal
+from insitu.analysis.solve import exhaustive, optimal, planner, search
+from insitu.analysis.solve.descent import descend
 from insitu.rules.options import GREEDY_ORDERS
 from support import case, program, verified
 
@@ -35,3 +40,51 @@ def test_nothing_recurses_on_the_length_of_a_program():
     text = f"func.func @entry(%t0: T, %v: i32, %i: index) -> (T, T) {{\n{inserts}\nreturn %t0, %t6000 : T, T\n}}"
     report = insitu.bufferize(program(text), insitu.Options(dealloc=True)).report
     assert (report.cost.copies, report.status) == (1, "optimal")
+
+
+def tiles(count):
+    whole = f"tensor<{2 * count}xi32>"
+    steps = "\n".join(
+        f"""%s{k} = tensor.extract_slice %t{k}[{2 * k}] [2] [1] : {whole} to H
+        %u{k} = tensor.insert %v into %s{k}[%i] : H
+        %t{k + 1} = tensor.insert_slice %u{k} into %t{k}[{2 * k}] [2] [1] : H into {whole}"""
+        for k in range(count)
+    )
+    return f"func.func @entry(%t0: {whole}, %v: i32, %i: index) -> {whole} {{\n{steps}\nreturn %t{count} : {whole}\n}}"
+
+
+def test_a_given_limit_cuts_grounding_short_and_the_default_does_not():
+    done = verified(tiles(80), time_limit=0)
+    assert done._solved.outcome.was_interrupted
+    assert (done.report.status, done.report.lower_bound["traffic"]) == ("feasible", 0)
+    assert done.report.cost.copies >= 80
+    assert insitu.bufferize(program(tiles(80))).report.cost.copies == 0
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "strategy"),
+    [
+        (planner, "ground", "optimal"),
+        (planner, "split", "optimal"),
+        (search, "descend", "top-down"),
+    ],
+)
+def test_ctrl_c_in_any_phase_gives_a_legal_plan(owner, name, strategy):
+    original, calls = getattr(owner, name), count()
+
+    def interrupted_once(*arguments, **keywords):
+        if next(calls) == 0:
+            raise KeyboardInterrupt
+        return original(*arguments, **keywords)
+
+    with patch.object(owner, name, interrupted_once):
+        assert verified(NO_ORDER_WINS, strategy=strategy)._solved.outcome.was_interrupted
+
+
+def test_a_descent_that_is_out_of_time_keeps_a_legal_plan():
+    source = program(
+        tiles(40).replace("return", "%x = tensor.extract %t0[%i] : tensor<80xi32>\nreturn")
+    )
+    circuit, _ = planner.pose(graph_of(source, insitu.Options())).whole()
+    order = range(len(circuit.widths))
+    assert circuit.cost(descend(circuit, order)) < circuit.cost(descend(circuit, order, deadline=0))

@@ -3,15 +3,12 @@
 from insitu import _pipeline, parse
 from insitu._plugins import load_plugins
 from insitu._report import Stopwatch
-from insitu.analysis.indices.proofs import WindowProver
 from insitu.analysis.solve import planner
 from insitu.analysis.solve.circuit import Trial
 from insitu.analysis.solve.search import Outcome
 from insitu.ir import write
 from insitu.rewrite.stand_ins import with_own_ops
 from insitu.rules.ground import specification
-from insitu.rules.ground.local_facts import LocalFacts
-from insitu.rules.ground.windows import Windows
 from insitu.verify.check import check
 
 
@@ -48,7 +45,7 @@ def legal_choices(problem, random, count):
 
 
 def specified_conflicts(graph, moves):
-    return specification.conflicts(LocalFacts(graph, moves, Windows(graph, WindowProver(graph))))
+    return specification.conflicts(planner.local_facts(graph, moves))
 
 
 def assert_same_verdict(problem, choice):

@@ -8,7 +8,7 @@ from hypothesis import assume
 from properties.plans import graph_of
 from properties.subjects import cases, for_programs, some_options
 
-from insitu.analysis.solve import exhaustive
+from insitu.analysis.solve import exact, exhaustive
 from insitu.analysis.solve.planner import pose, solve
 from insitu.rules.ground.grounding import second_opinion
 from insitu.rules.options import STRATEGIES
@@ -49,6 +49,8 @@ def test_the_optimum_is_that_of_brute_force(example, random):
     assert optimum(problem) == least, options
     with patch.object(exhaustive, "is_small", return_value=False):  # so that Z3 gets each part
         assert optimum(problem) == least, options
+    with patch.object(exact, "LARGE", 0):  # so that each part is solved lazily
+        assert optimum(problem) == least, options
 
 
 @for_programs(25, also=cases()[::3])
@@ -57,5 +59,7 @@ def test_the_optimum_is_that_of_clingo_and_no_greedy_plan_beats_it(example, rand
     problem = pose(graph_of(example.program, options, prune=True))
     least = optimum(problem)
     assert least == by_clingo(pose(graph_of(example.program, options))), options
+    with patch.object(exact, "LARGE", 0):
+        assert optimum(problem) == least, options
     for strategy in STRATEGIES[1:]:
         assert solve(problem, strategy).cost[:PROVED] >= least, (strategy, options)

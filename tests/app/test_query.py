@@ -1,0 +1,173 @@
+"""Questions about a program, with answers worked out from its text."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+import insitu
+from insitu.cli import main
+from support import case, program
+
+ROOT = Path(__file__).parents[2]
+WINDOWS = ROOT / "examples" / "windows.mlir"
+CHAIN = program("""func.func @entry(%a: T, %v: i32, %i: index, %p: i1) -> (T, i32) {
+    %b = tensor.insert %v into %a[%i] : T
+    %low = tensor.extract_slice %b[0] [2] [1] : T to H
+    %high = tensor.extract_slice %b[2] [2] [1] : T to H
+    %x = tensor.extract %low[%i] : H
+    %y = tensor.extract %high[%i] : H
+    %c = scf.if %p -> T {
+      %u = tensor.insert %x into %b[%i] : T
+      scf.yield %u : T
+    } else {
+      %u = tensor.insert %y into %b[%i] : T
+      scf.yield %u : T
+    }
+    %d = tensor.insert %v into %c[%i] : T
+    return %d, %y : T, i32 }""")
+LOOP = program("""func.func @entry(%a: T, %k: T, %n: index) -> T {
+    %c1 = arith.constant 1 : index
+    %r = scf.for %i = %c1 to %n step %c1 iter_args(%t = %a) -> T {
+      %x = tensor.extract %k[%i] : T
+      %u = tensor.insert %x into %t[%i] : T
+      scf.yield %u : T
+    }
+    return %r : T }""")
+
+
+def column(source, goal, name, **keywords):
+    return [row[name] for row in insitu.query(source, goal, **keywords)]
+
+
+def rules(tmp_path, text):
+    (tmp_path / "own.lp").write_text(text)
+    return insitu.Options(rules=tmp_path / "own.lp")
+
+
+def test_the_ends_of_a_chain_are_equivalent_though_never_live_together():
+    assert column(CHAIN, "equivalent(%a, X)", "other") == ["%b", "%c", "%u", "%u", "%d"]
+    assert column(CHAIN, "live(%a)", "line") == []
+
+
+def test_a_slice_aliases_its_tensor_but_not_a_slice_that_is_apart():
+    assert column(CHAIN, "alias(%low, X)", "other") == ["%a", "%b", "%c", "%u", "%u", "%d"]
+    assert column(CHAIN, "equivalent(%low, _)", "other") == []
+    assert len(insitu.query(CHAIN, "alias(%low, %high)")) == 0
+
+
+def test_a_line_tells_values_of_one_name_apart():
+    assert column(CHAIN, "equivalent(%u:8, X)", "other_line") == [1, 2, 7, 11, 14]
+    assert column(CHAIN, "dominates(%u, X)", "other") == []
+
+
+def test_reads_and_writes_name_their_ops():
+    reads = [(row["value"], row["line"], row["op"]) for row in insitu.query(CHAIN, "reads")]
+    assert reads == [("%low", 5, "tensor.extract"), ("%high", 6, "tensor.extract"), ("%d", 15, "func.return")]  # fmt: skip
+    assert column(CHAIN, "writes", "line") == [2, 8, 11, 14]
+    assert column(CHAIN, 'writes(X, 14, "tensor.insert")', "value") == ["%d"]
+
+
+def test_dominance_and_liveness_follow_the_loop():
+    assert column(LOOP, "dominates(X, %r)", "value") == ["%a", "%k", "%n", "%c1"]
+    assert column(LOOP, "dominates(%t, X)", "other") == ["%x", "%u"]
+    assert column(LOOP, "live(%k)", "line") == [2, 4, 5, 6]
+    assert column(LOOP, "live(%t)", "line") == [4]
+    assert column(LOOP, "live(X, 3)", "value") == ["%r"]
+
+
+@pytest.mark.parametrize("name", ["branch_loop_with_temporary", "two_return_ops"])
+def test_a_bound_term_gives_the_rows_of_the_whole_relation(name):
+    for relation in "dominates", "alias":
+        rows = insitu.query(case(name), relation).rows
+        other = rows[-1]["other"]
+        asked = insitu.query(case(name), f"{relation}(_, {other})").rows
+        assert asked == tuple(row for row in rows if row["other"] == other)
+
+
+def test_conflicts_show_only_where_all_stays_in_place():
+    assert len(insitu.query(WINDOWS, "conflict")) == 0
+    found = insitu.query(WINDOWS, "conflict", all_in_place=True)
+    assert [(row["value"], row["other"], row["other_use_line"]) for row in found] == [
+        *(("%ua", f"%w{k}", 11 + k) for k in range(4)),
+        ("%ub", "%head", 18),
+    ]
+
+
+def test_public_relations_speak_of_values_once_each():
+    copies = [(row["value"], row["other"]) for row in insitu.query(WINDOWS, "copied")]
+    assert copies == [("%head", "%b"), ("%ua", "%a")]
+    assert column(WINDOWS, "op(%w0, X)", "text") == ["tensor.extract_slice"]
+
+
+def test_a_derivation_goes_from_source_lines_to_the_fact():
+    answer = insitu.query(WINDOWS, "conflict(_, %ub)", all_in_place=True, why=True)
+    (steps,) = answer.derivations
+    assert steps[-1].fact.startswith("conflict(read_after_write")
+    assert all(premise <= at for at, step in enumerate(steps) for premise in step.premises)
+    assert {8, 10, 18} <= {step.location.line for step in steps if step.location and not step.rule}
+    lines = (ROOT / "rules" / "datalog" / "spec.lp").read_text().splitlines()
+    for step in filter(lambda step: step.rule, steps):
+        line = lines[int(step.rule_location.removeprefix("spec.lp:")) - 1]
+        assert line.startswith(step.fact.partition("(")[0])
+    assert "%ub = tensor.insert" in answer.to_text()
+
+
+def test_a_rule_file_that_defines_alias_keeps_its_meaning(tmp_path):
+    options = rules(tmp_path, "alias(T, U) :- copied(T, U).\nconflict(same, T) :- alias(T, T).")
+    answer = insitu.query(WINDOWS, "alias(%ua, X)", options, why=True)
+    assert [row["term_2"] for row in answer] == ["%a"]
+    assert answer.derivations[0][-1].rule_location.endswith("own.lp:1")
+
+
+def test_a_users_conflict_is_a_row_too(tmp_path):
+    options = rules(tmp_path, 'conflict(kept, T) :- written(T, _), stored_in(T, U), name(U, "%b").')
+    rows = insitu.query(WINDOWS, "conflict(kept)", options, all_in_place=True).rows
+    assert [row["value"] for row in rows] == ["%ub"]
+
+
+@pytest.mark.parametrize(
+    ("goal", "message"),
+    [
+        ("alais", "unknown relation 'alais': did you mean alias"),
+        ("alias(%hed, X)", "unknown value '%hed': did you mean %head"),
+        ("alias(%a:9)", "unknown value '%a:9': did you mean %ua:9, %a:3"),
+        ("alias(X, Y, Z)", "too many terms: the relation is alias(value, other)"),
+        ("live(X, %a)", "the line of 'live' is a line's number"),
+        ("alias(%a) :- x. #script", "cannot read"),
+    ],
+)
+def test_a_bad_question_is_a_usage_error_that_helps(goal, message, capsys):
+    with pytest.raises(SystemExit) as stopped:
+        main(["query", str(WINDOWS), goal])
+    assert stopped.value.code == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_formats_hold_the_same_rows_and_no_formula(tmp_path, capsys):
+    path = tmp_path / "in.mlir"
+    path.write_text(WINDOWS.read_text().replace("@entry", '@"=1+1"'))
+
+    def printed(format):
+        assert main(["query", str(path), "equivalent(%b)", "--format", format]) == 0
+        return capsys.readouterr().out
+
+    row = {"function": "=1+1", "value": "%b", "value_line": 3, "other": "%ub", "other_line": 10}
+    assert json.loads(printed("json"))["rows"] == [row]
+    assert [*csv.reader(io.StringIO(printed("csv")))] == [[*row], ["'=1+1", "%b", "3", "%ub", "10"]]
+    assert printed("table").split() == [*row, *map(str, row.values())]
+
+
+def test_an_impossible_pin_gives_the_derivation_of_its_conflict():
+    experiment = insitu.Experiment(program("""func.func @entry(%a: T, %v: i32, %i: index) -> (T, i32) {
+        %u = tensor.insert %v into %a[%i] : T
+        %x = tensor.extract %a[%i] : T
+        return %u, %x : T, i32 }"""))  # fmt: skip
+    with pytest.raises(insitu.InputError) as caught:
+        experiment.pin(experiment.site("%u"), "inplace").solve()
+    assert "would overwrite contents that 'tensor.extract' still reads" in caught.value.cause
+    notes = [(place.line, note) for place, note in caught.value.notes]
+    assert any(line == 2 and "is_equivalent(%u, %a) is given" in note for line, note in notes)
+    assert "conflict(read_after_write" in notes[-1][1]

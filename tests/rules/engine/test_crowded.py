@@ -1,0 +1,75 @@
+"""Programs with many tensors alive at once: right, cheap, and with linear ground rules."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from properties.plans import graph_of
+
+import insitu
+from insitu.analysis.solve.planner import pose
+from support import program, verified
+
+sys.path.append(str(Path(__file__).parents[3]))
+from benchmarks.crowded import CROWDED
+
+# At N = 70, worked out from each shape: a tensor has 256 bytes, and a tile 32.
+COPIED = {
+    "last_conflict": 256,
+    "conflicts": 7 * 256,
+    "training": 0,
+    "readers": 256,
+    "tiles_copy": 70 * 32 + 2 * 32,
+    "split": 70 * 32,
+    "kv_cache": 0,
+    "iter_args": 0,
+    "cfg": 23 * 256 // 2,
+    "calls_deep": 256,
+}
+
+
+def shape(name, n):
+    return insitu.parse("\n".join(CROWDED[name].lines(n)), f"{name}.mlir")
+
+
+@pytest.mark.parametrize("name", COPIED)
+def test_each_shape_is_solved_to_its_least_copies(name):
+    report = insitu.bufferize(shape(name, 70)).report
+    assert report.status == "optimal"
+    assert report.cost.copied <= COPIED[name]
+
+
+@pytest.mark.parametrize("name", ["tiles_copy", "split", "kv_cache", "readers", "nest_if"])
+def test_a_shape_that_is_large_enough_for_the_indexes_stays_right(name):
+    verified(shape(name, 3 if name == "nest_if" else 12))
+
+
+@pytest.mark.parametrize("name", COPIED)
+def test_twice_the_tensors_have_twice_the_ground_rules(name):
+    def rules(n):
+        problem = pose(graph_of(shape(name, n), insitu.Options()))
+        return sum(map(len, problem.rules.values())) + len(problem.facts.windows.answers)
+
+    assert rules(160) <= 2.2 * rules(80)
+
+
+def accumulators(count):
+    inits = ", ".join(f"%a{k} = %t" for k in range(count))
+    types = ", ".join(["T"] * count)
+    updates = "\n".join(f"%b{k} = tensor.insert %v into %a{k}[%i] : T" for k in range(1, count))
+    return program(f"""func.func @entry(%t: T, %v: i32) -> ({types}) {{
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c3 = arith.constant 3 : index
+        %r:{count} = scf.for %i = %c0 to %c3 step %c1 iter_args({inits}) -> ({types}) {{
+          %b0 = tensor.insert %v into %a0[%c3] : T
+          {updates}
+          scf.yield {", ".join(f"%b{k}" for k in range(count))} : {types}
+        }}
+        return {", ".join(f"%r#{k}" for k in range(count))} : {types} }}""")
+
+
+def test_a_wide_loop_keeps_the_tensors_that_it_writes_apart():
+    report = verified(accumulators(66)).report
+    assert report.cost.copies == 65
+    assert report.lower_bound["traffic"] <= report.cost.traffic
