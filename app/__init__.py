@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from insitu import orders
+    from insitu._answer import Answer
     from insitu._bufferize import Bufferized, bufferize
     from insitu._compare.corpus import compare
     from insitu._compare.results import Comparison
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from insitu._explain.records import Explanation
     from insitu._export import export
     from insitu._fuzz import fuzz
+    from insitu._query import query
     from insitu._report import Report
     from insitu._run import run
     from insitu._sites import Move, Site
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EXEMPTIONS",
+    "Answer",
     "Bufferized",
     "Comparison",
     "Experiment",
@@ -47,12 +50,14 @@ __all__ = [
     "fuzz",
     "orders",
     "parse",
+    "query",
     "read",
     "run",
     "verify",
 ]
 
 _HOMES = {
+    "Answer": "_answer",
     "Bufferized": "_bufferize",
     "Comparison": "_compare.results",
     "EXEMPTIONS": "rules.options",
@@ -71,6 +76,7 @@ _HOMES = {
     "export": "_export",
     "fuzz": "_fuzz",
     "parse": "ir",
+    "query": "_query",
     "read": "ir",
     "run": "_run",
 }

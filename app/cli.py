@@ -11,12 +11,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from importlib import import_module
+from io import TextIOWrapper
 
 from insitu._termination import unwinding_on_termination
 from insitu.commands.flags import UsageError, check_widths
 
 # Each is a module in `commands`, with `configure(parser)` and `execute(arguments) -> status`.
-COMMANDS = ("bufferize", "compare", "explain", "export", "verify", "fuzz", "run")
+COMMANDS = ("bufferize", "compare", "explain", "query", "export", "verify", "fuzz", "run")
 _WITH_CHILDREN = ("compare", "fuzz")
 # A program is millions of objects and hardly any cycles, so collecting often only wastes time.
 _OBJECTS_PER_COLLECTION = 1_000_000
@@ -33,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv is not None:
             return _guarded(_parse(argv), owns_process=False)
         _stand_in_for_closed_streams()
+        if isinstance(sys.stdout, TextIOWrapper):  # so that it fails where that is reported
+            sys.stdout.reconfigure(write_through=False)
         is_bufferize = sys.argv[1:2] == ["bufferize"]
         gc.set_threshold(_OBJECTS_PER_BUFFERIZE if is_bufferize else _OBJECTS_PER_COLLECTION)
         return _guarded(_parse(sys.argv[1:]), owns_process=True)
