@@ -1,115 +1,54 @@
-"""Carries plans out to learn their true peaks, for `--objective peak` and `--memory-limit`."""
+"""The search for the criteria that rest on the memory schedule, and `--memory-limit`."""
 
 from __future__ import annotations
 
-import time
-from dataclasses import dataclass, replace
-from functools import partial
-from math import inf
-
-from insitu.analysis.cost.measure import live_at_peak, measure
-from insitu.analysis.memory import Policy, plan_memory
+from insitu._finish import Finished, finish
+from insitu._report import Stopwatch
+from insitu.analysis.cost.measure import live_at_peak
 from insitu.analysis.peak.queries import Moves
-from insitu.analysis.peak.search import Lowest, PeakSearch
-from insitu.analysis.solve.planner import Checked, check, parts_of
+from insitu.analysis.peak.search import Lowest, MemorySearch
+from insitu.analysis.solve.planner import check
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome
-from insitu.ir import InputError, Location, Program
-from insitu.rewrite.memory import apply_schedule
-from insitu.rewrite.program import Draft, rewrite
-from insitu.rules.model.plan import Plan
-from insitu.rules.options import Options
+from insitu.ir import InputError, Location
+from insitu.rules.cost import Cost
 
 _MOST_LISTED = 20  # buffers in an error
+_MOST_KEPT = 3  # finished programs, of which the search will want one back
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
-    checked: Checked
-    plan: Plan  # with its schedule
-    program: Program
-    peak: int
+def lower_memory(problem: Problem, base: Outcome, deadline: float) -> tuple[Lowest, Finished]:
+    latest: list[tuple[Moves, Finished]] = []
 
-
-def minds_peak(options: Options) -> bool:
-    return "peak" in options.criteria or options.memory_limit is not None
-
-
-def lower_peak(
-    problem: Problem, base: Outcome, strategy: str, seconds: float
-) -> tuple[Lowest, Finished]:
-    """Only the optimal strategy searches. Raises InputError if nothing fits the memory limit."""
-    trials = _Trials(problem)
-    if strategy == "optimal" and problem.graph.nodes and not base.was_interrupted:
-        parts, deadline = partial(parts_of, problem), time.monotonic() + seconds
-        lowest = PeakSearch(problem, parts, base, trials.peak, deadline).run()
-    else:
-        peak = trials.peak(base.moves, 0)
-        lowest = Lowest(base, peak, 0 if problem.graph.nodes else peak)
-    finished = trials.carry_out(lowest.outcome.moves, lowest.peak)
-    limit = problem.graph.options.memory_limit
-    if limit is not None and lowest.peak > limit:
-        raise _too_high(problem, lowest, finished.program, limit)
-    return lowest, finished
-
-
-class _Trials:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._options = problem, problem.graph.options
-        self._latest: list[tuple[Moves, Finished]] = []
-
-    def peak(self, moves: Moves, least: int) -> int:
-        return self.carry_out(moves, least).peak
-
-    def carry_out(self, moves: Moves, least: int) -> Finished:
-        """`least` is a peak that no schedule of these moves can beat."""
-        for known, found in self._latest:
-            if known is moves:
-                return found
-        checked = check(self._problem, moves)
-        draft = rewrite(self._problem.graph, checked.plan)
-        found = self._schedule(checked, draft, shares=True)
-        # Sharing goes by an estimate of the peak, which branches and carried buffers can mislead.
-        if found.peak > max(least, self._tolerated()) and found.plan.schedule.dropped:
-            apart = self._schedule(checked, draft, shares=False)
-            found = apart if apart.peak < found.peak else found
-        self._latest = [*self._latest[-2:], (moves, found)]
+    def finished(moves: Moves, least: int) -> Finished:
+        found = next((done for known, done in latest if known is moves), None)
+        found = found or finish(problem, check(problem, moves), Stopwatch(), least)
+        latest[:] = [*latest[1 - _MOST_KEPT :], (moves, found)]
         return found
 
-    def _tolerated(self) -> float:
-        """The peak up to which fewer allocations matter more."""
-        options = self._options
-        first = next((name for name in options.criteria if name in ("peak", "allocated")), None)
-        if options.dealloc and first == "peak":
-            return 0
-        return options.memory_limit if options.dealloc and options.memory_limit else inf
+    def measure(moves: Moves, least: int) -> Cost:
+        return finished(moves, least).cost
 
-    def _schedule(self, checked: Checked, draft: Draft, *, shares: bool) -> Finished:
-        schedule = plan_memory(
-            draft.program,
-            draft.allocations,
-            self._options,
-            None if shares else Policy(packs=self._options.arena, packs_all=self._options.arena),
-        )
-        program = apply_schedule(draft.program, schedule)
-        peak = measure(program, self._options).peak
-        return Finished(checked, replace(checked.plan, schedule=schedule), program, peak)
+    lowest = MemorySearch(problem, base, measure, deadline).run()
+    return lowest, finished(lowest.outcome.moves, 0)
 
 
-def _too_high(problem: Problem, lowest: Lowest, program: Program, limit: int) -> InputError:
-    options = problem.graph.options
-    if lowest.bound >= lowest.peak:
-        verdict = f"no plan fits in {limit:,} bytes: the lowest peak is {lowest.peak:,} (proved)"
+def too_high(finished: Finished, bound: int) -> InputError:
+    """The error for the lowest plan, if that exceeds the memory limit."""
+    graph, peak = finished.problem.graph, finished.cost.peak
+    limit = graph.options.memory_limit or 0
+    if bound >= peak:
+        verdict = f"no plan fits in {limit:,} bytes: the lowest peak is {peak:,} (proved)"
     else:
-        verdict = "no plan fits" if lowest.bound > limit else "found no plan that fits"
-        verdict += f" in {limit:,} bytes: the lowest peak found is {lowest.peak:,}"
-        verdict += f" (not proved; none is below {lowest.bound:,})"
-    if not options.dealloc:
+        verdict = "no plan fits" if bound > limit else "found no plan that fits"
+        verdict += f" in {limit:,} bytes: the lowest peak found is {peak:,}"
+        verdict += f" (not proved; none is below {bound:,})"
+    if not graph.options.dealloc:
         verdict += "; nothing is freed without --dealloc"
-    live = live_at_peak(program, options)
+    live = live_at_peak(finished.program, graph.options)
     notes = [(where, f"{size:,} bytes are live at the peak") for where, size in live[:_MOST_LISTED]]
     if rest := live[_MOST_LISTED:]:
         more = f"and {sum(size for _, size in rest):,} bytes in {len(rest):,} smaller buffers"
         notes.append((rest[0][0], more))
-    where = live[0][0] if live else Location(problem.graph.program.name)
+    where = live[0][0] if live else Location(graph.program.name)
     return InputError(where, verdict, tuple(notes))

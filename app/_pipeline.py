@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from math import inf
 
-from insitu._peak import Finished, lower_peak, minds_peak
+from insitu._finish import Finished, finish
+from insitu._peak import lower_memory, too_high
 from insitu._plugins import load_plugins
 from insitu._report import Stopwatch
 from insitu.analysis.cost.prices import CostFunction
-from insitu.analysis.memory import plan_memory
+from insitu.analysis.peak.models import scheduled_criteria
 from insitu.analysis.solve.forms import pose_cheaper_form
 from insitu.analysis.solve.planner import Checked, Order, OwnRules, build_graph, check, pose, solve
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome, Progress
 from insitu.ir import Program
-from insitu.rewrite.memory import apply_schedule
-from insitu.rewrite.program import rewrite
+from insitu.rules.cost import Standing
 from insitu.rules.ground.relations import public_program
 from insitu.rules.model.naming import Names
 from insitu.rules.model.plan import Plan
+from insitu.rules.moves.pad_hoisting import framed
 from insitu.rules.options import Options
 
 
@@ -28,8 +31,36 @@ class Solved:
     problem: Problem
     outcome: Outcome
     checked: Checked
-    finished: Finished | None = None  # if the plan was carried out to learn its peak
-    peak_bound: int = 0
+    finished: Finished | None = None  # if the plan was carried out to learn its cost
+    bounds: Mapping[str, int] = field(default_factory=dict)  # from the search over schedules
+    standing: Standing | None = None  # if the program's other forms were solved too
+
+
+def poser(
+    program: Program,
+    options: Options,
+    clock: Stopwatch,
+    *,
+    cost: Callable[[Names], CostFunction] | None = None,
+    every_move: bool = False,
+    may_cut_short: bool = False,
+) -> Callable[[Program], Problem]:
+    """Poses any form of the program.
+
+    Unless `every_move`, sites leave out the moves that insitu's own rules and costs rule out.
+    """
+    registry, rules = load_plugins(options.plugins), _own_rules(options)
+    deadline = time.monotonic() + options.time_limit if options.has_time_limit else inf
+
+    def pose_form(form: Program) -> Problem:
+        with clock.phase("describe"):
+            graph = build_graph(form, options, registry, prune=not (every_move or rules))
+        with clock.phase("ground"):
+            priced = cost(Names(graph, program)) if cost else None
+            until = deadline if may_cut_short else None
+            return pose(graph, cost=priced, rules=rules, written=program, deadline=until)
+
+    return pose_form
 
 
 def pose_problem(
@@ -41,17 +72,15 @@ def pose_problem(
     every_move: bool = False,
     optimum_only: bool = False,
 ) -> Problem:
-    """Unless `every_move`, sites leave out the moves that insitu's own rules and costs rule out."""
-    registry, rules = load_plugins(options.plugins), _own_rules(options)
-
-    def pose_form(form: Program) -> Problem:
-        with clock.phase("describe"):
-            graph = build_graph(form, options, registry, prune=not (every_move or rules))
-        with clock.phase("ground"):
-            priced = cost(Names(graph, program)) if cost else None
-            return pose(graph, cost=priced, rules=rules, written=program)
-
+    """One form, with its ops in their own order, for those who speak of its sites."""
+    pose_form = poser(
+        program, options, clock, cost=cost, every_move=every_move, may_cut_short=optimum_only
+    )
     return pose_cheaper_form(program, options, pose_form)
+
+
+def has_other_forms(program: Program, options: Options) -> bool:
+    return "reorder" in options.allow or framed(program, options) is not None
 
 
 def _own_rules(options: Options) -> OwnRules | None:
@@ -82,6 +111,26 @@ def with_every_move(problem: Problem) -> Problem:
     return pose(graph, written=problem.names.written)
 
 
+def solve_form(
+    problem: Problem,
+    strategy: str,
+    clock: Stopwatch,
+    progress: Progress | None = None,
+    order: Order | None = None,
+) -> Solved:
+    """The plan may exceed the memory limit. Only the optimal strategy searches over schedules."""
+    graph, deadline = problem.graph, time.monotonic() + problem.time_limit
+    with clock.phase("search"):
+        outcome = solve(problem, strategy, order=order, progress=progress)
+    is_open = strategy == "optimal" and graph.nodes and not outcome.was_interrupted
+    if is_open and scheduled_criteria(graph.options):
+        with clock.phase("peak"):
+            lowest, finished = lower_memory(problem, outcome, deadline)
+        return Solved(problem, lowest.outcome, finished.checked, finished, lowest.bounds)
+    with clock.phase("check"):
+        return Solved(problem, outcome, check(problem, outcome.moves))
+
+
 def solve_problem(
     problem: Problem,
     strategy: str,
@@ -89,24 +138,22 @@ def solve_problem(
     progress: Progress | None = None,
     order: Order | None = None,
 ) -> Solved:
-    with clock.phase("search"):
-        outcome = solve(problem, strategy, order=order, progress=progress)
-    if minds_peak(problem.graph.options):
-        with clock.phase("peak"):
-            seconds = problem.graph.options.time_limit - clock.seconds["search"]
-            lowest, finished = lower_peak(problem, outcome, strategy, seconds)
-        return Solved(problem, lowest.outcome, finished.checked, finished, lowest.bound)
-    with clock.phase("check"):
-        return Solved(problem, outcome, check(problem, outcome.moves))
+    """Raises InputError if no plan is legal, or none fits the memory limit."""
+    solved, limit = (
+        solve_form(problem, strategy, clock, progress, order),
+        problem.graph.options.memory_limit,
+    )
+    if limit is None:
+        return solved
+    finished = solved.finished or finish(problem, solved.checked, clock)
+    if finished.cost.peak > limit:
+        is_alone = not has_other_forms(problem.names.written, problem.graph.options)
+        bound = solved.bounds.get("peak", 0) if problem.graph.nodes else finished.cost.peak
+        raise too_high(finished, bound * is_alone)
+    return replace(solved, finished=finished)
 
 
 def carry_out(solved: Solved, clock: Stopwatch) -> tuple[Program, Plan]:
     """The buffer program, and the plan with its memory schedule."""
-    if solved.finished:
-        return solved.finished.program, solved.finished.plan
-    graph, plan = solved.problem.graph, solved.checked.plan
-    with clock.phase("rewrite"):
-        draft = rewrite(graph, plan)
-    with clock.phase("memory"):
-        plan = replace(plan, schedule=plan_memory(draft.program, draft.allocations, graph.options))
-        return apply_schedule(draft.program, plan.schedule), plan
+    finished = solved.finished or finish(solved.problem, solved.checked, clock)
+    return finished.program, finished.plan

@@ -7,11 +7,11 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from insitu.ir import Location
-from insitu.rules.cost import Cost
+from insitu.rules.cost import Cost, counted
 from insitu.rules.options import CRITERIA
 from insitu.rules.schedule import Buffer
 
@@ -25,13 +25,17 @@ class Report:
 
     strategy: str
     moves: tuple[str, ...]
+    allow: tuple[str, ...] = ()
     objective: tuple[str, ...]
     rules: tuple[str, ...]  # the user's rule files
     without_exemptions: tuple[str, ...]
     restrictions: tuple[str, ...] = ()  # an experiment's pins and forbidden copies
     status: str  # optimal or feasible
+    proved: tuple[str, ...] = ()  # the criteria, from the first on, in which no plan is better
     cost: Cost
-    lower_bound: Mapping[str, int]  # among the plans that are best in the criteria before
+    lower_bound: Mapping[str, float]  # of all plans
+    # Of the plans that are best in the objective's earlier criteria.
+    lower_bound_among_ties: Mapping[str, float] = field(default_factory=dict)
     moves_chosen: Mapping[str, int]
     seconds: Mapping[str, float]
     buffers: tuple[Buffer, ...]
@@ -51,8 +55,11 @@ class Report:
                 strategy=given["strategy"],
                 **{name: tuple(given[name]) for name in _LISTS},
                 status=given["status"],
-                cost=Cost(**{each.name: int(given["cost"][each.name]) for each in fields(Cost)}),
+                allow=tuple(given.get("allow", ())),
+                proved=tuple(given.get("proved", _first_if_optimal(given))),
+                cost=_cost(given["cost"]),
                 lower_bound=dict(given["lower_bound"]),
+                lower_bound_among_ties=dict(given.get("lower_bound_among_ties", {})),
                 moves_chosen=dict(given["moves_chosen"]),
                 seconds=dict(given["seconds"]),
                 buffers=tuple(map(_buffer, given["buffers"])),
@@ -67,17 +74,28 @@ class Report:
             "version": FORMAT_VERSION,
             "strategy": self.strategy,
             "moves": self.moves,
+            "allow": self.allow,
             "objective": self.objective,
             "rules": self.rules,
             "without_exemptions": self.without_exemptions,
             "restrictions": self.restrictions,
             "status": self.status,
+            "proved": self.proved,
             "cost": {criterion: self.cost[criterion] for criterion in CRITERIA},
             "lower_bound": dict(self.lower_bound),
+            "lower_bound_among_ties": dict(self.lower_bound_among_ties),
             "moves_chosen": dict(self.moves_chosen),
             "seconds": {phase: round(seconds, 4) for phase, seconds in self.seconds.items()},
             "buffers": [_buffer_fields(buffer) for buffer in self.buffers],
         }
+
+
+def _first_if_optimal(given: dict[str, Any]) -> list[str]:
+    return list(given["objective"][:1]) if given["status"] == "optimal" else []
+
+
+def _cost(given: dict[str, Any]) -> Cost:
+    return Cost(**{each.name: counted(given[each.name]) for each in fields(Cost)})
 
 
 def _buffer_fields(buffer: Buffer) -> dict[str, Any]:

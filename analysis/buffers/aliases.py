@@ -155,14 +155,14 @@ class Aliases:
                     self.born[argument] = self.start[op]
                     self._mentions += 1
                 for inner in block.ops:
-                    self._op(inner, opaque, understood, inner is block.ops[-1])
+                    self._op(inner, opaque, understood, block)
             if len(region) > 1:
                 self._join_blocks(region)
         self._ends[op] = len(self.steps) - 1
         if self._mentions == before:
             self.plain.add(op)
 
-    def _op(self, op: Op, opaque: int, understood: bool, is_last: bool) -> None:
+    def _op(self, op: Op, opaque: int, understood: bool, block: Block) -> None:
         step = self.start[op] = len(self.steps)
         self.steps.append(op)
         buffers = [value for value in op.operands if is_buffer(value)]
@@ -177,7 +177,10 @@ class Aliases:
         for value in results:
             self.born[value] = self._last[value] = step
         name = op.name
-        if is_last:
+        if name == "scf.reduce":
+            self._regions(op, False, opaque)
+            self._escape_own(op, block)
+        elif op is block.ops[-1]:
             if not ((understood and name in ops.EXITS) or successor_operands(op) is not None):
                 self._escape([*buffers, *results])
             self._regions(op, False, step)
@@ -262,6 +265,12 @@ class Aliases:
 
     def _escape(self, values: Iterable[Value]) -> None:
         self._exposed += [(value, Exposure.ESCAPED) for value in values]
+
+    def _escape_own(self, terminator: Op, block: Block) -> None:
+        """No free can follow a terminator, so what it uses of its own block's buffers stays."""
+        own = range(self.start[block.ops[0]], self.start[terminator])
+        used = (value for inner in terminator.walk() for value in inner.operands)
+        self._escape([value for value in used if self.born.get(self.root(value), -1) in own])
 
     def _expose_shifted_views(self) -> None:
         """A `memref.view` has an address of its own, so no comparison can tell whose it is."""

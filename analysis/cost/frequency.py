@@ -61,6 +61,9 @@ class Frequencies:
         """The same sum, for one call of the function around the block."""
         return self._sum(self._nest(block), factors)
 
+    def function(self, block: Block) -> Op | None:
+        return self._nest(block).function
+
     def once(self, factors: Sequence[Term]) -> float:
         """The product of the factors in one execution, with each loop on its first trip."""
         return self._sum(_OUTSIDE, [self._at_start(factor) for factor in factors])

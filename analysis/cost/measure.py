@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.peak import Peak
@@ -10,7 +12,7 @@ from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
 from insitu.ir.program import Op, Program, Value
 from insitu.ir.types import MemRefType, TensorType
-from insitu.rules.cost import Cost
+from insitu.rules.cost import Cost, counted
 from insitu.rules.options import Options
 
 _SHAPED = (MemRefType, TensorType)
@@ -38,17 +40,22 @@ def measure(program: Program, options: Options) -> Cost:
     peak = round(allocated)
     if frees or frequencies.took_odds:
         peak = Peak(frequencies, indices, options).run.peak.bytes
-    return Cost(round(copied), 0, round(allocated), round(copies), round(allocs), peak)
+    return Cost(round(copied), 0, round(allocated), counted(copies), counted(allocs), peak)
+
+
+def copies_in(program: Program, frequencies: Frequencies) -> Iterator[tuple[Op, float, float]]:
+    """Each op that copies, with the bytes and the number of all its executions."""
+    for block in (block for op in program.module.walk() for r in op.regions for block in r):
+        for op in block.ops:
+            if (source := _copied(op)) is not None:
+                factors = frequencies.extents.byte_factors(source)
+                yield op, frequencies.total(block, factors), frequencies.total(block)
 
 
 def written_copies(program: Program, frequencies: Frequencies) -> tuple[float, float]:
     """The bytes and the number of the copies that a program spells out, which no plan removes."""
-    copied = copies = 0.0
-    for block in (block for op in program.module.walk() for r in op.regions for block in r):
-        for source in filter(None, map(_copied, block.ops)):
-            copies += frequencies.total(block)
-            copied += frequencies.total(block, frequencies.extents.byte_factors(source))
-    return copied, copies
+    found = list(copies_in(program, frequencies))
+    return sum(size for _, size, _ in found), sum(times for _, _, times in found)
 
 
 def live_at_peak(program: Program, options: Options) -> list[tuple[Location, int]]:

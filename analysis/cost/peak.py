@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from heapq import heappop, heappush
 from math import prod
 from typing import Any
@@ -34,9 +34,15 @@ _LOGIC = {"arith.andi": operator.and_, "arith.ori": operator.or_, "arith.xori": 
 class Peak:
     """`run` is one call of each public function, none of which frees what another holds."""
 
-    def __init__(self, frequencies: Frequencies, indices: Indices, options: Options) -> None:
+    def __init__(
+        self,
+        frequencies: Frequencies,
+        indices: Indices,
+        options: Options,
+        watched: Collection[Op] = (),
+    ) -> None:
         self._frequencies, self._indices, self._options = frequencies, indices, options
-        self._slice = Slice(frequencies, indices)
+        self._slice = Slice(frequencies, indices, watched)
         self._known: dict[Hashable, Run] = {}
         self._done: set[Op] = set()
         self._assumed: dict[Hashable, bool] = {}
@@ -51,6 +57,10 @@ class Peak:
                 if is_public(function):
                     self.run.inner.append((run, self.run.peak.bytes))
                     self.run.peak = self.run.peak.plus(run.peak)
+
+    def is_steered(self, function: Op) -> bool:
+        """True if what a call of it does may depend on a scalar argument."""
+        return any(v in self._slice.needed for v in function.body.arguments if not ops.is_buffer(v))
 
     def _function(self, function: Op, scalars: Sequence[Any]) -> Run:
         """The worst of the runs in which each condition keeps one value throughout."""
@@ -118,7 +128,10 @@ class Peak:
             before = run.heap.bytes
             self._bind(op.results, self._op(op, run), run)
             run.trace.append((op, before, run.heap.bytes))
-        return list(map(run.values.get, block.terminator.operands)) if block.ops else []
+        if not block.ops:
+            return []
+        run.trace.append((block.terminator, run.heap.bytes, run.heap.bytes))
+        return list(map(run.values.get, block.terminator.operands))
 
     def _bind(self, values: Sequence[Value], given: Sequence[Any], run: Run) -> None:
         for position, value in enumerate(values):

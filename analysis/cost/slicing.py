@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.cost.frequency import Frequencies
@@ -18,10 +18,10 @@ _FOLLOWED = frozenset(f"arith.{name}" for name in ("andi", "ori", "xori", "selec
 
 
 class Slice:
-    """Add callees before their callers."""
+    """Add callees before their callers. Regions that hold a `watched` op are kept too."""
 
-    def __init__(self, frequencies: Frequencies, indices: Indices) -> None:
-        self._frequencies, self._indices = frequencies, indices
+    def __init__(self, frequencies: Frequencies, indices: Indices, watched: Collection[Op]) -> None:
+        self._frequencies, self._indices, self._watched = frequencies, indices, watched
         self.needed: set[Value] = set()
         self.ops: dict[Block, list[Op]] = {}  # without the terminator
         self.captured: dict[Op, list[Value]] = {}  # what an op's regions need from outside
@@ -58,7 +58,7 @@ class Slice:
             is_wanted = op.name in _EVENTS or not needs.keys().isdisjoint(op.results)
             if op is block.ops[-1]:
                 found = self._inputs(op, filter(_is_followed, op.operands))
-            elif op.regions and (is_wanted or _has_events(op)):
+            elif op.regions and (is_wanted or self._has_events(op)):
                 loops = op.name in ops.LOOPS or bool(counters(op))
                 self.captured[op] = list(self._regions(op, repeats=repeats or loops))
                 found = [*self.captured[op], *self._inputs(op, filter(_is_followed, op.operands))]
@@ -73,6 +73,9 @@ class Slice:
             self.needed.update(found)
         self._define(block.arguments, needs, repeats)
         self.ops[block] = kept[::-1]
+
+    def _has_events(self, op: Op) -> bool:
+        return any(inner.name in _EVENTS or inner in self._watched for inner in op.walk())
 
     def _define(self, values: Sequence[Value], needs: dict[Value, None], repeats: bool) -> None:
         for value in values:
@@ -113,7 +116,3 @@ class Slice:
 
 def _is_followed(value: Value) -> bool:
     return ops.is_buffer(value) or value.type == I1
-
-
-def _has_events(op: Op) -> bool:
-    return any(inner.name in _EVENTS for inner in op.walk())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,11 +12,28 @@ from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases, Exposure
 from insitu.analysis.memory.sizes import Sizes
 from insitu.analysis.memory.slots import Slot, slot_of
+from insitu.ir.call_graph import CallGraph
 from insitu.ir.indices import Term
 from insitu.ir.program import Block, Op, Value
 from insitu.ir.types import MemRefType
+from insitu.rules.model.graph import Graph, Node
 
 _MOST_TRIED = 256  # donors for one buffer, so that many arguments do not make this quadratic
+
+
+def donated_parameters(graph: Graph, calls: CallGraph) -> dict[Op, dict[int, Node]]:
+    """By function and position. A caller within the program relies on what its callee writes."""
+    names = Counter(function.get("sym_name") for function in calls.functions)
+    found = {}
+    for function in calls.functions if "reuse" in graph.options.moves else ():
+        signature = graph.signatures.get(function)
+        if signature and function.regions[0] and not calls.sites[function]:
+            row = {
+                n: node for n, node in enumerate(signature.parameters) if node and not node.guard
+            }
+            if row and names[function.get("sym_name")] == 1:
+                found[function] = row
+    return found
 
 
 @dataclass(slots=True)

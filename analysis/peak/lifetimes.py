@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from insitu.analysis.cost.frequency import Frequencies
@@ -40,8 +40,17 @@ class Head:
 
 
 class Lifetimes:
-    def __init__(self, graph: Graph, frequencies: Frequencies) -> None:
-        self._graph, self._frequencies = graph, frequencies
+    """Only a scope that `runs` has moments. Storage that `persists` outlasts its uses."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        frequencies: Frequencies,
+        runs: Callable[[Scope], bool] | None = None,
+        *,
+        persists: bool = False,
+    ) -> None:
+        self._graph, self._frequencies, self._persists = graph, frequencies, persists
         self.surely_used = surely_used(graph)
         self.takers: dict[Node, list[tuple[Node, Move]]] = defaultdict(list)
         for node in graph.nodes:
@@ -56,7 +65,9 @@ class Lifetimes:
                 if op in graph.calls:
                     scopes[graph.calls[op].point] = graph.scopes[block]
                     calls[graph.calls[op].point] = function
-        self._points = sorted(point for point, scope in scopes.items() if self._runs(scope))
+        self._points = sorted(
+            point for point, scope in scopes.items() if (runs or self._runs)(scope)
+        )
         self.moments = len(self._points)
         self.callees = {n: calls[point] for n, point in enumerate(self._points) if point in calls}
         self.functions = self._functions()  # callees first
@@ -71,6 +82,9 @@ class Lifetimes:
     def moment(self, point: Point) -> int:
         """The first that is not before the point."""
         return bisect_left(self._points, point)
+
+    def function(self, node: Node) -> Op:
+        return self._frequencies.function(node.scope.block) or self._graph.program.module
 
     def _runs(self, scope: Scope) -> bool:
         return self._frequencies.per_call(scope.block) > 0
@@ -115,6 +129,9 @@ class Lifetimes:
         return Access(use.node, self._ahead_of(use), self.moment(use.point), user)
 
     def _ahead_of(self, use: Use) -> tuple[Span, ...]:
+        if self._persists:
+            start, end = self.functions.get(self.function(use.node), (0, 0))
+            return ((end - 1, end),) if start < end else ()
         spans = (self._span(start, end) for start, end, _ in ahead_of(use))
         return tuple([span for span in spans if span[0] < span[1]])
 

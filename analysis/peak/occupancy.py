@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import accumulate
 
+from insitu.analysis.memory.profile import Interval, least_shared
 from insitu.analysis.peak.lifetimes import Access, Lifetimes, Span
 from insitu.ir import Op
 from insitu.ir.program import is_public
@@ -16,6 +17,7 @@ from insitu.rules.model.liveness import merged
 
 Truth = bool | str  # known, or the name of a variable in SMT-LIB
 # Moments whose bytes add up: one in each public function, and one in each call that it is within.
+# Each is doubled, with 1 added if it counts donated arguments and the buffers that fit them.
 Witness = tuple[int, ...]
 _DEEPEST = 32  # views to look through for a use; what lies deeper counts as no use
 
@@ -28,14 +30,42 @@ class Formula:
     terms: list[tuple[Truth, int]]
 
 
+@dataclass(frozen=True, slots=True)
+class Gift:
+    """The donated arguments of a function. Once dead, they can hold the buffers that `fit`.
+
+    Those buffers then take at least nothing, and at least their bytes less the dead arguments'.
+    """
+
+    function: Op
+    parameters: frozenset[Node]
+    fits: Callable[[Node], bool]
+
+
 class Occupancy:
-    def __init__(self, lifetimes: Lifetimes, size: Callable[[Node], int]) -> None:
+    """`own` is added to every sum. With `adds_functions`, each function counts, and counts once."""
+
+    def __init__(
+        self,
+        lifetimes: Lifetimes,
+        size: Callable[[Node], int],
+        gifts: Iterable[Gift],
+        *,
+        adds_functions: bool = False,
+        packs: bool = False,
+        own: int = 0,
+    ) -> None:
+        self.own = own
         self._lifetimes, self._size = lifetimes, size
+        self._adds_functions, self._packs = adds_functions, packs
+        self._gifts = {gift.function: gift for gift in gifts}
+        self._donors = {node for gift in self._gifts.values() for node in gift.parameters}
         accesses = (access for row in lifetimes.accesses.values() for access in row)
         self._spans = [(*span, access) for access in accesses for span in access.spans]
 
-    def formula(self, moment: int, chosen: Callable[[Node, Move], Truth]) -> Formula:
-        plans = _Plans(self._lifetimes, chosen, f"m{moment}_")
+    def formula(self, row: int, chosen: Callable[[Node, Move], Truth], prefix: str) -> Formula:
+        moment, counts_gifts = divmod(row, 2)
+        plans = _Plans(self._lifetimes, chosen, f"{prefix}{row}_")
         reasons: dict[Node, list[Truth]] = {}
         pending: list[_Latest] = []
 
@@ -56,12 +86,50 @@ class Occupancy:
             if head := self._lifetimes.heads.get(node):
                 within = head.loop[0] <= moment < head.loop[1]
                 hold(head.init, plans.all([held, within or plans.stays(node)]))
-            if (fresh := plans.is_fresh(node)) and (size := self._size(node)):
-                terms.append((plans.all([held, fresh, plans.has_begun(node, moment)]), size))
-        return Formula("\n".join(plans.definitions), [term for term in terms if term[0]])
+            if self._is_donor(node):
+                terms.append((counts_gifts == 1 and held, self._size(node)))
+            elif (counts_gifts or not self._is_hosted(node)) and (fresh := plans.is_fresh(node)):
+                begun = plans.has_begun(node, moment)
+                terms.append((plans.all([held, fresh, begun]), self._size(node)))
+        for function, gift in self._gifts.items() if counts_gifts else ():
+            if moment in range(*self._lifetimes.functions[function]):
+                terms.append((True, -sum(map(self._size, gift.parameters))))
+        return Formula("\n".join(plans.definitions), [term for term in terms if all(term)])
+
+    def least(self, moves: Mapping[Node, Move]) -> int:
+        """What no schedule of one plan can beat. It knows that an allocation is shared whole."""
+        if not self._adds_functions or self._packs or self._gifts:
+            return self.profile(moves).peak
+        intervals: dict[Op, list[Interval]] = defaultdict(list)
+        for node, start, end in self._holdings(moves):
+            intervals[self._lifetimes.function(node)].append((start, end - 1, self._size(node)))
+        return self.own + sum(map(least_shared, intervals.values()))
 
     def profile(self, moves: Mapping[Node, Move]) -> Profile:
         """The same sums, at all moments of one plan."""
+        lifetimes = self._lifetimes
+        apart, hosted = ([0] * (lifetimes.moments + 1) for _ in range(2))
+        for node, start, end in self._holdings(moves):
+            changes = hosted if self._is_donor(node) or self._is_hosted(node) else apart
+            changes[start] += self._size(node)
+            changes[end] -= self._size(node)
+        for function, gift in self._gifts.items():
+            start, end = lifetimes.functions[function]
+            hosted[start] -= (given := sum(map(self._size, gift.parameters)))
+            hosted[end] += given
+        left_over = [max(size, 0) for size in accumulate(hosted)]
+        live = list(map(int.__add__, accumulate(apart), left_over))
+        return Profile(lifetimes, live, left_over, self._adds_functions, self.own)
+
+    def _is_donor(self, node: Node) -> bool:
+        return node in self._donors
+
+    def _is_hosted(self, node: Node) -> bool:
+        gift = self._gifts and self._gifts.get(self._lifetimes.function(node))
+        return bool(gift and gift.fits(node))
+
+    def _holdings(self, moves: Mapping[Node, Move]) -> Iterator[tuple[Node, int, int]]:
+        """When each new buffer and each donated argument is surely in use."""
         lifetimes = self._lifetimes
         plans = _Plans(lifetimes, lambda node, move: moves[node] is move, "")
         spans: dict[Node, list[Span]] = defaultdict(list)
@@ -71,7 +139,6 @@ class Occupancy:
                 spans[node] += access.spans
                 if access.since is not None:
                     begins[node] = min(begins[node], access.since)
-        changes = [0] * (lifetimes.moments + 1)
         for node in lifetimes.latest_first:
             held = merged(spans.pop(node, ()))
             for parent, _ in plans.parents(node):
@@ -80,27 +147,30 @@ class Occupancy:
                     begins[parent] = min(begins[parent], begins[node])
             if head := lifetimes.heads.get(node):
                 spans[head.init] += held if plans.stays(node) else _clipped(held, *head.loop)
-            if held and plans.is_fresh(node):
-                for start, end in _clipped(held, begins[node], lifetimes.moments):
-                    changes[start] += self._size(node)
-                    changes[end] -= self._size(node)
-        return Profile(lifetimes, list(accumulate(changes)))
+            if self._is_donor(node):
+                yield from ((node, *span) for span in held)
+            elif held and plans.is_fresh(node):
+                yield from ((node, *s) for s in _clipped(held, begins[node], lifetimes.moments))
 
 
 class Profile:
-    def __init__(self, lifetimes: Lifetimes, live: list[int]) -> None:
-        self._lifetimes, self._live = lifetimes, live
+    def __init__(
+        self, lifetimes: Lifetimes, live: list[int], left_over: list[int], adds_all: bool, own: int
+    ) -> None:
+        self._lifetimes, self._live, self._left_over = lifetimes, live, left_over
         self._highest: dict[Op, int] = {}  # the moment of each function's peak
         self._callees: dict[int, Op] = {}  # but for those that recur
         for function, (start, end) in lifetimes.functions.items():
             for moment in range(start, end):
-                if (callee := lifetimes.callees.get(moment)) in self._highest:
+                if not adds_all and (callee := lifetimes.callees.get(moment)) in self._highest:
                     self._callees[moment] = callee
                     live[moment] += live[self._highest[callee]]
             if start < end:
                 self._highest[function] = max(range(start, end), key=live.__getitem__)
-        self._entries = {f: moment for f, moment in self._highest.items() if is_public(f)}
-        self.peak = sum(live[moment] for moment in self._entries.values())
+        self._entries = {
+            f: moment for f, moment in self._highest.items() if adds_all or is_public(f)
+        }
+        self.peak = own + sum(live[moment] for moment in self._entries.values())
 
     def above(self, most: int) -> Iterator[Witness]:
         """The crests that exceed so many bytes, highest first."""
@@ -114,7 +184,8 @@ class Profile:
                     found.append((-total, moment, function))
         for _, moment, function in sorted(found, key=lambda crest: crest[:2]):
             moments = {**self._entries, function: moment}.values()
-            yield tuple([inner for outer in moments for inner in self._within(outer)])
+            within = (inner for outer in moments for inner in self._within(outer))
+            yield tuple([2 * each + bool(self._left_over[each]) for each in within])
 
     def _within(self, moment: int) -> Iterator[int]:
         yield moment

@@ -1,6 +1,6 @@
-"""Asks Z3 for a plan that keeps below a peak.
+"""Asks Z3 for a plan that keeps within limits on what is surely live.
 
-A moment enters the question only once a plan has exceeded the peak there, and a part only once such
+A moment enters the question only once a plan has exceeded a limit there, and a part only once such
 a moment mentions it. All other parts keep the moves that are best for them alone.
 """
 
@@ -27,15 +27,6 @@ _LARGEST_SUM = 1 << 30  # Z3 adds weights in 32 bits
 _LONGEST_MS = (1 << 32) - 2
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """If it is final, no plan exists but for these moves, or none is cheaper than they are."""
-
-    moves: Moves | None
-    is_final: bool
-    peak: int = 0  # the least that the moves can have
-
-
 @dataclass(slots=True)
 class Effort:
     """What is left to spend. Steps are Z3's own, so that a plan does not depend on the machine."""
@@ -49,8 +40,10 @@ class Effort:
 
 
 class Queries:
-    def __init__(self, parts: Parts, base: Moves, occupancy: Occupancy, prices: Prices) -> None:
-        self._parts, self._base, self._occupancy, self._prices = parts, base, occupancy, prices
+    def __init__(
+        self, parts: Parts, base: Moves, models: Mapping[str, Occupancy], prices: Prices
+    ) -> None:
+        self._parts, self._base, self._models, self._prices = parts, base, models, prices
         self._places = {
             site: (number, position)
             for number, part in enumerate(parts.open)
@@ -59,8 +52,8 @@ class Queries:
         self._offsets: dict[int, int] = {}  # of the variables of each part that has entered
         self._variables = 0
         self._text: list[str] = []
-        self._formulas: dict[int, Formula] = {}
-        self._witnesses: dict[Witness, None] = {}
+        self._formulas: dict[tuple[str, int], Formula] = {}
+        self._witnesses: dict[tuple[str, Witness], None] = {}
         self._clauses: dict[int, Clauses] = {}
         self._paid: dict[tuple[int, Choice], list[int]] = {}
         self._base_paid = self.paid(base)
@@ -72,45 +65,54 @@ class Queries:
 
     def find(
         self,
-        most: int,
+        limits: Mapping[str, int],
         caps: Caps,
         effort: Effort,
         *,
         cheapest_in: int | None = None,
         besides: Sequence[Moves] = (),
-    ) -> Answer:
-        """A legal plan in which no more than `most` bytes are surely live."""
-        for number in range(len(self._parts.open)) if besides else ():
+    ) -> tuple[Moves | None, bool]:
+        """A legal plan within the limits, and whether it is sure that none exists or is cheaper."""
+        stages = [*caps, *([] if cheapest_in is None else [cheapest_in])]
+        # A part's best moves are best only for the stages in their own order.
+        is_in_order = stages == list(range(len(stages)))
+        for number in range(len(self._parts.open)) if besides or not is_in_order else ():
             self._enter(number)
         if not self._witnesses:
-            self._learn(self._occupancy.profile(self._base).above(most))
+            self._learn(self._base, limits)
         while not effort.is_spent:
-            text = [*self._text, *self._limits(most, caps), *map(self._exclusion, besides)]
+            text = [*self._text, *self._limits(limits, caps), *map(self._exclusion, besides)]
             true, is_final = _ask(text, self._goals(cheapest_in), effort)
             if true is None:
-                return Answer(None, is_final)
+                return None, is_final
             moves = self._moves(true)
-            profile = self._occupancy.profile(moves)
-            if not self._learn(profile.above(most)):
-                return Answer(moves, is_final, profile.peak)
-        return Answer(None, False)
+            if not self._learn(moves, limits):
+                return moves, is_final
+        return None, False
 
     def is_legal(self, moves: Moves, caps: Caps) -> bool:
         """Clauses may flatter a plan, and so may weights that had to be rounded."""
-        circuits = ((n, self._parts.open[n].circuit) for n in self._offsets)
-        if any(circuit.cost(self._choice(n, moves)) is None for n, circuit in circuits):
+        parts = (self._parts.open[number] for number in self._offsets)
+        if any(part.circuit.cost(part.choice(moves)) is None for part in parts):
             return False
         paid = self.paid(moves)
         return all(paid[stage] <= cap for stage, cap in caps.items())
 
-    def _learn(self, witnesses: Iterator[Witness]) -> bool:
-        new = list(islice((w for w in witnesses if w not in self._witnesses), _WITNESSES_PER_ROUND))
-        self._witnesses.update(dict.fromkeys(new))
-        for moment in (moment for witness in new for moment in witness):
-            if moment not in self._formulas:
-                self._formulas[moment] = self._occupancy.formula(moment, self._chosen)
-                self._text.append(self._formulas[moment].definitions)
-        return bool(new)
+    def _learn(self, moves: Moves, limits: Mapping[str, int]) -> bool:
+        """Adds moments at which the plan exceeds a limit. False if there is no new one."""
+        known = len(self._witnesses)
+        for name, most in limits.items():
+            model = self._models[name]
+            found = (
+                w for w in model.profile(moves).above(most) if (name, w) not in self._witnesses
+            )
+            for witness in islice(found, _WITNESSES_PER_ROUND):
+                self._witnesses[name, witness] = None
+                for row in witness:
+                    if (name, row) not in self._formulas:
+                        self._formulas[name, row] = model.formula(row, self._chosen, name)
+                        self._text.append(self._formulas[name, row].definitions)
+        return len(self._witnesses) > known
 
     def _chosen(self, site: Node, move: Move) -> Truth:
         if site not in self._places:
@@ -135,12 +137,14 @@ class Queries:
             self._text.append("\n".join(lines))
         return self._offsets[number]
 
-    def _limits(self, most: int, caps: Caps) -> Iterator[str]:
-        for witness in self._witnesses:
-            yield _at_most([term for m in witness for term in self._formulas[m].terms], most)
+    def _limits(self, limits: Mapping[str, int], caps: Caps) -> Iterator[str]:
+        for name, witness in self._witnesses:
+            if name in limits:
+                terms = [term for row in witness for term in self._formulas[name, row].terms]
+                yield _at_most(terms, limits[name] - self._models[name].own)
         is_best = True  # so far, in which case no part can make up for another
-        for stage, cap in caps.items():
-            is_best &= cap == self._base_paid[stage]
+        for rank, (stage, cap) in enumerate(caps.items()):
+            is_best &= rank == stage and cap == self._base_paid[stage]
             own = {n: self._paid_by(n, self._base)[stage] for n in self._offsets}
             if is_best:
                 yield from (_at_most(self._charges(n, stage), paid) for n, paid in own.items())
@@ -179,12 +183,8 @@ class Queries:
                 moves[site] = next(chosen, offered[-1])
         return moves
 
-    def _choice(self, number: int, moves: Moves) -> Choice:
-        part = self._parts.open[number]
-        return tuple([row.index(moves[s]) for s, row in zip(part.sites, part.moves, strict=True)])
-
     def _paid_by(self, number: int, moves: Moves) -> list[int]:
-        circuit, choice = self._parts.open[number].circuit, self._choice(number, moves)
+        circuit, choice = self._parts.open[number].circuit, self._parts.open[number].choice(moves)
         key = id(circuit), choice
         if key not in self._paid:
             values = circuit.evaluate(choice)

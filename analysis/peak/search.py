@@ -1,184 +1,221 @@
-"""Minimizes the criteria in their order, with `peak` among them or below a limit."""
+"""Minimizes the criteria in their order, where some of them rest on the memory schedule.
+
+Z3 proposes moves under which little is surely live, which bounds every schedule of every plan. Each
+proposal is then scheduled and measured. A criterion is proved only where the two meet.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
+from math import ceil
 
 from insitu.analysis.cost.prices import Vector
-from insitu.analysis.peak.lifetimes import Lifetimes
+from insitu.analysis.peak.models import occupancy_of, scheduled_criteria
 from insitu.analysis.peak.occupancy import Occupancy
 from insitu.analysis.peak.queries import Effort, Moves, Queries
 from insitu.analysis.solve.circuit import total
 from insitu.analysis.solve.parts import Parts
+from insitu.analysis.solve.planner import parts_of
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome
+from insitu.rules.cost import Cost
 
 _SHORT_STEPS = 10_000_000  # of Z3's, for each criterion but the first
-# Plans whose true peak is taken one by one, times the tensors in each.
-_LONG_TRIALS, _SHORT_TRIALS = 30_000, 100
+# Plans that are scheduled one by one, times the tensors in each.
+_LONG_TRIALS, _SHORT_TRIALS = 5_000, 100
 
 
 @dataclass(frozen=True, slots=True)
 class Lowest:
     outcome: Outcome
-    peak: int  # above the limit if nothing was found to fit
-    bound: int
+    bounds: Mapping[str, int]  # each among the plans that are best in the criteria before it
 
 
-class PeakSearch:
-    """`base` is best where the peak is ignored.
+@dataclass(frozen=True, slots=True)
+class _Trial:
+    moves: Moves
+    cost: Cost | None  # None if the plan is illegal
+    least: Mapping[str, int]  # what no schedule of these moves can beat
 
-    `true_peak` carries a plan out to measure it, and is told the least that it can find.
-    """
+
+class MemorySearch:
+    """`base` is best by the moves' prices. `measure` is told the least peak that it can find."""
 
     def __init__(
         self,
         problem: Problem,
-        parts: Callable[[], Parts],
         base: Outcome,
-        true_peak: Callable[[Moves, int], int],
+        measure: Callable[[Moves, int], Cost],
         deadline: float,
     ) -> None:
-        self._problem, self._base, self._deadline = problem, base, deadline
-        self._parts, self._true_peak = cache(parts), true_peak
-        prices = problem.prices
-        lifetimes = Lifetimes(problem.graph, prices.frequencies)
-        self._occupancy = Occupancy(lifetimes, cache(prices.size))
-        self._tried: list[tuple[Moves, int | None]] = []  # with their peaks; None if illegal
-        self._trusts_bounds = True
-        self._best, self._peak = base.moves, self._try(base.moves)
-        self._bound = 0
-        self._bounds = list(base.bound)
-        self._caps: dict[int, int] = {}
-        self._is_exact = True  # each cap so far is proved to be the least
+        self._problem, self._base, self._measure, self._deadline = problem, base, measure, deadline
+        self._options = problem.graph.options
+        self._trials: list[_Trial] = []
+        self._moves, self._cost = base.moves, Cost()
+        self._bounds = dict.fromkeys(scheduled_criteria(self._options), 0)
+        self._stage_bounds = [base.bound[0], *[0] * (len(base.bound) - 1)]
+        self._caps: dict[int, int] = {}  # on the stages that are settled
+        self._limits: dict[str, int] = {}  # on the scheduled criteria that are
+        self._is_exact = True  # each of those is proved to be the least
+        # Z3 sees only the plans that were offered, and that the fast rules accept.
+        self._trusts_models = not problem.graph.dropped_offers and problem.relaxed() is problem
+
+    @cached_property
+    def _models(self) -> dict[str, Occupancy]:
+        return {name: occupancy_of(name, self._problem) for name in self._bounds}
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return parts_of(self._problem)
 
     @cached_property
     def _queries(self) -> Queries:
-        return Queries(self._parts(), self._base.moves, self._occupancy, self._problem.prices)
+        return Queries(self._parts, self._base.moves, self._models, self._problem.prices)
 
     def run(self) -> Lowest:
-        was_interrupted = True
+        is_cut_short = True
         with suppress(KeyboardInterrupt):
+            self._cost = self._try(self._moves)
             self._search()
-            was_interrupted = False
-        cost = self._cost(self._best)
-        bounds = tuple([min(pair) for pair in zip(self._bounds, cost, strict=True)])
-        bound = min(self._bound, self._peak) if self._trusts_bounds else 0
-        return Lowest(Outcome(self._best, cost, bounds, was_interrupted), self._peak, bound)
+            is_cut_short = self._options.has_time_limit and time.monotonic() >= self._deadline
+            is_cut_short &= not self._is_exact
+        paid = self._paid(self._moves)
+        stage_bounds = tuple(map(min, self._stage_bounds, paid))
+        bounds = {name: bound * self._trusts_models for name, bound in self._bounds.items()}
+        return Lowest(Outcome(self._moves, paid, stage_bounds, is_cut_short), bounds)
 
     def _search(self) -> None:
-        options, stages = self._problem.graph.options, self._problem.prices.stages
-        goals = [name for name in stages if name not in self._problem.prices.criteria]
-        goals += dict.fromkeys([*options.criteria, *self._problem.prices.criteria])
-        most = options.memory_limit
+        prices, limit = self._problem.prices, self._options.memory_limit
+        goals = [name for name in prices.stages if name not in prices.criteria]
+        goals += dict.fromkeys([*self._options.criteria, *prices.criteria])
         for rank, goal in enumerate(goals):
-            if rank == 1 and most is not None and self._peak > most and goal != "peak":
-                self._lower(most, is_long=True)
-            if goal == "peak":
-                self._lower(0, is_long=rank == 1)
-                most = self._peak if most is None else min(most, self._peak)
-            if rank and most is not None and self._peak > most:
-                return
-            if goal != "peak":
-                self._cheapen(stages.index(goal), most, is_long=rank == 1)
+            if rank == 1 and limit is not None:
+                if goal == "peak" or self._cost.peak > limit:
+                    self._lower("peak", 0 if goal == "peak" else limit, is_long=True)
+                if self._cost.peak > limit:
+                    return
+                self._limits.setdefault("peak", limit)
+                if goal == "peak":
+                    continue
+            if goal in self._models:
+                self._lower(goal, 0, is_long=rank == 1)
+            else:
+                self._cheapen(prices.stages.index(goal), is_long=rank == 1)
 
     def _effort(self, is_long: bool) -> tuple[Effort, int]:
         trials = (_LONG_TRIALS if is_long else _SHORT_TRIALS) // len(self._problem.graph.nodes)
         return Effort(self._deadline, None if is_long else _SHORT_STEPS), trials
 
-    def _lower(self, enough: int, *, is_long: bool) -> None:
-        """Bisect on what is surely live, and then try plans in turn for what that leaves open."""
+    def _lower(self, goal: str, enough: int, *, is_long: bool) -> None:
+        """Bisect on the model, and then schedule in turn the plans that it leaves open."""
         effort, trials = self._effort(is_long)
-        favourite, high = self._best, self._occupancy.profile(self._best).peak
-        low, tries = 0, 0
+        model = self._models[goal]
+        favourite, high = self._moves, model.profile(self._moves).peak
+        low, tries = model.own, 0
         while max(low, enough) < high and not effort.is_spent:
             most = (low + high) // 2 if tries % 2 else high - 1
             most, tries = enough if enough and not tries else most, tries + 1
-            answer = self._queries.find(most, self._caps, effort)
-            if answer.moves is None:
-                low = most + 1 if answer.is_final else low
-            elif answer.peak < high and self._queries.is_legal(answer.moves, self._caps):
-                favourite, high = answer.moves, answer.peak
+            moves, is_final = self._queries.find(self._limits | {goal: most}, self._caps, effort)
+            if moves is None:
+                low = most + 1 if is_final else low
+                self._note_bound(goal, low)
+            elif (found := model.profile(moves).peak) < high and self._is_legal(moves):
+                favourite, high = moves, found
             else:
                 break
-        if favourite is not self._best:
-            self._offer_lower(favourite)
+        if favourite is not self._moves:
+            self._offer(favourite, goal)
         for _ in range(trials):
-            if self._peak <= max(low, enough):
+            if self._cost[goal] <= max(low, enough):
                 break
-            most = self._peak - 1
-            answer = self._queries.find(most, self._caps, effort, besides=self._above(most))
-            if answer.moves is None:
-                low = self._peak if answer.is_final else low
+            limits = self._limits | {goal: int(self._cost[goal]) - 1}
+            tried = [trial.moves for trial in self._trials]
+            moves, is_final = self._queries.find(limits, self._caps, effort, besides=tried)
+            if moves is None:
+                if is_final:  # any plan that is lower has been tried
+                    least = [t.least[goal] for t in self._trials if self._might_fit(t)]
+                    low = max(low, min([limits[goal] + 1, *least]))
                 break
-            self._offer_lower(answer.moves)
+            self._offer(moves, goal)
+        self._note_bound(goal, low)
+        if not enough:
+            self._is_exact &= low >= self._cost[goal]
+            self._limits[goal] = ceil(self._cost[goal])
+
+    def _note_bound(self, goal: str, low: int) -> None:
         if self._is_exact:
-            self._bound = max(self._bound, low)
-        self._is_exact &= bool(enough) or low >= self._peak
+            self._bounds[goal] = max(self._bounds[goal], low)
 
-    def _offer_lower(self, moves: Moves) -> None:
-        if not self._queries.is_legal(moves, self._caps):
-            self._tried.append((moves, None))
-        elif (peak := self._try(moves)) < self._peak:
-            self._adopt(moves, peak)
+    def _offer(self, moves: Moves, goal: str) -> None:
+        if self._is_legal(moves):
+            cost = self._try(moves)
+            if cost[goal] < self._cost[goal] and self._fits(cost):
+                self._moves, self._cost = moves, cost
 
-    def _cheapen(self, stage: int, most: int | None, *, is_long: bool) -> None:
-        queries, base = self._queries, self._base
-        cost = self._cost(self._best)
-        if most is None or cost[: stage + 1] == base.cost[: stage + 1]:
-            is_proved = base.bound[stage] == cost[stage]
-        else:
-            is_proved = self._cheapen_below(stage, most, is_long) and self._is_exact
-            is_proved &= base.is_proved and self._trusts_bounds
-            if is_proved:
-                self._bounds[stage] = self._cost(self._best)[stage]
-            elif cost[:stage] != base.cost[:stage]:
-                self._bounds[stage] = 0
-        self._is_exact &= is_proved
-        self._caps[stage] = queries.paid(self._best)[stage]
+    def _cheapen(self, stage: int, *, is_long: bool) -> None:
+        base, paid = self._base, self._paid(self._moves)
+        follows_base = list(self._caps) == list(range(stage)) and paid[:stage] == base.cost[:stage]
+        bound = base.bound[stage] if follows_base else 0
+        if not follows_base or paid[stage] > base.cost[stage]:
+            found = self._cheapen_within_limits(stage, is_long)
+            is_sound = self._trusts_models and base.cost[: stage + 1] == base.bound[: stage + 1]
+            bound = max(bound, found * is_sound)
+        if self._is_exact:
+            self._stage_bounds[stage] = bound
+        self._is_exact &= bound >= self._paid(self._moves)[stage]
+        self._caps[stage] = self._queries.paid(self._moves)[stage]
 
-    def _cheapen_below(self, stage: int, most: int, is_long: bool) -> bool:
-        """True if no plan that fits is cheaper than the best."""
-        queries, (effort, trials) = self._queries, self._effort(is_long)
+    def _cheapen_within_limits(self, stage: int, is_long: bool) -> int:
+        """Gives what no plan can beat that some schedule might keep within the limits."""
+        effort, trials = self._effort(is_long)
         besides: list[Moves] = []
+        bound: int | None = None
         for _ in range(max(trials, 1)):
-            answer = queries.find(most, self._caps, effort, cheapest_in=stage, besides=besides)
-            if answer.moves is None:
-                return False
-            if not queries.is_legal(answer.moves, self._caps):
-                self._tried.append((answer.moves, None))
-            elif self._cost(answer.moves)[stage] >= self._cost(self._best)[stage]:
-                return answer.is_final
-            elif (peak := self._try(answer.moves)) <= most:
-                self._adopt(answer.moves, peak)
-                return answer.is_final
-            besides = self._above(most)
-        return False
+            moves, is_final = self._queries.find(
+                self._limits, self._caps, effort, cheapest_in=stage, besides=besides
+            )
+            bound = bound if is_final else bound or 0
+            if moves is None:
+                break
+            besides.append(moves)
+            if not self._is_legal(moves):
+                continue
+            paid = self._paid(moves)[stage]
+            if paid >= self._paid(self._moves)[stage]:
+                return paid if bound is None else bound
+            if self._fits(cost := self._try(moves)):
+                self._moves, self._cost = moves, cost
+                return paid if bound is None else bound
+            if bound is None and self._might_fit(self._trials[-1]):
+                bound = paid
+        return bound or 0
 
-    def _adopt(self, moves: Moves, peak: int) -> None:
-        self._best, self._peak = moves, peak
+    def _fits(self, cost: Cost) -> bool:
+        return all(cost[name] <= most for name, most in self._limits.items())
 
-    def _above(self, most: int) -> list[Moves]:
-        return [moves for moves, peak in self._tried if peak is None or peak > most]
+    def _might_fit(self, trial: _Trial) -> bool:
+        is_within = all(trial.least.get(name, 0) <= most for name, most in self._limits.items())
+        return trial.cost is not None and is_within
 
-    def _try(self, moves: Moves) -> int:
-        least = self._occupancy.profile(moves).peak
-        peak = self._true_peak(moves, least)
-        self._tried.append((moves, peak))
+    def _is_legal(self, moves: Moves) -> bool:
+        if not (is_legal := self._queries.is_legal(moves, self._caps)):
+            self._trials.append(_Trial(moves, None, {}))
+        return is_legal
+
+    def _try(self, moves: Moves) -> Cost:
+        least = {name: model.least(moves) for name, model in self._models.items()}
+        cost = self._measure(moves, least.get("peak", 0))
+        self._trials.append(_Trial(moves, cost, least))
         # Sizes that rest on assumptions may be estimated higher for a tensor than for its buffer.
-        self._trusts_bounds &= least <= peak
-        return peak
+        self._trusts_models &= all(bound <= cost[name] for name, bound in least.items())
+        return cost
 
-    def _cost(self, moves: Moves) -> Vector:
+    def _paid(self, moves: Moves) -> Vector:
         if moves is self._base.moves:
             return self._base.cost
-        parts, costs = self._parts(), []
-        for part in parts.open:
-            rows = zip(part.sites, part.moves, strict=True)
-            cost = part.circuit.cost(tuple([row.index(moves[site]) for site, row in rows]))
-            assert cost is not None
-            costs.append(cost)
-        return total([parts.constant, *costs], len(parts.constant))
+        costs = [part.circuit.cost(part.choice(moves)) for part in self._parts.open]
+        return total([self._parts.constant, *filter(None, costs)], len(self._parts.constant))

@@ -1,4 +1,4 @@
-"""Chooses between a program and its framed form."""
+"""Chooses between a program and its framed form, by the prices of their plans."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def pose_cheaper_form(
         start = time.monotonic()
         for each in problems:
             each.time_limit = options.time_limit * _SHARE
-        problem = min(problems, key=lambda each: solve(each, "optimal").cost)
+        problem = min(problems, key=lambda each: solve(each, options.strategy).cost)
         problem.time_limit = max(options.time_limit - (time.monotonic() - start), 0)
     except InputError:  # the program as written gives the message, if it has no plan either
         problem.time_limit = options.time_limit
