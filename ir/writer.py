@@ -86,7 +86,7 @@ def is_attribute(attribute: Attribute, program: Program) -> bool:
 def _build(program: Program, debug_info: bool = False) -> Any:
     try:
         with program.context, generic_ops():
-            module = _Writer(program, debug_info).op(program.module, False, [])
+            module = _Writer(program, debug_info).module(program.module)
         module.verify()
     except mlir.MLIRError as error:
         raise located_error(error, program.name) from None
@@ -105,6 +105,16 @@ class _Writer:
         # By identity, since hashing these is slow. The program keeps them alive.
         self._same_types: dict[int, Any] = {}
         self._same_maps: dict[int, dict[str, Any]] = {}
+
+    def module(self, op: Op) -> Any:
+        raw = self.op(op, False, [])
+        if self._awaited:  # MLIR's verifier would crash
+            value = next(iter(self._awaited))
+            for stand_in in self._awaited.values():
+                raw.regions[0].blocks[0].append(stand_in)  # to be destroyed with its users
+            cause = f"this {value.type} is used in the output, which no longer defines it"
+            raise InputError(value.location, cause)
+        return raw
 
     def op(self, op: Op, where: Any, blocks: list[Any]) -> Any:
         known = self._values.get

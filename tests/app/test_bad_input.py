@@ -42,6 +42,7 @@ def bytecode():
         (OLD, r"2:\d+", "to_memref.*\n.*MLIR 22"),
         (CLEAN.decode().encode("utf-16"), "1:1", "neither UTF-8"),
         (b"// caf\xe9\n" + CLEAN, "1:7", "neither UTF-8"),
+        (b"\x1b[32m" + CLEAN, "1:1", "colour codes"),
         (nested(201), r"\d+:\d+", "limit is 200 levels"),
         (nested(30_000), r"\d+:\d+", "limit is 200 levels"),
         (b"#a = " + b"[" * 30_000, r"1:\d+", "limit is 200 levels"),
@@ -106,6 +107,9 @@ def test_neither_output_is_replaced_if_one_cannot_be_written(tmp_path, capsys):
     [
         "--moves teleport",
         "--objective beauty",
+        "--allow anything",
+        "--keep-arguments --donate-arguments",
+        "--emit-bytecode --split-input-file",
         "--time-limit -1",
         "--memory-limit lots",
         "--buffer-alignment 3",

@@ -1,10 +1,13 @@
 """One-Shot's options keep their names and meanings."""
 
+import re
+
 import pytest
 
 import insitu
 from insitu.cli import main
-from support import bufferized, case, refusal, verified
+from insitu.ir import run_passes, write
+from support import PROGRAMS, bufferized, case, refusal, verified
 
 KEEPS = """func.func @entry(%t: T, %v: i32, %i: index) -> (T, T) {
   %a = tensor.insert %v into %t[%i] {__inplace_operands_attr__ = ["stale"]} : T
@@ -23,6 +26,25 @@ def test_analysis_only_marks_operands_and_replaces_stale_marks():
     assert '__inplace_operands_attr__ = ["none", "false", "none"]' in first
     assert '__inplace_operands_attr__ = ["none", "true", "none"]' in second
     assert "stale" not in text and "memref" not in text
+
+
+def test_function_boundaries_are_marked_as_one_shot_marks_them():
+    def marks(text):
+        return re.findall(
+            r'bufferization.access = "[\w-]+"|__equivalent_func_args__ = \[.*?\]', text
+        )
+
+    source = insitu.read(PROGRAMS / "boundaries.mlir")
+    ours = insitu.bufferize(source, insitu.Options(test_analysis_only=True)).text
+    theirs = run_passes(
+        source, "one-shot-bufferize{bufferize-function-boundaries test-analysis-only}"
+    )
+    assert len(marks(ours)) == 22 and marks(ours) == marks(write(theirs))
+
+
+def test_an_argument_that_is_copied_is_only_read():
+    text = bufferized(KEEPS, test_analysis_only=True).text
+    assert 'bufferization.access = "read"}' in text and "__equivalent_func_args__ = [0, -1]" in text
 
 
 def test_conflicts_and_alias_sets_can_be_marked_too():
