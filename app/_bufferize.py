@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from insitu import _bounds, _pipeline
 from insitu._files import Source, as_program
+from insitu._forms import Forms
 from insitu._report import Report, Stopwatch
 from insitu.ir import Program, write
 from insitu.ir.writer import write_bytecode, write_to
@@ -67,7 +68,7 @@ def bufferize(
     options, clock = options or Options(), Stopwatch()
     with clock.phase("read"):
         program = as_program(source, options)
-    is_plain = options.strategy == "optimal" and not options.no_analysis_func_filter
-    problem = _pipeline.pose_problem(program, options, clock, optimum_only=is_plain)
-    solved = _pipeline.solve_problem(problem, options.strategy, clock, progress)
+    solved = Forms(program, options, clock, may_cut_short=True).solve(
+        options.strategy, clock, progress
+    )
     return Bufferized(solved, options.strategy, clock)

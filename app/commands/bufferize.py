@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import insitu
 from insitu.commands.flags import UsageError, add_options, check_apart, options_from
@@ -58,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _form(arguments: argparse.Namespace) -> dict[str, bool]:
+def _form(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "debug_info": arguments.mlir_print_debuginfo,
         "generic": arguments.mlir_print_op_generic,

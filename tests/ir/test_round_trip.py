@@ -1,7 +1,11 @@
 """What insitu has no business with comes out as it went in."""
 
+from dataclasses import replace
+
+import pytest
+
 import insitu
-from insitu.ir import parse, write
+from insitu.ir import Block, InputError, parse, write
 from support import bufferized
 
 TEXT = """
@@ -42,3 +46,10 @@ def test_resources_survive():
 def test_writing_is_stable():
     once = write(bufferized(TEXT).program)
     assert write(parse(once)) == once
+
+
+def test_a_value_without_a_definition_is_an_error_and_no_crash():
+    program = parse('%0 = "my.make"() : () -> i32\n"my.use"(%0) : (i32) -> ()')
+    body = Block((), program.module.body.ops[1:])
+    with pytest.raises(InputError, match="1:6: error: this i32 is used in the output"):
+        write(replace(program, module=replace(program.module, regions=((body,),))))
