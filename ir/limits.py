@@ -25,9 +25,9 @@ def check_text(text: bytes, name: str) -> None:
     code = _PROSE.sub(_blanked, text)
     if not code or code.isspace():
         raise InputError(Location(name), "the file is empty: it holds no operation")
-    if (offset := code.find(b"\x1b[")) >= 0:
+    if (escape := code.find(b"\x1b[")) >= 0:
         cause = "the file holds a terminal's colour codes: save it without them"
-        raise InputError(Location.at(name, code, offset), cause)
+        raise InputError(Location.at(name, code, escape), cause)
     for operator in (b"->", b"<=", b">="):
         code = code.replace(operator, b"  ")
     for pair in (b"{}", b"()", b"[]", b"<>"):

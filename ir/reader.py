@@ -153,8 +153,8 @@ def _rehearse(parser: Parser, source: str | bytes, name: str) -> None:
         return
     for op in program.module.walk():
         arguments = (value for region in op.regions for b in region for value in b.arguments)
-        for placed in (op, *arguments):
-            str(placed.location)
+        for location in (op.location, *(value.location for value in arguments)):
+            str(location)
         for attribute in op.attributes.values():
             _ = attribute.is_elements or attribute.value
     text = module.operation.get_asm(
