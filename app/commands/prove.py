@@ -1,0 +1,50 @@
+"""Prove, without running anything, that a bufferization is right for all inputs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from insitu.commands.flags import UsageError, add_options, options_from
+
+if TYPE_CHECKING:
+    from insitu._prove import Proof
+
+STATUSES = {"proved": 0, "wrong": 1, "undecided": 3}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument
+    flag("file", metavar="FILE", help="the tensor program, or - for standard input")
+    flag("--against", metavar="BUFFERIZED.mlir", help="prove this, and not insitu's own output")
+    flag("--function", metavar="NAME", help="prove only this one (default: all public ones)")
+    flag("--counterexample", metavar="I.json", help="save the input on which they differ")
+    add_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    options = options_from(arguments)
+    if arguments.file == arguments.against == "-":
+        raise UsageError("only one file can be standard input")
+
+    from insitu._files import write_files
+    from insitu._prove import prove
+    from insitu.verify.inputs import encode_arguments
+
+    proof = prove(arguments.file, options, against=arguments.against, function=arguments.function)
+    if proof.message:
+        print(proof.message, file=sys.stderr)
+    print(summary(proof))
+    if arguments.counterexample and proof.arguments is not None:
+        text = encode_arguments(proof.arguments, proof.next_arguments)
+        write_files({arguments.counterexample: text})
+    return STATUSES[proof.verdict]
+
+
+def summary(proof: Proof) -> str:
+    if proof.verdict == "proved":
+        count = len(proof.functions)
+        which = f"@{proof.functions[0]}" if count == 1 else f"{count} functions"
+        return f"proved: {which}, for all inputs"
+    return proof.verdict + (f": @{proof.function}" if proof.function else "")

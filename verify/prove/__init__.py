@@ -1,0 +1,113 @@
+"""Prove that a buffer program does what its tensor program does, on every input.
+
+The method follows regalloc2's checker: work out what each piece of storage holds, and demand that
+each op gets what the tensor program gave it. docs/proving.md has the outline.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from insitu.ir import Location, Program
+from insitu.ir.program import is_function, is_public
+from insitu.verify.faults import Undecided
+from insitu.verify.obligations import Demands
+from insitu.verify.prove.choices import at_most, both
+from insitu.verify.prove.functions import Unproved, prove_entry
+from insitu.verify.prove.record import MOST_UNROLLED, Effects, Extras, Output
+from insitu.verify.prove.summaries import Summaries
+from insitu.verify.prove.tensors import Tensor
+from insitu.verify.prove.terms import Expr, Term, own_terms
+from insitu.verify.symbols import Symbols, symbols_of
+
+__all__ = ["Effects", "Extras", "Gap", "Output", "entry_points", "find_gap"]
+
+_UNROLLED = (1, MOST_UNROLLED)  # the trips of a loop that needs no invariant, at each try
+_FRAMES = 60_000
+_DEMANDS, _EXTRAS = Demands(), Extras()
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Where a proof stops."""
+
+    function: str
+    message: str  # a located diagnostic
+    # Where the claim seems to fail: by position, an integer argument's value or an array's shape.
+    suspects: Mapping[int, int | tuple[int | None, ...]] = field(default_factory=dict)
+
+
+def entry_points(symbols: Symbols) -> list[str]:
+    """The public functions, and the private ones that nothing calls."""
+    functions = [op for op in symbols.names if is_function(op) and op.regions[0]]
+    calls = (op for op in symbols.program.module.walk() if op.name == "func.call")
+    called = {name if isinstance(name := op.get("callee"), str) else name[-1] for op in calls}
+    return [
+        symbols.names[op] for op in functions if is_public(op) or op.get("sym_name") not in called
+    ]
+
+
+def find_gap(
+    source: Program,
+    bufferized: Program,
+    function: str,
+    demands: Demands = _DEMANDS,
+    extras: Extras = _EXTRAS,
+    *,
+    aims: bool = False,
+) -> Gap | None:
+    """None if the function is proved. With `aims`, a gap comes with its `suspects`."""
+    symbols, target, gap = symbols_of(source), symbols_of(bufferized), None
+    where: Location = symbols.ops[function].location
+    for unrolled in _UNROLLED:
+        summaries = Summaries(symbols, target, extras, demands, unrolled)
+        with own_terms(), _deep_recursion():
+            try:
+                prove_entry(summaries, function, demands)
+                return None
+            except RecursionError:
+                stop = Undecided("a value goes back through too many ops to follow")
+            except Undecided as found:
+                stop = found
+            suspects = (
+                _suspects(stop)
+                if aims and not gap and isinstance(stop, Unproved) and stop.pair.name == function
+                else {}
+            )
+            gap = gap or Gap(function, str(stop.at(where)), suspects)
+        if not summaries.has_short_loop:
+            break
+    return gap
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _suspects(stop: Unproved) -> dict[int, int | tuple[int | None, ...]]:
+    """Z3's values for the arguments, as small as it finds them."""
+    facts, inputs = stop.pair.record.facts, stop.pair.inputs
+    sizes = [size for x in inputs if isinstance(x, Tensor) for size in x.shape]
+    numbers = [x for x in (*inputs, *sizes) if isinstance(x, Expr)]
+    known = [stop.case, *facts.near([stop.case, *numbers], 0)]
+    for most in (8, 256, 2**20):
+        small = (both(at_most(-most, x), at_most(x, most)) for x in numbers)
+        if (model := facts.smt.example([*known, *small])) is not None:
+            break
+    else:
+        return {}
+
+    def value(term: Term) -> int | None:
+        return term if isinstance(term, int) else model.get(term)
+
+    found = (tuple(map(value, x.shape)) if isinstance(x, Tensor) else value(x) for x in inputs)
+    return {at: x for at, x in enumerate(found) if x is not None}

@@ -1,0 +1,253 @@
+"""The proof of one function: both runs, and all that its caller can see afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import insitu.verify.prove.ops  # noqa: F401
+from insitu.ir import MemRefType, Op, TensorType
+from insitu.verify.faults import Undecided
+from insitu.verify.obligations import Demands, materialized_arguments, paired_results, protection
+from insitu.verify.prove.choices import both, either, equal, inside, is_empty, negated
+from insitu.verify.prove.memory import Memref, Storage
+from insitu.verify.prove.narrowing import narrow
+from insitu.verify.prove.ops.boundaries import global_storage, initial_value, is_mutable
+from insitu.verify.prove.ops.calls import run_function
+from insitu.verify.prove.run import Run
+from insitu.verify.prove.signatures import argument, passed, signature_of, storage_of
+from insitu.verify.prove.steps import dense_strides, dot
+from insitu.verify.prove.tensors import Tensor, filled
+from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Term, point, product
+
+if TYPE_CHECKING:
+    from insitu.verify.prove.summaries import Summaries
+
+
+class Unproved(Undecided):
+    """`case` is where a claim may fail, and `premises` what is known there."""
+
+    def __init__(self, claim: str, case: Term, pair: Pair) -> None:
+        super().__init__(f"cannot prove that {claim}")
+        self.case, self.pair = case, pair
+
+
+class Pair:
+    """A function of the tensor program, run, and ready for its counterpart."""
+
+    def __init__(self, summaries: Summaries, name: str) -> None:
+        self.name, self._summaries = name, summaries
+        self.function = summaries.source.ops[name]
+        self.same: dict[Term, Term] = {}
+        self._run_source()
+        if narrow(self.record.facts.all, self.same):
+            self._run_source()
+        self.settle(self.source)
+
+    def _run_source(self) -> None:
+        symbols, function = self._summaries.source, self.function
+        self.record = self._summaries.new_record()
+        run = self.source = Run(symbols, function, self.record, is_source=True)
+        parameters = function.body.arguments
+        self.inputs = [
+            argument(self.name, at, x.type, self.same) for at, x in enumerate(parameters)
+        ]
+        rows = enumerate(zip(parameters, self.inputs, strict=True))
+        self.arguments = [
+            passed(run, x, (self.name, at), value, "caller") for at, (x, value) in rows
+        ]
+        self.shadows: dict[int, Storage] = {}
+        for op, at in materialized_arguments(symbols, function).items():
+            if at not in self.shadows:
+                self.shadows[at] = run.allocate(
+                    at, self.inputs[at].shape, op.result.type.element, "tensor"
+                )  # type: ignore[union-attr]
+            self.record.shadows[op] = self.shadows[at]
+        self.results = run_function(run, function, self.arguments)
+
+    def start_target(self, target: Op, out_params: Sequence[int]) -> tuple[Run, list[Any]]:
+        run = Run(self._summaries.target, target, self.record, is_source=False)
+        types = self.function.get("function_type")
+        values = list(self.inputs)
+        for at in out_params:
+            if not self.results:
+                raise Undecided("the tensor program gives no result on any input")
+            values.append(filled(self.source.shape_of(self.results[at])))
+        owners = ["caller" if isinstance(x, MemRefType) else "tensor" for x in types.inputs]
+        rows = enumerate(
+            zip(target.body.arguments, values, owners + ["tensor"] * len(out_params), strict=True)
+        )
+        return run, [
+            passed(run, x, (self.name, at), value, owner) for at, (x, value, owner) in rows
+        ]
+
+    def settle(self, run: Run) -> None:
+        for debt in run.notes.debts:
+            if not self.record.facts.rule_out(debt.case, debt.running, debt.given):
+                raise Unproved(f"'{debt.op.name}' is safe: {debt.claim}", debt.case, self).at(
+                    debt.op.location
+                )
+        run.notes.debts.clear()
+
+    def demand(self, run: Run, claim: Term, text: str, when: Term = 1) -> None:
+        comparison = run.comparison()
+        if not comparison.holds(claim, both(run.state.guard, self.source.state.guard, when)):
+            raise Unproved(text, comparison.failure or 1, self).at(_exit_of(run))
+
+    def compare(self, run: Run, wanted: Any, got: Any, what: str, when: Term = 1) -> None:
+        comparison, care = run.comparison(), both(run.state.guard, self.source.state.guard, when)
+        if isinstance(wanted, Tensor | Memref):
+            guard, run.state.guard = run.state.guard, care
+            agrees = care == 0 or comparison.tensors(
+                self.source.read(wanted), run.read(got), care, 0
+            )
+            run.state.guard = guard
+        else:
+            agrees = comparison.terms(wanted, got, care)
+        if not agrees:
+            raise Unproved(f"{what} is right", comparison.failure or 1, self).at(_exit_of(run))
+
+    def compare_ends(self, run: Run, results: Sequence[Any]) -> None:
+        """Both runs have returned."""
+        self.settle(run)
+        self.source.op = run.op = run.function.regions[0][-1].terminator
+        if self.source.state.guard == 0:
+            raise Undecided("the tensor program gives no result on any input")
+        if run.state.guard == 0:
+            raise Unproved("the function returns", 1, self).at(run.function.location)
+        for at, (wanted, got) in enumerate(zip(self.results, results, strict=False)):
+            self.compare(run, wanted, got, f"result {at}")
+        self.compare(run, self.source.state.world, run.state.world, "the order of effects")
+
+    def require_no_leak(self, run: Run, results: Sequence[Any]) -> None:
+        """What the tensor program leaks, or marks as its own to free, is excused."""
+        excuses = _leaks(self.source, self.results)
+        for storage, case in _leaks(run, results):
+            if "bufferization.manual_deallocation" in storage.origin.attributes:
+                continue
+            if self.record.facts.rule_out(case, case.mask if isinstance(case, Expr) else 0):
+                continue
+            type_ = storage.origin.results[0].type if storage.origin.results else None
+            alike = (x for x in excuses if x[0].origin.results[0].type == type_)
+            excuse = next(
+                (
+                    x
+                    for x in alike
+                    if self.record.facts.rule_out(both(case, negated(x[1])), -FIRST_LOOP_BIT)
+                ),
+                None,
+            )
+            if excuse is None:
+                raise Unproved("this buffer is freed or returned", case, self).at(
+                    storage.origin.location
+                )
+            excuses.remove(excuse)
+
+
+def _exit_of(run: Run) -> Any:
+    return run.function.regions[0][-1].terminator.location
+
+
+def _leaks(run: Run, results: Sequence[Any]) -> list[tuple[Storage, Term]]:
+    returned: dict[Storage, Term] = {}
+    for when, view in (
+        x for result in results if isinstance(result, Memref) for x in result.options
+    ):
+        returned[view.storage.root] = either(returned.get(view.storage.root, 0), when)
+    found: dict[Storage, Term] = {}
+    ends = (
+        (x, both(run.state.guard, alive, negated(returned.get(x, 0))))
+        for x, alive in run.state.alive.items()
+    )
+    for storage, case in (*run.notes.leaks, *ends):
+        if storage.owner == "heap" and case != 0:
+            found[storage] = either(found.get(storage, 0), case)
+    return list(found.items())
+
+
+def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
+    """Raises Undecided."""
+    function, target = summaries.source.ops[name], summaries.target.function(name)
+    if target is None:
+        raise Undecided(f"@{name} is gone").at(function.location)
+    signature, pair = signature_of(function, target), Pair(summaries, name)
+    run, arguments = pair.start_target(target, signature.out_params)
+    for at, value in enumerate(arguments[: signature.count]):
+        if isinstance(value, Memref):
+            storage_of(value).read_only = protection(summaries.source, function, at, demands)
+    returned = run_function(run, target, arguments)
+    results = signature.results(arguments, returned) if run.state.guard != 0 else []
+    pair.compare_ends(run, results)
+    for at, (wanted, got) in enumerate(zip(pair.arguments, arguments, strict=False)):
+        if isinstance(wanted, Memref):
+            pair.compare(
+                run, wanted, got, f"argument {at}", pair.source.state.alive[storage_of(wanted)]
+            )
+            kept = run.state.alive[storage_of(got)]
+            pair.demand(
+                run,
+                kept,
+                f"argument {at} is not freed",
+                pair.source.state.alive[storage_of(wanted)],
+            )
+    for at, shadow in pair.shadows.items() if pair.record.shadows else ():
+        pair.compare(
+            run, Memref.of(shadow.whole), arguments[at], f"what is materialized in argument {at}"
+        )
+    _compare_globals(pair, run)
+    kinds = function.get("function_type").results
+    for at, result in enumerate(results):
+        if isinstance(kinds[at], TensorType) and at not in signature.out_params:
+            is_memref = isinstance(
+                target.get("function_type").results[at - sum(x < at for x in signature.out_params)],
+                MemRefType,
+            )
+            home = paired_results(function).get(at) if demands.paired else None
+            promised = storage_of(arguments[home]) if home is not None and is_memref else None
+            _check_storage(pair, run, at, result, promised, demands.results_owned and is_memref)
+    if demands.leaks:
+        pair.require_no_leak(run, returned)
+    pair.settle(run)
+
+
+def _compare_globals(pair: Pair, run: Run) -> None:
+    source = pair.source
+    names = {each.symbols.names[symbol] for each in (source, run) for symbol in each.globals}
+    for name in sorted(names & pair.record.shared_globals):
+        old, new = source.symbols.ops[name], run.symbols.ops.get(name)
+        if (
+            new is None
+            and old in source.globals
+            and source.globals[old] not in source.state.contents
+        ):
+            continue
+        if new is None or not new.name.endswith(".global"):
+            raise Undecided(f"@{name} is gone").at(old.location)
+        wanted, got = (Memref.of(global_storage(*x).whole) for x in ((source, old), (run, new)))
+        pair.compare(run, wanted, got, f"global @{name}")
+        if is_mutable(old) or is_mutable(new):
+            first, second = initial_value(old), initial_value(new)
+            if (first is None) != (second is None) or (
+                first and second and not run.comparison().tensors(first, second, 1, 0)
+            ):
+                raise Unproved(f"@{name} begins with the same value", 1, pair).at(new.location)
+
+
+def _check_storage(
+    pair: Pair, run: Run, at: int, result: Memref, home: Storage | None, is_owned: bool
+) -> None:
+    for when, view in run.options(result):
+        root, some = view.storage.root, both(when, negated(is_empty(view.shape)))
+        if root.owner == "global" and not root.read_only:
+            pair.demand(run, 0, f"no later call changes result {at}, which lies in a global", some)
+        if home:
+            text, index = f"result {at} is returned in its argument", point(view.shape, 0)
+            pair.demand(run, int(view.storage is home), text, some)
+            if view.storage is home:
+                place = dot(home.whole.place_of(view, index), dense_strides(home.shape))
+                in_order = equal(place, dot(index, dense_strides(view.shape)))
+                claim = both(in_order, equal(product(view.shape), product(home.shape)))
+                pair.demand(run, claim, text, both(some, inside(index, view.shape)))
+        elif is_owned:
+            is_own = run.state.alive.get(root, 0) if root.owner == "heap" else 0
+            pair.demand(run, is_own, f"the caller can free result {at}", when)

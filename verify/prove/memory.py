@@ -1,0 +1,315 @@
+"""Storage, the views of it, and what it holds: the writes made to it, newest first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from itertools import count
+from operator import or_
+from typing import NamedTuple
+
+from insitu.ir import Op, Type
+from insitu.verify.prove.choices import (
+    below,
+    both,
+    choose,
+    first_of,
+    inside,
+    ite,
+    negated,
+    restrict,
+)
+from insitu.verify.prove.steps import Reshape, Step, Strides, dense_strides, is_identity
+from insitu.verify.prove.tensors import Lanes, Node, Tensor
+from insitu.verify.prove.terms import MAYBE_UNDEFINED, UNDEFINED, Index, Term, mask_of, product
+
+_next_serial = count(1).__next__
+
+
+@dataclass(eq=False)
+class Storage:
+    """Its elements go by their indices in `shape`, wherever the layout puts them."""
+
+    shape: Index
+    offset: Term
+    strides: Index
+    element: Type
+    owner: str  # heap, stack, caller, global, tensor or foreign
+    origin: Op
+    read_only: str | None = None  # what it is, if it may not be written
+    initial: Tensor | None = None
+    map: str | None = None  # its layout as its type spells it
+    # A `memref.view` is storage of its own, at these bytes of another.
+    arena: Storage | None = None
+    span: tuple[Term, Term] = (0, 0)
+    sections: dict[tuple[Term, Index, Type], Storage] = field(default_factory=dict)
+    serial: int = field(default_factory=_next_serial)
+
+    @property
+    def root(self) -> Storage:
+        return self.arena or self
+
+    @cached_property
+    def whole(self) -> View:
+        mask = mask_of(*self.shape, *self.span)
+        return View(self, None, None, self.shape, self.offset, self.strides, mask)
+
+    @cached_property
+    def base(self) -> View:
+        """What `extract_strided_metadata` gives. It can be read only if the storage is dense."""
+        is_dense = self.offset == 0 and self.strides == dense_strides(self.shape)
+        flat = self.whole.through(Reshape.whole(self.shape, (product(self.shape),)), 0, (1,))
+        return flat.through(Strides(0 if is_dense else -1, (), ()), 0, ())
+
+    def shares_bytes(self, other: Storage) -> Term:
+        if self.root is not other.root or not (self.arena and other.arena):
+            return int(self.root is other.root)
+        return both(below(self.span[0], other.span[1]), below(other.span[0], self.span[1]))
+
+
+@dataclass(eq=False, slots=True)
+class View:
+    """A chain of steps from a storage. Equal chains are one object."""
+
+    storage: Storage
+    parent: View | None
+    step: Step | None
+    shape: Index
+    offset: Term
+    strides: Index
+    mask: int
+    _children: dict[Step, View] = field(default_factory=dict)
+
+    def through(self, step: Step, offset: Term, strides: Index) -> View:
+        if is_identity(step, self.shape):
+            return self
+        if self.parent and isinstance(self.step, Reshape) and step == self.step.inverse:
+            return self.parent
+        if step not in self._children:
+            mask = self.mask | mask_of(*step.terms)
+            self._children[step] = View(self.storage, self, step, step.shape, offset, strides, mask)
+        return self._children[step]
+
+    def chain(self) -> Iterator[View]:
+        """This view, and those that it is a view of."""
+        view: View | None = self
+        while view:
+            yield view
+            view = view.parent
+
+    @property
+    def is_injective(self) -> Term:
+        return both(*(view.step.is_injective for view in self.chain() if view.step))
+
+    def place_of(self, other: View, index: Index) -> Index:
+        """Where an element lies in this view, if the other is a view of it."""
+        while other is not self:
+            assert other.step and other.parent
+            other, index = other.parent, other.step.forward(index)
+        return index
+
+    def find(self, other: View, index: Index) -> tuple[Term, Index]:
+        """Whether an element of another view of this storage is in this one, and where."""
+        own = list(self.chain())
+        common = next(view for view in other.chain() if view in own)
+        index = common.place_of(other, index)
+        condition: Term = 1
+        for view in reversed(own[: own.index(common)]):
+            assert view.step
+            within, index = view.step.backward(index)
+            if (condition := both(condition, within)) == 0:
+                return 0, (0,) * len(self.shape)
+        return condition, index
+
+
+Names = Mapping[Node, Term]
+
+
+@dataclass(frozen=True, slots=True)
+class Memref:
+    """Each view that it may be, under conditions that exclude each other."""
+
+    options: tuple[tuple[Term, View], ...]
+    # For the base buffer of `extract_strided_metadata`, the memref that it came from.
+    described: Memref | None = None
+    # One buffer may hold several of the tensor program's values, such as an init and what a loop
+    # carries. These are the ones that a read through this memref is likely to be after, and when.
+    names: Names = field(default_factory=dict, compare=False)
+
+    @staticmethod
+    def of(view: View) -> Memref:
+        return Memref(((1, view),))
+
+    def under(self, guard: Term) -> list[tuple[Term, View]]:
+        if len(self.options) == 1 and self.options[0][0] == 1:
+            return list(self.options)
+        return [(restrict(c, guard), view) for c, view in self.options if both(c, guard) != 0]
+
+
+@dataclass(eq=False, slots=True)
+class Write:
+    before: Contents
+    condition: Term
+    view: View
+    tensor: Tensor
+    lanes: Lanes | None
+    is_for: Node | None = None  # no write, but another name for what is there: see `Memref.names`
+
+
+@dataclass(eq=False, slots=True)
+class Join:
+    condition: Term
+    then: Contents
+    otherwise: Contents
+
+
+Contents = Write | Join | None  # None is what the storage began with
+
+
+def contents_of(contents: Contents, view: View, care: Term, names: Names) -> Tensor:
+    """What a view holds, on the paths where `care` is true."""
+    is_whole = isinstance(contents, Write) and contents.view is view and contents.condition == 1
+    if is_whole and isinstance(contents, Write) and not (contents.lanes or contents.is_for):
+        return Tensor(view.shape, contents.tensor.at)
+    return Tensor(view.shape, lambda index: _element(contents, view, index, care, names, {}))
+
+
+def _element(
+    contents: Contents, view: View, index: Index, care: Term, names: Names, joins: dict[Join, Term]
+) -> Term:
+    found: list[tuple[Term, Term]] = []
+    left = care
+    while isinstance(contents, Write):
+        if contents.is_for and contents.is_for not in names:
+            contents = contents.before
+            continue
+        within, own = contents.view.find(view, index)
+        within = both(within, names[contents.is_for]) if contents.is_for else within
+        if contents.lanes and within != 0:
+            within = both(within, contents.lanes(own))
+        within = both(within, contents.condition)
+        if both(left, within) != 0:
+            found.append((within, contents.tensor.at(own)))
+            if (left := both(left, negated(within))) == 0:
+                return first_of(found)
+        contents = contents.before
+    if contents is None:
+        initial, whole = view.storage.initial, view.storage.whole
+        return first_of(
+            [*found, (1, initial.at(whole.place_of(view, index)) if initial else UNDEFINED)]
+        )
+    if contents not in joins:
+        join = contents
+        joins[join] = choose(
+            restrict(join.condition, care),
+            lambda: _element(join.then, view, index, care, names, joins),
+            lambda: _element(join.otherwise, view, index, care, names, joins),
+        )
+    return first_of([*found, (1, joins[contents])])
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    view: View
+    guard: Term
+    writes: bool
+    op: Op
+    lanes: Lanes | None = None
+
+    def reaches(self, index: Index) -> Term:
+        lanes = self.lanes(index) if self.lanes else 1
+        return both(self.guard, inside(index, self.view.shape), lanes)
+
+    def covers(self, view: View, index: Index) -> Term:
+        """Whether this write may change an element of a view."""
+        if view.storage is not self.view.storage:
+            return both(self.guard, view.storage.shares_bytes(self.view.storage))
+        within, own = self.view.find(view, index)
+        return both(self.guard, within, self.lanes(own) if self.lanes and within != 0 else 1)
+
+
+class Hint(NamedTuple):
+    """Under a condition, a tensor that a view holds is as good as one of the tensor program's."""
+
+    node: Node
+    when: Term
+    tensor: Tensor
+    view: View
+
+
+@dataclass(slots=True)
+class State:
+    guard: Term  # what holds on the paths that lead here
+    world: Term  # all that has been printed, or done by ops of unknown effect
+    contents: dict[Storage, Contents] = field(default_factory=dict)
+    alive: dict[Storage, Term] = field(default_factory=dict)  # all but globals and sections
+    hints: tuple[Hint, ...] = ()
+
+    def fork(self, condition: Term = 1) -> State:
+        guard = both(self.guard, condition)
+        return replace(self, guard=guard, contents=dict(self.contents), alive=dict(self.alive))
+
+    def has(self, storage: Storage) -> bool:
+        return storage.root in self.alive or storage.root.owner == "global"
+
+    def read(self, view: View, condition: Term = 1, names: Names | None = None) -> Tensor:
+        care = both(self.guard, condition)
+        return contents_of(self.contents.get(view.storage), view, care, names or {})
+
+    def hold(self, view: View, nodes: Sequence[Node], when: Term, *, is_new: bool) -> None:
+        """A view holds these tensors, and unless it `is_new`, what it held before as well."""
+        tensors = [node.tensor(view.shape) for node in nodes]
+        if is_new and len(nodes) == 1:
+            self.write(view, tensors[0], when)
+            return
+        if is_new:
+            mask = reduce(or_, (node.mask for node in nodes), MAYBE_UNDEFINED)
+            self.write(view, Node("held", nodes[0].type, mask).tensor(view.shape), when)
+        held = self.read(view, when)
+        for node, tensor in zip(nodes, tensors, strict=True):
+            self.hints += (Hint(node, both(self.guard, when), held, view),)
+            before = self.contents.get(view.storage)
+            self.contents[view.storage] = Write(before, when, view, tensor, None, node)
+
+    def write(
+        self, view: View, tensor: Tensor, condition: Term = 1, lanes: Lanes | None = None
+    ) -> None:
+        storage = view.storage
+        is_total = view.parent is None and condition == 1 and not lanes
+        before = None if is_total else self.contents.get(storage)
+        self.contents[storage] = Write(before, condition, view, tensor, lanes)
+        if storage.root.sections:
+            for other in (storage.root, *storage.root.sections.values()):
+                if other is not storage and (other in self.contents or other.initial):
+                    self._spoil(other, both(condition, storage.shares_bytes(other)))
+
+    def _spoil(self, storage: Storage, condition: Term) -> None:
+        if condition == 1 and not storage.initial:
+            del self.contents[storage]
+        elif condition != 0:
+            junk = Tensor(storage.shape, lambda index: UNDEFINED)
+            before = self.contents.get(storage)
+            self.contents[storage] = Write(before, condition, storage.whole, junk, None)
+
+
+def joined(arms: Sequence[tuple[Term, State]], guard: Term) -> State:
+    """The state of the first arm whose condition holds, or else of the last."""
+    state = arms[-1][1].fork()
+    state.guard = guard
+    for condition, arm in reversed(arms[:-1]):
+        state.world = ite(condition, arm.world, state.world)
+        for storage in {**state.contents, **arm.contents}:
+            then, otherwise = arm.contents.get(storage), state.contents.get(storage)
+            if then is not otherwise:
+                state.contents[storage] = Join(condition, then, otherwise)
+        for storage in {**state.alive, **arm.alive}:
+            flags = arm.alive.get(storage, 0), state.alive.get(storage, 0)
+            state.alive[storage] = ite(condition, *flags)
+        shared = [hint for hint in arm.hints if hint in state.hints]
+        sides = (condition, arm.hints), (negated(condition), state.hints)
+        own = [
+            h._replace(when=both(c, h.when)) for c, hints in sides for h in hints if h not in shared
+        ]
+        state.hints = (*shared, *own)
+    return state

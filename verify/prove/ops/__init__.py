@@ -1,0 +1,25 @@
+"""What each op means to the prover. Importing a module enters its ops in the run's table."""
+
+from insitu.verify.prove.ops import (
+    boundaries,
+    calls,
+    control,
+    linalg,
+    memref,
+    opaque,
+    scalars,
+    tensor,
+    vector,
+)
+
+__all__ = [
+    "boundaries",
+    "calls",
+    "control",
+    "linalg",
+    "memref",
+    "opaque",
+    "scalars",
+    "tensor",
+    "vector",
+]

@@ -1,0 +1,281 @@
+"""The tensor dialect. Most of it only says which elements come from where."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from insitu.ir import Op, PlainType
+from insitu.verify.faults import Undecided
+from insitu.verify.prove.choices import (
+    all_equal,
+    at_most,
+    choose,
+    equal,
+    first_of,
+    is_empty,
+    negated,
+    restrict,
+)
+from insitu.verify.prove.flow import branch
+from insitu.verify.prove.ops.control import counted
+from insitu.verify.prove.ops.linalg import tabulated
+from insitu.verify.prove.ops.scalars import mixed
+from insitu.verify.prove.ops.shapes import (
+    as_ranked,
+    check_window,
+    element_in,
+    extent,
+    is_unranked,
+    rank_of,
+    regrouped,
+    same_shape,
+    shape_for,
+    typed_shape,
+    window_of,
+)
+from insitu.verify.prove.regions import run_region
+from insitu.verify.prove.run import Run, handles
+from insitu.verify.prove.steps import Reshape, Slice
+from insitu.verify.prove.tensors import Operation, Tensor, element_type, filled, width_of
+from insitu.verify.prove.terms import UNDEFINED, Index, Term, linear, product
+from insitu.verify.values import declared_shape
+
+
+@handles("tensor.empty")
+def _empty(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
+    return [filled(shape_for(run, op.result.type, operands))]
+
+
+@handles("tensor.splat")
+def _splat(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
+    return [filled(shape_for(run, op.result.type, operands[1:]), operands[0])]
+
+
+@handles("tensor.cast")
+def _cast(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
+    step = as_ranked(run, run.shape_of(operands[0]), op.result.type)
+    return [operands[0].through(step) if step else operands[0]]
+
+
+@handles("tensor.bitcast")
+def _bitcast(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
+    old, new = (element_type(value.type) for value in (op.operands[0], op.result))
+    source = run.read(operands[0])
+    return [tabulated(run, source.shape, new, lambda i: bitcast(source.at(i), old, new))]
+
+
+def bitcast(term: Term, old: Any, new: Any) -> Term:
+    """Integers of one width are the same numbers here, whatever their signs."""
+    if old == new or (width_of(old) and width_of(new)):
+        return term
+    return Operation(
+        ("arith.bitcast",), PlainType(f"i{bits}") if (bits := width_of(new)) else new, True
+    )(term)
+
+
+@handles("tensor.dim", "memref.dim")
+def _dim(run: Run, op: Op, operands: list[Any]) -> list[Term]:
+    shape = run.shape_of(operands[0])
+    (dimension,) = element_in(run, (rank_of(shape),), operands[1:])
+    if is_unranked(shape):
+        return [extent(shape, dimension)]
+    return [first_of([(equal(dimension, d), size) for d, size in enumerate(shape)] or [(1, 0)])]
+
+
+@handles("tensor.rank", "memref.rank")
+def _rank(run: Run, op: Op, operands: list[Any]) -> list[Term]:
+    return [rank_of(run.shape_of(operands[0]))]
+
+
+@handles("tensor.from_elements")
+def _from_elements(run: Run, op: Op, operands: list[Term]) -> list[Tensor]:
+    shape = shape_for(run, op.result.type, ())
+    places = list(np.ndindex(declared_shape(op.result.type) or ()))
+    known: dict[Index, Term] = dict(zip(places, operands, strict=True))
+
+    def element(index: Index) -> Term:
+        if index in known or not known:
+            return known.get(index, UNDEFINED)
+        return first_of([(all_equal(index, place), value) for place, value in known.items()])
+
+    return [Tensor(shape, element)]
+
+
+@handles("tensor.generate")
+def _generate(run: Run, op: Op, operands: list[Term]) -> list[Tensor]:
+    shape, type_ = shape_for(run, op.result.type, operands), element_type(op.result.type)
+    return [tabulated(run, shape, type_, lambda index: _yielded(run, op, index))]
+
+
+def _yielded(run: Run, op: Op, index: Index) -> Term:
+    value: Term = (run_region(run, op.regions[0], index) or [UNDEFINED])[0]
+    return value
+
+
+@handles("tensor.extract")
+def _extract(run: Run, op: Op, operands: list[Any]) -> list[Term]:
+    return [operands[0].at(element_in(run, run.shape_of(operands[0]), operands[1:]))]
+
+
+@handles("tensor.insert")
+def _insert(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
+    whole = run.read(operands[1])
+    window = Slice.element(element_in(run, whole.shape, operands[2:]))
+    return [whole.updated(window, filled((), operands[0]))]
+
+
+@handles("tensor.extract_slice")
+def _extract_slice(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
+    whole, window = run.read(operands[0]), window_of(run, op, operands[1:], op.result.type)
+    check_window(run, window, whole.shape)
+    return [whole.through(window)]
+
+
+def inserted_window(
+    run: Run, op: Op, part: Tensor, whole: Tensor, dynamic: Sequence[Term]
+) -> Slice:
+    window = window_of(run, op, dynamic, op.operands[0].type)
+    check_window(run, window, run.shape_of(whole))
+    same_shape(run, run.shape_of(part), window.shape)
+    run.expect(
+        window.is_injective,
+        "the elements that it writes are distinct",
+        negated(is_empty(window.sizes)),
+    )
+    return window
+
+
+@handles("tensor.insert_slice")
+def _insert_slice(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
+    part, whole = operands[0], run.read(operands[1])
+    return [whole.updated(inserted_window(run, op, part, whole, operands[2:]), part)]
+
+
+@handles("tensor.collapse_shape", "tensor.expand_shape")
+def _regroup(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
+    source = run.read(operands[0])
+    step = regrouped(run, op, source.shape, operands[1:])
+    as_ranked(run, step.shape, op.result.type)
+    return [source.through(step)]
+
+
+def reshaping(run: Run, op: Op, old: Index, sizes: Tensor) -> Reshape:
+    (rank,) = sizes.shape
+    if not isinstance(rank, int):
+        raise Undecided("the prover cannot reshape to an unknown rank")
+    shape = typed_shape(run, [run.control(sizes.at((d,))) for d in range(rank)], op.result.type)
+    run.expect(equal(product(old), product(shape)), "the number of elements stays the same")
+    return Reshape.whole(old, shape)
+
+
+@handles("tensor.reshape")
+def _reshape(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
+    source, sizes = map(run.read, operands)
+    return [source.through(reshaping(run, op, source.shape, sizes))]
+
+
+@handles("tensor.concat")
+def _concat(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
+    axis, parts = op.get("dim"), [run.read(operand) for operand in operands]
+    shape = list(parts[0].shape)
+    shape[axis] = linear((part.shape[axis], 1) for part in parts)
+    result = filled(typed_shape(run, shape, op.result.type))
+    offsets: list[Term] = [0] * len(shape)
+    for part in parts:
+        shape[axis] = part.shape[axis]
+        same_shape(run, part.shape, tuple(shape))
+        ends = [offsets[axis] + shape[axis]]
+        result = _appended(
+            result, part, axis, offsets[axis], is_first=part is parts[0] and offsets[axis] == 0
+        )
+        offsets[axis] = ends[0]
+    return [result]
+
+
+def _appended(before: Tensor, part: Tensor, axis: int, start: Term, *, is_first: bool) -> Tensor:
+    def element(index: Index) -> Term:
+        own = (*index[:axis], index[axis] - start, *index[axis + 1 :])
+        is_later = 1 if is_first else at_most(start, index[axis])
+        return choose(is_later, lambda: part.at(own), lambda: before.at(index))
+
+    return Tensor(before.shape, element)
+
+
+@handles("tensor.pad")
+def _pad(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
+    source, rest, type_ = run.read(operands[0]), iter(operands[1:]), op.result.type
+    before, after = mixed(run, op, "static_low", rest), mixed(run, op, "static_high", rest)
+    for width in (*before, *after):
+        run.expect(at_most(0, width), "no padding is negative")
+    sizes = zip(before, source.shape, after, strict=True)
+    shape = typed_shape(run, [a + size + b for a, size, b in sizes], type_)
+    window = Slice.box(before, source.shape)
+
+    def border(index: Index) -> Term:
+        outside = negated(window.backward(index)[0])
+        arms = [(outside, lambda: [_yielded(run, op, index)]), (1, lambda: [UNDEFINED])]
+        found: Term = restrict((branch(run, arms) or [UNDEFINED])[0], outside)
+        return found
+
+    return [tabulated(run, shape, element_type(type_), border).updated(window, source)]
+
+
+def _scattered(
+    run: Run, at: Index, coordinates: Tensor, picked: Sequence[int], whole: Index
+) -> Index:
+    """Where an element of a gathered tensor lies in the whole one."""
+    batch = len(coordinates.shape) - 1
+    rest = list(at[batch:])
+    keeps_units, found = len(rest) == len(whole), []
+    for d in range(len(whole)):
+        own = rest.pop(0) if keeps_units or d not in picked else 0
+        found.append(coordinates.at((*at[:batch], picked.index(d))) if d in picked else own)
+    return element_in(run, whole, found)
+
+
+def _gathered_shape(coordinates: Index, picked: Sequence[int], whole: Index, rank: int) -> Index:
+    keeps_units = rank == len(coordinates) - 1 + len(whole)
+    rest = (1 if d in picked else n for d, n in enumerate(whole) if keeps_units or d not in picked)
+    return *coordinates[:-1], *rest
+
+
+@handles("tensor.gather")
+def _gather(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
+    (source, coordinates), picked, type_ = (
+        map(run.read, operands),
+        op.get("gather_dims"),
+        op.result.type,
+    )
+    shape = _gathered_shape(
+        coordinates.shape, picked, source.shape, len(declared_shape(type_) or ())
+    )
+
+    def element(index: Index) -> Term:
+        return source.at(_scattered(run, index, coordinates, picked, source.shape))
+
+    return [tabulated(run, typed_shape(run, shape, type_), element_type(type_), element)]
+
+
+@handles("tensor.scatter")
+def _scatter(run: Run, op: Op, operands: list[Tensor]) -> list[Any]:
+    """A nest of loops. Its coordinates are unique, so the order does not matter."""
+    (source, target, coordinates), picked = map(run.read, operands), op.get("scatter_dims")
+    same_shape(
+        run,
+        source.shape,
+        _gathered_shape(coordinates.shape, picked, target.shape, len(source.shape)),
+    )
+
+    def nest(at: Index, carried: list[Any]) -> list[Any]:
+        if len(at) == len(source.shape):
+            place = _scattered(run, at, coordinates, picked, target.shape)
+            return [carried[0].updated(Slice.element(place), filled((), source.at(at)))]
+        bounds = 0, source.shape[len(at)], 1
+        return counted(
+            run, (op, len(at)), bounds, carried, [op.result.type], lambda i, x: nest((*at, i), x)
+        )
+
+    return nest((), [target])

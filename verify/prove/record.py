@@ -1,0 +1,91 @@
+"""What the pass over the tensor program leaves for the pass over the buffer program."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from insitu.ir import Op
+from insitu.verify.prove.facts import Facts
+from insitu.verify.prove.memory import Storage
+from insitu.verify.prove.tensors import Lanes, Node, Tensor
+from insitu.verify.prove.terms import FIRST_LOOP_BIT, Index, Term
+
+if TYPE_CHECKING:
+    from insitu.verify.prove.summaries import Summaries
+
+MOST_UNROLLED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """A tensor result of an op: an operand that is written over, or else new storage."""
+
+    operand: int | None
+    keeps_old: bool = False
+    in_step: tuple[int, ...] = ()  # operands that are read only at the element being written
+    like: int | None = None  # an operand that has the shape of new storage
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    reads: tuple[int, ...]
+    outputs: tuple[Output, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Extras:
+    """What plugins declare. The proof takes their word."""
+
+    effects: Mapping[str, Callable[[Op], Effects | None]] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)  # the built-in op that does the same
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """A value that a loop of the tensor program carries. A scalar is a tensor of rank 0 here."""
+
+    node: Node
+    init: Tensor
+    value: Tensor  # at the start of any trip, and once the loop is over, of the last
+    is_scalar: bool
+    next: Tensor | None = None
+    written: Lanes | None = None  # by one iteration, if they run in parallel and all see `init`
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    kind: str
+    parent: Loop | None
+    bit: int
+    guard: Term
+    bounds: Index
+    counters: Index = ()
+    running: Term = 1  # holds during a trip of a counted loop, and not after the last
+    again: Term = 0  # where a trip is followed by another
+    slots: list[Slot] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Record:
+    extras: Extras
+    summaries: Summaries
+    unrolled: int  # a loop of so many trips, or fewer, needs no invariant
+    shared_globals: Set[str]  # the tensor program's
+    facts: Facts = field(default_factory=Facts)
+    nodes: dict[Hashable, Node] = field(default_factory=dict)
+    computed: dict[Hashable, list[Node]] = field(default_factory=lambda: defaultdict(list))
+    matched: set[Node] = field(default_factory=set)
+    loops: list[Loop] = field(default_factory=list)
+    slots: dict[Node, tuple[Loop, Slot]] = field(default_factory=dict)
+    # By an op's name and attributes: its effects, and the number of its operands on tensors.
+    declared: dict[Hashable, tuple[Effects, int]] = field(default_factory=dict)
+    shadows: dict[Op, Storage] = field(default_factory=dict)  # for what an op materializes
+    misses: int = 0
+    _next_bit: int = FIRST_LOOP_BIT
+
+    def new_bit(self) -> int:
+        self._next_bit <<= 1
+        return self._next_bit >> 1

@@ -1,0 +1,265 @@
+"""Whether what the buffer program has is as good as what the tensor program has.
+
+It is if the two are equal wherever the tensor program's is defined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from insitu.verify.faults import Undecided
+from insitu.verify.prove.choices import (
+    all_equal,
+    below,
+    both,
+    cases,
+    either,
+    equal,
+    forms_of,
+    inside,
+    is_choice,
+    negated,
+    restrict,
+    without,
+)
+from insitu.verify.prove.memory import Hint
+from insitu.verify.prove.record import Loop, Record, Slot
+from insitu.verify.prove.tensors import (
+    POINTWISE,
+    Node,
+    Part,
+    Tensor,
+    any_index,
+    in_another_trip,
+    instance,
+)
+from insitu.verify.prove.terms import (
+    UNDEFINED,
+    Expr,
+    Index,
+    Term,
+    deeper_bits,
+    point,
+    summands,
+)
+
+_MOST_UNFOLDED = 6  # one within another
+_MOST_FAILURES = 400
+
+
+class Comparison:
+    """A True is a proof. `failure` keeps the first case that could not be settled."""
+
+    def __init__(
+        self, record: Record, hints: Sequence[Hint], running: int, *, unfolds: bool = True
+    ) -> None:
+        self._record, self._hints, self._running = record, hints, running
+        self._known: dict[tuple[object, object, Term], bool] = {}
+        self._room = _MOST_UNFOLDED if unfolds else 0
+        self._failures = 0
+        self.failure: Term | None = None
+
+    def holds(self, claim: Term, care: Term) -> bool:
+        return self._rule_out(both(care, negated(claim)))
+
+    def _rule_out(self, case: Term) -> bool:
+        if self._record.facts.rule_out(case, self._running):
+            return True
+        self.failure = case if self.failure is None else self.failure
+        return False
+
+    def tensors(self, wanted: Tensor, got: Tensor, care: Term, depth: int) -> bool:
+        if not self.holds(all_equal(wanted.shape, got.shape), care):
+            return False
+        index = point(wanted.shape, depth)
+        care = both(care, inside(index, wanted.shape))
+        return care == 0 or self.terms(wanted.at(index), got.at(index), care)
+
+    def nodes(self, wanted: Node, got: Node, care: Term) -> bool:
+        if wanted is got or not wanted.parts or len(wanted.parts) != len(got.parts):
+            return wanted is got
+        if (wanted.key, wanted.type, wanted.depth) != (got.key, got.type, got.depth):
+            return False
+        care = without(care, deeper_bits(wanted.depth))
+        if (wanted, got, care) not in self._known:
+            pairs = list(zip(wanted.parts, got.parts, strict=True))
+            self._known[wanted, got, care] = all(
+                self.holds(all_equal(a[0], b[0]), care) for a, b in pairs
+            ) and all(self._parts(a, b, care, got.depth) for a, b in pairs)
+        return self._known[wanted, got, care]
+
+    def _parts(self, wanted: Part, got: Part, care: Term, depth: int) -> bool:
+        index = point(wanted[0], depth)
+        try:
+            element = instance(got, depth, index)
+        except Undecided:
+            return False
+        return self.terms(wanted[1], element, both(care, inside(index, wanted[0])))
+
+    def terms(self, wanted: Term, got: Term, care: Term) -> bool:
+        if wanted == got or wanted is UNDEFINED or care == 0:
+            return True
+        key = wanted, got, care
+        if key not in self._known:
+            if self._failures > _MOST_FAILURES:
+                return False
+            self._known[key] = False
+            wanted, got = restrict(wanted, care), restrict(got, care)
+            if is_choice(wanted) or is_choice(got):
+                found = self._by_cases(wanted, got, care)
+                if not found and (aligned := self._aligned(wanted, got, care)) != care:
+                    found = self._by_cases(wanted, got, aligned)
+            else:
+                found = wanted == got or wanted is UNDEFINED or self._leaves(wanted, got, care)
+            self._known[key] = found
+            self._failures += not found
+        return self._known[key]
+
+    def _by_cases(self, wanted: Term, got: Term, care: Term) -> bool:
+        for leaf, when in cases(wanted).items():
+            if leaf is not UNDEFINED and (narrowed := both(care, when)) != 0:
+                for other, also in cases(restrict(got, narrowed)).items():
+                    if leaf != other and not self.terms(leaf, other, both(narrowed, also)):
+                        return False
+        return True
+
+    def _aligned(self, wanted: Term, got: Term, care: Term) -> Term:
+        """Where two terms test data that agrees, they go the same way, or `wanted` is undefined."""
+        ours, theirs = forms_of(wanted), forms_of(got)
+        tested = [form for form in theirs if form not in ours and _is_data(form)]
+        found = care
+        for form in (form for form in ours if form not in theirs and _is_data(form)):
+            for other in tested:
+                if form.kind == other.kind and self.terms(form, other, care):
+                    found = both(found, equal(form, other))
+                    break
+        return found
+
+    def _leaves(self, wanted: Term, got: Term, care: Term) -> bool:
+        if isinstance(wanted, Expr) and isinstance(got, Expr) and self._alike(wanted, got, care):
+            return True
+        if isinstance(wanted, Expr):
+            for node, when, tensor, _ in self._hints:
+                hinted = both(care, when) if node is wanted.head else 0
+                if hinted != 0 and self.terms(tensor.at(wanted.args), got, hinted):
+                    return self.terms(wanted, got, both(care, negated(when)))
+        is_opaque = got is UNDEFINED or all(_kind(term) == "apply" for term in (wanted, got))
+        if self.holds(0 if is_opaque else equal(wanted, got), care):
+            return True
+        return any(self._unfolded(*pair, care) for pair in self._unfoldings(wanted, got, care))
+
+    def _alike(self, wanted: Expr, got: Expr, care: Term) -> bool:
+        if wanted.kind != got.kind or len(wanted.args) != len(got.args):
+            return False
+        if wanted.kind == "sum":
+            return self._sums(wanted, got, care)
+        heads = wanted.head, got.head
+        if heads[0] != heads[1] and not all(isinstance(head, Node) for head in heads):
+            return False
+        if heads[0] != heads[1] and not self.nodes(*heads, care):
+            return False
+        if all(self.terms(*pair, care) for pair in zip(wanted.args, got.args, strict=True)):
+            return True
+        if len(got.args) == 2 and (wanted.kind in ("min", "product") or _commutes(wanted)):
+            crossed = zip(wanted.args, got.args[::-1], strict=True)
+            return all(self.terms(*pair, care) for pair in crossed)
+        return False
+
+    def _sums(self, wanted: Expr, got: Expr, care: Term) -> bool:
+        (a, ours), (b, theirs) = summands(wanted), summands(got)
+        left = [pair for pair in theirs if pair not in ours]
+        for atom, weight in (pair for pair in ours if pair not in theirs) if a == b else ():
+            fits = (x for x in left if x[1] == weight and self.terms(atom, x[0], care))
+            if (found := next(fits, None)) is None:
+                return False
+            left.remove(found)
+        return a == b and not left
+
+    def _unfolded(self, wanted: Term, got: Term, care: Term) -> bool:
+        self._room -= 1
+        try:
+            return self.terms(wanted, got, care)
+        finally:
+            self._room += 1
+
+    def _unfoldings(self, wanted: Term, got: Term, care: Term) -> Iterator[tuple[Term, Term]]:
+        """The same question, with one side traced a step back. The newer side goes first."""
+        sides = [x for x in (got, wanted) if isinstance(x, Expr) and isinstance(x.head, Node)]
+        for side in sorted(sides, key=lambda term: -term.head.mask.bit_length()):
+            node, earlier = side.head, None
+            if node in self._record.slots and self._room > -_MOST_UNFOLDED:
+                loop, slot = self._record.slots[node]
+                if self._is_untouched(loop, slot, side.args, care):
+                    earlier = slot.init.at(side.args)
+            elif node.key == POINTWISE and self._room > 0:
+                try:
+                    earlier = instance(node.parts[0], node.depth, side.args)
+                except Undecided:
+                    continue
+            if earlier is not None:
+                yield (wanted, earlier) if side is got else (earlier, got)
+
+    def _is_untouched(self, loop: Loop, slot: Slot, index: Index, care: Term) -> bool:
+        """True if no trip so far can have changed this element of what a loop carries."""
+        if slot.value.shape != slot.init.shape:
+            return False
+        place = any_index(slot.value.shape)
+        changes = self._changes(loop, slot, place)
+        other, running = in_another_trip(loop.bit), self._running | -loop.bit
+        case = both(care, all_equal(place, index), other(changes))
+        if loop.kind == "for" and self._running & loop.bit:
+            case = both(case, below(other(loop.counters[0]), loop.counters[0]))
+        given = [other(fact) for fact in self._record.facts.near([changes], running)]
+        return self._record.facts.rule_out(case, running, given)
+
+    def _changes(self, loop: Loop, slot: Slot, index: Index) -> Term:
+        if slot.next is None:
+            return 0
+        old = (slot.init if slot.written else slot.value).at(index)
+        if slot.next.at(index) == old:
+            return 0
+        changed: Term = 0
+        for leaf, when in cases(slot.next.at(index)).items():
+            if isinstance(leaf, Expr) and leaf.head in self._record.slots and leaf != old:
+                inner, carried = self._record.slots[leaf.head]
+                is_steady = carried.value.shape == carried.init.shape
+                if inner.parent is loop and is_steady and carried.init.at(leaf.args) == old:
+                    # The path to here may speak of the inner loop's last trip, and this of any.
+                    when = both(without(when, inner.bit), self._changes(inner, carried, leaf.args))
+            changed = either(changed, 0 if leaf == old else when)
+        later = -(loop.bit << 1)
+        return both(without(loop.again, later), changed, slot.written(index) if slot.written else 1)
+
+
+def _kind(term: Term) -> str:
+    return term.kind if isinstance(term, Expr) else "number"
+
+
+def _is_data(form: Expr) -> bool:
+    return any(
+        _kind(x) in ("apply", "choice") or isinstance(getattr(x, "head", 0), Node)
+        for x in (form, *form.args)
+    )
+
+
+def _commutes(term: Expr) -> bool:
+    name = getattr(term.head, "name", None)
+    return isinstance(name, tuple) and name[0] in COMMUTATIVE
+
+
+COMMUTATIVE = {
+    f"arith.{name}"
+    for name in [
+        "addf",
+        "mulf",
+        "maximumf",
+        "minimumf",
+        "maxnumf",
+        "minnumf",
+        "addi",
+        "muli",
+        "andi",
+        "ori",
+        "xori",
+    ]
+}

@@ -1,0 +1,100 @@
+"""The arguments of a function in both programs, and how their results correspond."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from insitu.ir import MemRefType, Op, TensorType, Type, Value
+from insitu.verify.calls import _passed_results as passed_results
+from insitu.verify.faults import Undecided
+from insitu.verify.prove.choices import equal
+from insitu.verify.prove.memory import Memref, Storage
+from insitu.verify.prove.ops.memref import layout_for
+from insitu.verify.prove.ops.shapes import UNRANKED
+from insitu.verify.prove.run import Run, Val
+from insitu.verify.prove.tensors import Operation, Tensor, element_type
+from insitu.verify.prove.terms import MAX_SIZE, Index, Term, unknown
+from insitu.verify.values import declared_shape
+
+
+def size_symbol(name: str, position: int, dimension: int) -> Term:
+    return unknown(("size", name, position, dimension), (), (0, MAX_SIZE))
+
+
+def argument(name: str, position: int, type_: Type, same: Mapping[Term, Term]) -> Term | Tensor:
+    """`same` has what some of its sizes, or it as a number, are known to equal."""
+    head = Operation(("argument", name, position), element_type(type_))
+    if not isinstance(type_, TensorType | MemRefType):
+        return same.get(head(), head())
+    if type_.shape is None:
+        shape: Index = (unknown((UNRANKED, name, position), (), (0, MAX_SIZE)),)
+    else:
+        shape = tuple(
+            size_symbol(name, position, d) if n is None else n for d, n in enumerate(type_.shape)
+        )
+    return Tensor(tuple(same.get(size, size) for size in shape), lambda index: head(*index))
+
+
+def passed(run: Run, parameter: Value, name: Any, value: Term | Tensor, owner: str) -> Val:
+    """An argument as the function gets it."""
+    type_ = parameter.type
+    if not isinstance(value, Tensor) or (run.is_source and isinstance(type_, TensorType)):
+        return value
+    if isinstance(type_, TensorType):  # it has the layout in which the function first asks for it
+        asking = (op for op in run.function.walk() if op.name == "bufferization.to_buffer")
+        type_ = next((op.result.type for op in asking if op.operands[0] is parameter), type_)
+    declared = declared_shape(type_)
+    for size, claimed in zip(value.shape, declared or (), strict=False):
+        run.require(1 if claimed is None else equal(size, claimed), f"the argument is a {type_}")
+    layout = layout_for(run, type_, value.shape, name)
+    if declared is None and owner != "caller":
+        layout = (
+            unknown((name, "offset")),
+            tuple(unknown((name, d)) for d in range(len(value.shape))),
+        )
+    storage = run.allocate(parameter, value.shape, element_type(type_), owner, layout)
+    storage.initial, storage.map = value, str(getattr(type_, "layout", None))
+    return Memref.of(storage.whole)
+
+
+def storage_of(value: Val) -> Storage:
+    assert isinstance(value, Memref)
+    return value.options[0][1].storage
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """Results may come back in trailing arguments, and flags may follow a private function's."""
+
+    count: int  # of the tensor program's arguments
+    out_params: Sequence[int]  # the result that each further argument stands for
+
+    def results(self, arguments: Sequence[Any], returned: Sequence[Any]) -> list[Any]:
+        results = list(returned)
+        for position, buffer in zip(self.out_params, arguments[self.count :], strict=True):
+            results.insert(position, buffer)
+        return results
+
+
+def signature_of(source: Op, target: Op, *, may_have_flags: bool = False) -> Signature:
+    old, new = source.get("function_type"), target.get("function_type")
+    out_params = passed_results(old.results, len(new.inputs) - len(old.inputs))
+    inputs = [*old.inputs, *(old.results[at] for at in out_params)]
+    results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
+    returned = new.results[: len(results)] if may_have_flags else new.results
+    if not (_correspond(inputs, new.inputs) and _correspond(results, returned)):
+        cause = f"the signature of @{source.get('sym_name')} no longer matches: {new}"
+        raise Undecided(cause).at(target.location)
+    return Signature(len(old.inputs), out_params)
+
+
+def _correspond(old: Sequence[Type], new: Sequence[Type]) -> bool:
+    def agree(a: Type, b: Type) -> bool:
+        if not (isinstance(a, TensorType | MemRefType) and isinstance(b, TensorType | MemRefType)):
+            return a == b
+        ranks = (None if x.shape is None else len(x.shape) for x in (a, b))
+        return a.element == b.element and len(set(ranks)) == 1
+
+    return len(old) == len(new) and all(map(agree, old, new))

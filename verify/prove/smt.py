@@ -1,0 +1,102 @@
+"""Ask Z3 whether conditions can hold together. Its effort is counted, so answers repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from insitu.verify.prove.choices import subterms
+from insitu.verify.prove.terms import Expr, Term
+
+_EFFORT = 400_000  # in Z3's resource units, about a tenth of a second
+
+
+class Smt:
+    def __init__(self) -> None:
+        import z3
+
+        self._z3, self._context = z3, z3.Context()
+
+    def refutes(self, conditions: Sequence[Term]) -> bool:
+        return bool(self._solver(conditions)[0].check() == self._z3.unsat)
+
+    def example(self, conditions: Sequence[Term]) -> dict[Expr, int] | None:
+        """Values of the unknowns under which the conditions seem to hold."""
+        solver, terms = self._solver(conditions)
+        if solver.check() != self._z3.sat:
+            return None
+        model = solver.model()
+        values = {str(name): model[name] for name in model.decls() if name.arity() == 0}
+        named = ((term, values.get(name)) for term, name in terms.items())
+        return {term: value.as_long() for term, value in named if self._z3.is_int_value(value)}
+
+    def _solver(self, conditions: Sequence[Term]) -> tuple[Any, dict[Expr, str]]:
+        script = _Script()
+        for term in sorted(subterms(conditions, set()), key=lambda term: term.serial):
+            script.define(term)
+        script.lines += [f"(assert {script.holds(condition)})" for condition in conditions]
+        solver = self._z3.SimpleSolver(ctx=self._context)
+        solver.set("rlimit", _EFFORT)
+        solver.from_string("\n".join(script.lines))
+        return solver, script.names
+
+
+class _Script:
+    """Products of unknowns are uninterpreted, which keeps the arithmetic linear."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.names: dict[Expr, str] = {}
+        self._conditions: set[Term] = {0, 1}
+        self._functions: dict[Any, str] = {}
+
+    def number(self, term: Term) -> str:
+        if isinstance(term, int):
+            return str(term) if term >= 0 else f"(- {-term})"
+        return f"(ite {self.names[term]} 1 0)" if term in self._conditions else self.names[term]
+
+    def holds(self, condition: Term) -> str:
+        return ("false", "true")[condition] if isinstance(condition, int) else self.names[condition]
+
+    def define(self, term: Expr) -> None:
+        name = self.names[term] = f"t{len(self.names)}"
+        if term.kind == "choice":
+            is_condition = self._conditions.issuperset(term.args[1:])
+            spell, form = self.holds if is_condition else self.number, self.number(term.args[0])
+            text = spell(term.args[-1])
+            for cut, arm in reversed(list(zip(term.head, term.args[1:], strict=False))):
+                text = f"(ite (< {form} {self.number(cut)}) {spell(arm)} {text})"
+            self.lines.append(f"(define-fun {name} () {'Bool' if is_condition else 'Int'} {text})")
+            self._conditions.update([term] if is_condition else ())
+            return
+        args = [self.number(arg) for arg in term.args]
+        if term.kind == "sum":
+            parts = (f"(* {self.number(n)} {self.number(atom)})" for atom, n in term.head[1])
+            text = f"(+ {self.number(term.head[0])} {' '.join(parts)})"
+            self.lines.append(f"(define-fun {name} () Int {text})")
+        else:
+            self.lines.append(f"(declare-const {name} Int)")
+            self.lines += [f"(assert {law})" for law in self._laws(term, name, args)]
+        self.lines.append(f"(assert (<= {self.number(term.low)} {name} {self.number(term.high)}))")
+
+    def _laws(self, term: Expr, name: str, args: list[str]) -> list[str]:
+        if term.kind == "symbol":
+            return []
+        if term.kind == "min":
+            return [f"(= {name} (ite (< {args[0]} {args[1]}) {args[0]} {args[1]}))"]
+        if term.kind == "div" and isinstance(term.args[1], int):
+            return [f"(<= 0 (- {args[0]} (* {args[1]} {name})) {term.args[1] - 1})"]
+        key = term.kind, term.head, len(args)
+        if key not in self._functions:
+            self._functions[key] = f"f{len(self._functions)}"
+            self.lines.append(f"(declare-fun {self._functions[key]} ({'Int ' * len(args)}) Int)")
+        laws = [f"(= {name} ({self._functions[key]} {' '.join(args)}))"]
+        if term.kind == "div":
+            laws.append(f"(=> (and (<= 0 {args[0]}) (< {args[0]} {args[1]})) (= {name} 0))")
+            laws.append(f"(=> (= {args[1]} 1) (= {name} {args[0]}))")
+        elif term.kind == "product" and len(args) == 2:
+            for a, b in (args, args[::-1]):
+                laws.append(f"(=> (= {a} 0) (= {name} 0))")
+                laws.append(f"(=> (= {a} 1) (= {name} {b}))")
+                laws.append(f"(=> (and (>= {a} 1) (>= {b} 0)) (>= {name} {b}))")
+        return laws

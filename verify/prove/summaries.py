@@ -1,0 +1,257 @@
+"""Recursive functions. A call of one is uninterpreted, and a summary says what it does to storage.
+
+The function is proved on its own, with the summary assumed of its recursive calls. The summary
+starts from a function that never returns, and grows until the proof adds nothing to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from insitu.ir import MemRefType, Op, TensorType, Value
+from insitu.verify.faults import Undecided
+from insitu.verify.obligations import Demands
+from insitu.verify.prove.choices import all_equal, both, equal, negated, truth
+from insitu.verify.prove.flow import Edge, join, resume
+from insitu.verify.prove.functions import Pair
+from insitu.verify.prove.loops import WORLD
+from insitu.verify.prove.memory import Memref, Storage, View
+from insitu.verify.prove.ops.boundaries import is_mutable
+from insitu.verify.prove.ops.calls import run_function
+from insitu.verify.prove.ops.memref import layout_for
+from insitu.verify.prove.ops.opaque import require_apart, require_twin, result_shape
+from insitu.verify.prove.ops.shapes import same_shape
+from insitu.verify.prove.record import Extras, Record
+from insitu.verify.prove.run import Run
+from insitu.verify.prove.signatures import Signature, signature_of, storage_of
+from insitu.verify.prove.tensors import Node, Tensor, element_type, filled
+from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, Term, unknown
+from insitu.verify.symbols import Symbols
+
+_FLAGGED = "_flagged"  # ends the name of a function that returns ownership flags after its results
+_MOST_OUTCOMES = 64
+
+# Where each result lies, or a flag's value: ("argument", n), ("new", n), ("constant", n), a number.
+Outcome = tuple[Hashable, ...]
+
+
+@dataclass
+class _Summary:
+    written: set[int] = field(default_factory=set)
+    outcomes: dict[Outcome, None] = field(default_factory=dict)
+
+
+class Summaries:
+    """Both programs, and what is known of their recursive functions."""
+
+    def __init__(
+        self, source: Symbols, target: Symbols, extras: Extras, demands: Demands, unrolled: int
+    ) -> None:
+        self.source, self.target = source, target
+        self._extras, self._demands, self._unrolled = extras, demands, unrolled
+        self._globals = {name for name, op in source.ops.items() if op.name.endswith(".global")}
+        self._reached: dict[Op, set[Op]] = {}
+        self._known: dict[Op, _Summary] = {}
+        self._open: list[Op] = []
+        self.has_short_loop = False  # that another try could unroll
+
+    def new_record(self) -> Record:
+        return Record(self._extras, self, self._unrolled, self._globals)
+
+    def reached(self, symbols: Symbols, function: Op) -> set[Op]:
+        """The functions that a call of this one may lead to."""
+        if function not in self._reached:
+            found, pending = set[Op](), [function]
+            while pending:
+                caller = pending.pop()
+                calls = (op for op in caller.walk() if op.name == "func.call")
+                new = {symbols.resolve(op.get("callee"), caller) for op in calls} - found
+                found |= new
+                pending += new
+            self._reached[function] = found
+        return self._reached[function]
+
+    def is_recursive(self, symbols: Symbols, function: Op) -> bool:
+        """One function of each cycle is enough, but the programs must agree on which."""
+        return function in self.reached(symbols, function)
+
+    def _original(self, symbols: Symbols, callee: Op) -> str:
+        name = symbols.names[callee]
+        name = name if name in self.source.ops else name.removesuffix(_FLAGGED)
+        if not self.source.function(name):
+            raise Undecided(f"the tensor program has no function @{name}")
+        return name
+
+    def call(self, run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
+        name = self._original(run.symbols, callee)
+        original = self.source.ops[name]
+        types = original.get("function_type")
+        ops = (x for function in self.reached(run.symbols, callee) for x in function.walk())
+        if any(isinstance(x, MemRefType) for x in (*types.inputs, *types.results)) or any(
+            _uses_state(run, callee, x) for x in ops
+        ):
+            raise Undecided("this recursive function uses a memref argument or a mutable global")
+        given = [
+            run.read(x) if isinstance(x, Tensor | Memref) else x
+            for x in operands[: len(types.inputs)]
+        ]
+        whole = run.node(("call", name), WORLD, [run.part(x) for x in (run.state.world, *given)])
+        require_twin(run, whole)
+        run.state.world, parts = whole.at(()), [((), whole.at(()))]
+        results: list[Any] = []
+        for at, type_ in enumerate(types.results):
+            node = run.node((name, at), element_type(type_), parts)
+            node.mask |= MAYBE_UNDEFINED
+            is_tensor = isinstance(type_, TensorType)
+            results.append(
+                node.tensor(result_shape(run, (name, at), type_, parts))
+                if is_tensor
+                else node.at(())
+            )
+        if run.is_source:
+            return results
+        signature = signature_of(original, callee, may_have_flags=True)
+        return _apply(run, op, self._summary(name, callee, signature), signature, operands, results)
+
+    def _summary(self, name: str, callee: Op, signature: Signature) -> _Summary:
+        if callee in self._known:
+            return self._known[callee]
+        if self._open and not any(x in self.reached(self.target, callee) for x in self._open):
+            outer, self._open = self._open, []
+            try:
+                return self._summary(name, callee, signature)
+            finally:
+                self._open = outer
+        self._known[callee] = _Summary()
+        self._open.append(callee)
+        if len(self._open) == 1:  # the others of its cycle join the list as they are met
+            try:
+                while self._size() != self._size_after_a_round():
+                    pass
+            except Undecided:
+                for function in self._open:
+                    del self._known[function]
+                raise
+            finally:
+                self._open = []
+        return self._known[callee]
+
+    def _size(self) -> int:
+        return sum(1 + len(x.written) + len(x.outcomes) for x in self._known.values())
+
+    def _size_after_a_round(self) -> int:
+        for callee in self._open:
+            self._prove(callee, self._known[callee])
+        return self._size()
+
+    def _prove(self, callee: Op, summary: _Summary) -> None:
+        pair = Pair(self, self._original(self.target, callee))
+        signature = signature_of(pair.function, callee, may_have_flags=True)
+        run, arguments = pair.start_target(callee, signature.out_params)
+        returned = run_function(run, callee, arguments)
+        storages = {storage_of(x): at for at, x in enumerate(arguments) if isinstance(x, Memref)}
+        written = (x.view.storage.root for x in run.notes.accesses if x.writes)
+        summary.written.update(storages[x] for x in written if x in storages)
+        if run.state.guard == 0:
+            pair.settle(run)
+            return
+        results = signature.results(arguments, returned)
+        pair.compare_ends(run, results)
+        if self._demands.leaks:
+            pair.require_no_leak(run, returned)
+        pair.settle(run)
+        found: list[tuple[Term, list[Any]]] = [(run.state.guard, [])]
+        for at, result in enumerate(results):
+            options: Any = [(1, None)]
+            if isinstance(result, Memref):
+                options = result.options
+            elif at >= len(pair.results):
+                options = [(truth(result), 1), (negated(truth(result)), 0)]
+            found = [
+                (both(g, c), [*row, x]) for g, row in found for c, x in options if both(g, c) != 0
+            ]
+        summary.outcomes |= dict.fromkeys(
+            tuple(_home(x, row, storages) for x in row) for _, row in found
+        )
+        if len(summary.outcomes) > _MOST_OUTCOMES:
+            raise Undecided("the results of this function may lie in too many places").at(
+                callee.location
+            )
+
+
+def _uses_state(run: Run, callee: Op, op: Op) -> bool:
+    reference = op.get("name") if op.name == "memref.get_global" else op.get("global")
+    return reference is not None and is_mutable(run.symbols.resolve(reference, callee))
+
+
+def _home(view: Any, row: list[Any], arguments: dict[Storage, int]) -> Hashable:
+    if not isinstance(view, View):
+        return view  # type: ignore[no-any-return]
+    root = view.storage.root
+    if root in arguments:
+        if view is not root.whole:
+            raise Undecided("a recursive function returns a part of its argument")
+        return "argument", arguments[root]
+    sharing = [at for at, x in enumerate(row) if isinstance(x, View) and x.storage.root is root]
+    is_constant = root.read_only is not None
+    if is_constant or root.owner == "heap":
+        is_plain = all(row[at] is view for at in sharing) and view.is_injective == 1
+        if is_constant or is_plain:
+            return "constant" if is_constant else "new", sharing[0] if is_plain else row.index(view)
+    raise Undecided("the prover cannot say where the results of this recursive function lie")
+
+
+def _apply(
+    run: Run,
+    op: Op,
+    summary: _Summary,
+    signature: Signature,
+    operands: list[Any],
+    results: list[Any],
+) -> list[Any]:
+    for at in summary.written:
+        others = (x for other, x in enumerate(operands) if other != at and isinstance(x, Memref))
+        require_apart(run, operands[at], list(others))
+    for at, position in enumerate(signature.out_params, signature.count):
+        same_shape(run, run.shape_of(operands[at]), results[position].shape)
+    for at in summary.written:
+        run.write(operands[at], filled(run.shape_of(operands[at])))
+    before, last = run.state, len(summary.outcomes) - 1
+    which = unknown((op, run.path, last), (), (0, last), run.scope) if last > 0 else 0
+    values = signature.results([None] * len(operands), op.results)
+    arms = []
+    for number, outcome in enumerate(summary.outcomes):
+        run.state = before.fork(equal(which, number))
+        returned = [results[at] if at < len(results) else home for at, home in enumerate(outcome)]
+        for home in dict.fromkeys(x for x in outcome if isinstance(x, tuple)):
+            places = [at for at, other in enumerate(outcome) if other == home]
+            tensors = [results[at] for at in places]
+            if home[0] == "argument":
+                memref, is_new = operands[home[1]], home[1] in summary.written
+            else:
+                memref, is_new = _new(run, values[places[0]], home[0], tensors[0].shape), True
+            for at, named in zip(places, _hold(run, memref, tensors, is_new), strict=True):
+                returned[at] = named
+        kept = [result for result, value in zip(returned, values, strict=True) if value]
+        arms.append((equal(which, number), Edge(run.state, kept)))
+    run.state = before
+    return resume(run, join(arms) if arms else None)
+
+
+def _new(run: Run, value: Value, kind: str, shape: Index) -> Memref:
+    layout = layout_for(run, value.type, shape, (value, run.path))
+    owner = "heap" if kind == "new" else "tensor"
+    storage = run.allocate(value, shape, element_type(value.type), owner, layout)
+    storage.read_only = "a constant" if kind == "constant" else None
+    return Memref.of(storage.whole)
+
+
+def _hold(run: Run, memref: Memref, results: list[Tensor], is_new: bool) -> list[Memref]:
+    shape, state = run.shape_of(memref), run.state
+    nodes: list[Node] = [x.at((0,) * len(shape)).head for x in results]  # type: ignore[union-attr]
+    state.guard = both(state.guard, *(all_equal(x.shape, shape) for x in results))
+    for when, view in memref.under(state.guard):
+        state.hold(view, nodes, when, is_new=is_new)
+    return [Memref(memref.options, names={node: 1}) for node in nodes]

@@ -1,0 +1,157 @@
+"""A tensor is a shape and a term for each index. What an op computes is an uninterpreted node."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache
+
+from insitu.ir import PlainType, TensorType, Type
+from insitu.ir.types import MemRefType
+from insitu.verify.faults import Undecided
+from insitu.verify.prove.choices import Rewriting, choose, ite
+from insitu.verify.prove.steps import Slice, Step, is_identity
+from insitu.verify.prove.terms import UNDEFINED, Expr, Index, Term, depth_bit, point, unknown
+
+
+class Tensor:
+    """`at` means something only for indices within the shape."""
+
+    __slots__ = ("_element", "_known", "shape")
+
+    def __init__(self, shape: Index, element: Callable[[Index], Term]) -> None:
+        self.shape, self._element, self._known = shape, element, dict[Index, Term]()
+
+    def at(self, index: Index) -> Term:
+        found = self._known.get(index)
+        if found is None:
+            found = self._known[index] = self._element(index)
+        return found
+
+    def through(self, step: Step) -> Tensor:
+        if is_identity(step, self.shape):
+            return self
+        return Tensor(step.shape, lambda index: self.at(step.forward(index)))
+
+    def updated(self, window: Slice, part: Tensor, lanes: Lanes | None = None) -> Tensor:
+        if lanes is None and is_identity(window, self.shape):
+            return Tensor(self.shape, part.at)
+
+        def element(index: Index) -> Term:
+            within, own = window.backward(index)
+            if lanes and within != 0:
+                within = ite(within, lanes(own), 0)
+            return choose(within, lambda: part.at(own), lambda: self.at(index))
+
+        return Tensor(self.shape, element)
+
+
+Lanes = Callable[[Index], Term]  # which elements of a window take part
+
+
+def filled(shape: Index, element: Term = UNDEFINED) -> Tensor:
+    return Tensor(shape, lambda index: element)
+
+
+def element_type(type_: Type) -> Type:
+    return type_.element if isinstance(type_, TensorType | MemRefType) else type_
+
+
+@cache
+def width_of(type_: Type) -> int | None:
+    """The bits of an integer or an index."""
+    if not isinstance(type_, PlainType):
+        return None
+    found = re.fullmatch(r"[su]?i([1-9]\d*)", type_.text.replace("index", "i64"))
+    return int(found[1]) if found else None
+
+
+def span_of(type_: Type) -> tuple[int, int]:
+    """An `i1` is 0 or 1, and other integers are signed."""
+    bits = width_of(type_) or 64
+    return (0, 1) if bits == 1 else (-(1 << (bits - 1)), (1 << (bits - 1)) - 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """An uninterpreted function of scalars. A strict one is undefined if any argument is."""
+
+    name: Hashable
+    type: Type
+    is_strict: bool = False
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return span_of(self.type)
+
+    def __call__(self, *args: Term) -> Term:
+        return UNDEFINED if self.is_strict and UNDEFINED in args else unknown(self, args, self.span)
+
+
+Part = tuple[Index, Term]  # a shape, and the element at its `point`
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A function of its parts, which `key` names. One without parts is an unknown array."""
+
+    key: Hashable
+    type: Type  # of its elements
+    mask: int = 0
+    parts: tuple[Part, ...] = ()
+    depth: int = 0  # of the variables in its parts
+    guard: Term = 0  # where the tensor program computes it
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return span_of(self.type)
+
+    def at(self, index: Index) -> Expr:
+        return unknown(self, index, self.span, self.mask)
+
+    def tensor(self, shape: Index) -> Tensor:
+        return Tensor(shape, self.at)
+
+
+POINTWISE = "pointwise"  # the key of a node that is its only part
+
+
+def instance(part: Part, depth: int, index: Index) -> Term:
+    """A part's element at another index."""
+    variables, bit = point(part[0], depth), depth_bit(depth)
+    if variables == index:
+        return part[1]
+    values = dict(zip(variables, index, strict=True))
+
+    def replace(term: Expr, args: Index) -> Term:
+        if term in values:
+            return values[term]
+        if not args or getattr(term.head, "mask", 0) & bit:
+            raise Undecided("an element depends on its index through a loop or a nested op")
+        return _applied(term, args)
+
+    return Rewriting(bit, replace)(part[1])
+
+
+def _applied(term: Expr, args: Index) -> Term:
+    head = term.head
+    return unknown(head, args, getattr(head, "span", (0, 0)), getattr(head, "mask", 0))
+
+
+def in_another_trip(varying: int) -> Rewriting:
+    """Gives a new name to each unknown that depends on `varying`."""
+
+    def replace(term: Expr, args: Index) -> Term:
+        if not args:
+            return unknown(("other", term.head), (), (term.low, term.high))
+        if getattr(term.head, "mask", 0) & varying:
+            return unknown(("other", term.head), args, term.head.span)
+        return _applied(term, args)
+
+    return Rewriting(varying, replace)
+
+
+def any_index(shape: Index) -> Index:
+    """Like `point`, with variables that no rewriting touches."""
+    return tuple(0 if size == 1 else unknown(("any", d)) for d, size in enumerate(shape))
