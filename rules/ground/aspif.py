@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 Body = tuple[int, ...]  # atoms that must be true, and negated atoms that must be false
+_FACT = "0 0\n"  # an empty body
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,19 +21,19 @@ class Ground:
 
 def read_aspif(lines: Iterable[str]) -> Ground:
     """Raises OSError if the text is cut off, since clingo does not report a full disk."""
-    rules: dict[int, str] = {}  # unparsed, as most are never needed
-    facts: set[int] = set()
+    rules: list[str] = []  # each atom's bodies, unparsed, as most are never needed
     names, line = [], ""
     for line in lines:
         if line.startswith("1 0 1 ") and line.endswith("\n"):
             head, body = line[6:].split(" ", 1)
-            atom = int(head)
-            if body == "0 0\n":
-                facts.add(atom)
+            if (atom := int(head)) >= len(rules):
+                rules += [""] * (atom + 1024 - len(rules))
+            text, rules[atom] = rules[atom], ""
+            if body == _FACT or text is _FACT:
+                text = _FACT
             else:
-                text = rules.pop(atom, "")
                 text += body  # in place, so that many rules for one atom take linear time
-                rules[atom] = text
+            rules[atom] = text
         elif line.startswith("4 ") and line.endswith("\n"):
             _, length, rest = line.split(" ", 2)
             name = rest.encode()[: int(length)].decode()
@@ -41,12 +42,10 @@ def read_aspif(lines: Iterable[str]) -> Ground:
     if line != "0\n":
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), "a temporary file")
     moves = {atom for name, atom in names if name.startswith("chosen(")}
-    return Ground(_merged(rules, facts, moves, [atom for _, atom in names if atom]), names)
+    return Ground(_merged(rules, moves, [atom for _, atom in names if atom]), names)
 
 
-def _merged(
-    rules: dict[int, str], facts: set[int], moves: set[int], named: list[int]
-) -> dict[int, list[Body]]:
+def _merged(rules: list[str], moves: set[int], named: list[int]) -> dict[int, list[Body]]:
     """What the named atoms need. An atom gives way to an earlier one with the same bodies."""
     definitions: dict[int, list[Body]] = {}
     equal = {atom: atom for atom in moves}  # what stands for each atom that is done
@@ -60,7 +59,7 @@ def _merged(
             pending.pop()
             continue
         if atom not in visiting:
-            lines = ["0 0"] if atom in facts else rules.pop(atom, "").splitlines()
+            lines = rules[atom].splitlines() if atom < len(rules) else []
             visiting[atom] = [list(map(int, line.split()[2:])) for line in lines]
             for needed in [abs(literal) for body in visiting[atom] for literal in body]:
                 if needed in visiting:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from insitu.ir import Type
 from insitu.rules.ground.fan_outs import Child, Hubs, fans, is_wide
@@ -17,6 +17,8 @@ from insitu.rules.model.demand import surely_used, taken_up_by
 from insitu.rules.model.graph import Graph, Move, Node, Write
 from insitu.rules.model.liveness import holding
 from insitu.rules.model.type_inference import Possibilities
+
+_FACTS_PER_PAGE = 20_000  # as one text, and between two looks at the clock
 
 
 class Facts:
@@ -44,9 +46,11 @@ class Facts:
         self._spared = set(graph.spared)
         parts = self._tensors, self._writes, self._jumps, self._calls, self._windows
         more = self._layouts, self._demand, self._bans
-        self.lines = [line for part in (*parts, *more) for line in part()]
+        lines = (line for part in (*parts, *more) for line in part())
+        self.pages = list(iter(lambda: "\n".join(islice(lines, _FACTS_PER_PAGE)), ""))
         self.hubs = Hubs(graph, self._children, self.windows)
-        self.lines += (f"hub({hub})." for hub in self.hubs)
+        self.hub_facts = "".join(f"hub({hub})." for hub in self.hubs)
+        del self._children, self._families, self._own_writes, self._relevant, self._traced
 
     def conditions(self, node: Node, move: Move | None) -> list[int]:
         """The moves of which one must be chosen for a node to make this move."""

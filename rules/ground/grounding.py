@@ -18,7 +18,6 @@ _WANTED = "#show chosen/1. #show conflict/3. #show stays/1. #show used/1."
 _OPEN = "{ chosen(M) } :- option(M)."
 # clingo can be stopped only from within a function that a rule calls. This rule derives nothing.
 _HEARTBEAT = "overlaps(Q, N, V, F) :- overlaps(Q, N, V, F), N \\ 256 = 0, @is_late(V) = 1."
-_FACTS_AT_ONCE = 20_000
 
 
 def rule_text(name: str) -> str:
@@ -27,12 +26,18 @@ def rule_text(name: str) -> str:
 
 def _control(facts: Facts, extra: Iterable[str], deadline: float = inf) -> clingo.Control:
     control = clingo.Control(["--warn=none"])
-    for text in (rule_text("aliasing"), rule_text("conflicts"), _HEARTBEAT, *extra):
+    for text in (
+        rule_text("aliasing"),
+        rule_text("conflicts"),
+        _HEARTBEAT,
+        facts.hub_facts,
+        *extra,
+    ):
         control.add(text)
-    for start in range(0, len(facts.lines), _FACTS_AT_ONCE):
-        if start and time.monotonic() > deadline:
+    for number, page in enumerate(facts.pages):
+        if number and time.monotonic() > deadline:
             raise TimeoutError
-        control.add("\n".join(facts.lines[start : start + _FACTS_AT_ONCE]))
+        control.add(page)
     return control
 
 

@@ -15,6 +15,8 @@ from insitu.rules.model.graph import Graph, Need, Node, Point, Use
 from insitu.rules.model.liveness import ahead_of, last_held
 from insitu.rules.model.views import Cast, Slice
 
+_FEW_USES = 4  # are quicker to look up again than to remember
+
 
 class Access(NamedTuple):
     """A use of a tensor's contents, which either reads a window or keeps all but that."""
@@ -96,11 +98,13 @@ class Observers:
 
     def _ahead(self, node: Node, point: Point, box: int) -> Iterator[tuple[Access, int]]:
         """The accesses that control reaches from a point, each with the loop that repeats."""
-        if node not in self._direct:
+        if not (direct := self._direct.get(node)):
             found = sorted(self._accesses(node), key=lambda each: last_held(each.use))
             bounds = [None if each.heir else self._windows.bounds(each.window) for each in found]
-            self._direct[node] = found, [last_held(e.use) for e in found], SegmentIndex(bounds)
-        accesses, ends, index = self._direct[node]
+            direct = found, [last_held(each.use) for each in found], SegmentIndex(bounds)
+            if len(self._uses.get(node, ())) > _FEW_USES:
+                self._direct[node] = direct
+        accesses, ends, index = direct
         damage, position = self._windows.bounds(box), bisect_right(ends, point)
         while (position := index.first(damage, position)) < len(accesses):
             for start, end, loop in ahead_of(accesses[position].use):

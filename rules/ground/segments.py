@@ -19,9 +19,11 @@ class SegmentIndex:
     def __init__(self, items: Sequence[Bounds | None]) -> None:
         """An item without bounds may touch anything."""
         self._count = len(items)
+        self._cuts: list[list[int]] = []
         boxes = [box for box in items if box]
-        boxes = [box for box in boxes if len(box) == len(boxes[0])] if len(boxes) >= _FEWEST else []
-        sides = zip(*boxes, strict=True)
+        if len(boxes) < _FEWEST:
+            return
+        sides = zip(*(box for box in boxes if len(box) == len(boxes[0])), strict=True)
         self._cuts = [sorted({end for pair in side for end in pair}) for side in sides]
         self._filed: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
         self._unfiled: list[int] = []
