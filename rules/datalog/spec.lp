@@ -92,9 +92,10 @@ alias(T, O)      :- overlaps(may, T, O, _).
 equivalent(T, O) :- overlaps(must, T, O, (exact, 0, 0)).
 
 % ---- Writes ----
-% written(P, T): all of T is written at P. A copy onto an equivalent tensor does nothing.
+% stays(T): its copy has nothing to do. written(P, T): all of T is written at P.
+stays(T) :- copies(T, S), equivalent(T, S).
 written(P, T) :- writes(P, T).
-written(P, T) :- copies(T, S), defines(P, T), not equivalent(T, S).
+written(P, T) :- copies(T, _), defines(P, T), not stays(T).
 written(C, T) :- lends(C, T, P), written(_, P).
 written(C, T) :- lends(C, T, P), written(_, N), alias(N, P).
 

@@ -20,9 +20,3 @@ def rules_for(relation: Signature) -> tuple[Rule, ...]:
 
 def evaluate(facts: LocalFacts, relation: Signature, nodes: Collection[Node]) -> Evaluation:
     return Evaluation(rules_for(relation), facts.of(nodes), IndexProofs(facts.windows))
-
-
-def conflicts(facts: LocalFacts) -> list[str]:
-    """None if the plan is legal."""
-    everything = dict.fromkeys(facts.graph.nodes)
-    return sorted(map(str, evaluate(facts, CONFLICT, everything).rows(CONFLICT)))

@@ -123,7 +123,9 @@ def test_a_rule_file_that_defines_alias_keeps_its_meaning(tmp_path):
 
 
 def test_a_users_conflict_is_a_row_too(tmp_path):
-    options = rules(tmp_path, 'conflict(kept, T) :- destination(T), stored_in(T, U), name(U, "%b").')
+    options = rules(
+        tmp_path, 'conflict(kept, T) :- destination(T), stored_in(T, U), name(U, "%b").'
+    )
     rows = insitu.query(WINDOWS, "conflict(kept)", options, all_in_place=True).rows
     assert [row["value"] for row in rows] == ["%ub"]
 

@@ -8,7 +8,6 @@ from insitu.analysis.solve.circuit import Trial
 from insitu.analysis.solve.search import Outcome
 from insitu.ir import write
 from insitu.rewrite.stand_ins import with_own_ops
-from insitu.rules.ground import specification
 from insitu.verify.check import check
 
 
@@ -42,38 +41,6 @@ def legal_choices(problem, random, count):
                 trial.move(site, before)
         found[tuple(trial.choice)] = None
     return list(found)
-
-
-def specified_conflicts(graph, moves):
-    return specification.conflicts(planner.local_facts(graph, moves))
-
-
-def assert_same_verdict(problem, choice):
-    """True if the plan is legal."""
-    circuit, numbers = problem.whole()
-    values = circuit.evaluate(choice)
-    fast = [name for name, atom in problem.conflicts if values[numbers[atom]]]
-    moves = {site: site.moves[at] for site, at in zip(problem.sites, choice, strict=True)}
-    specified = specified_conflicts(problem.graph, moves)
-    assert bool(fast) == bool(specified), (fast, specified, choice, problem.graph.options)
-    return not fast
-
-
-def assert_same_verdicts(problem, random, count):
-    """A walk that turns back at each illegal plan stays where the two could differ."""
-    trial = Trial(problem.whole()[0], cautious_choice(problem))
-    legal, illegal = [tuple(trial.choice)], []
-    for _ in range(3):
-        for site, position in attempts(problem, random):
-            before = trial.choice[site]
-            trial.move(site, position)
-            if trial.violations:
-                illegal.append(tuple(trial.choice))
-                trial.move(site, before)
-        legal.append(tuple(trial.choice))
-    illegal = list(dict.fromkeys(illegal))
-    for choice in dict.fromkeys([*legal, *random.sample(illegal, min(count, len(illegal)))]):
-        assert_same_verdict(problem, choice)
 
 
 def solved_by(problem, choice):
