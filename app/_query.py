@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from insitu import _files, _pipeline
+from insitu import _files
 from insitu._answer import Answer
+from insitu._forms import Forms
 from insitu._plugins import load_plugins
 from insitu._report import Stopwatch
 from insitu.analysis.explain.wording import RULES
@@ -103,8 +104,7 @@ def _in_place(options: Options) -> Options:
 
 def _chosen(program: Program, options: Options) -> tuple[Problem, dict[Node, Move]]:
     clock = Stopwatch()
-    problem = _pipeline.pose_problem(program, options, clock)
-    solved = _pipeline.solve_problem(problem, options.strategy, clock)
+    solved = Forms(program, options, clock).solve(options.strategy, clock)
     return solved.problem, solved.outcome.moves
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property, lru_cache
 from itertools import count
 from typing import cast
 
@@ -19,13 +19,13 @@ Signature = tuple[str, int]
 _BECAUSE = "__because"  # with a rule's number, its head, its atoms, and its negated atoms
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     file: str
     line: int
     tree: AST  # without pools
 
-    @property
+    @cached_property
     def text(self) -> str:
         body = ", ".join(map(str, self.tree.body))
         return f"{self.tree.head} :- {body}." if body else f"{self.tree.head}."
@@ -52,7 +52,7 @@ def signature(atom: AST) -> Signature:
     return atom.name, len(atom.arguments)
 
 
-@cache
+@lru_cache(maxsize=16)
 def parse_rules(text: str, file: str) -> tuple[Rule, ...]:
     statements: list[AST] = []
     ast.parse_string(text, statements.append)
@@ -60,7 +60,7 @@ def parse_rules(text: str, file: str) -> tuple[Rule, ...]:
     return tuple(Rule(file, r.location.begin.line, tree) for r in rules for tree in r.unpool())
 
 
-@cache
+@lru_cache(maxsize=16)
 def needed_for(rules: tuple[Rule, ...], wanted: Signature) -> tuple[Rule, ...]:
     needs: defaultdict[Signature, list[Signature]] = defaultdict(list)
     for rule in rules:
@@ -76,7 +76,7 @@ class Evaluation:
         self, rules: Collection[Rule], facts: Iterable[str], context: object = None
     ) -> None:
         self._rules, self._facts, self._context = list(rules), "\n".join(facts), context
-        self._control = self._ground(str(rule.tree) for rule in rules)
+        self._control = self._ground(rule.text for rule in rules)
         self._inferences: dict[Symbol, Inference] | None = None
 
     def _ground(self, rules: Iterable[str]) -> clingo.Control:
@@ -146,5 +146,5 @@ def _recording(number: int, rule: Rule) -> Iterator[str]:
     premises = "".join(f"{atom}," for atom, is_negated in named.body if not is_negated)
     absent = "".join(f"{_Wildcards()(atom)}," for atom, is_negated in named.body if is_negated)
     body = "; ".join(map(str, named.tree.body)) or "#true"
-    yield str(rule.tree)
+    yield rule.text
     yield f"{_BECAUSE}({number}, {named.head}, ({premises}), ({absent})) :- {body}."
