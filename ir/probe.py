@@ -5,15 +5,19 @@ from __future__ import annotations
 import faulthandler
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+if sys.platform != "win32":
+    import resource
+
 
 def survives(attempt: Callable[[], object], memory: int) -> bool:
     """False if it raises, crashes, or asks for more than `memory` further bytes."""
-    if not hasattr(os, "fork"):
+    if sys.platform == "win32":
         return True
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of other threads' locks, which the child does not take
@@ -36,8 +40,6 @@ def survives(attempt: Callable[[], object], memory: int) -> bool:
 
 
 def _confine(memory: int) -> None:
-    import resource
-
     faulthandler.disable()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
