@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from insitu.ir.attributes import Attribute
@@ -14,6 +15,7 @@ _STABLEHLO = "IREE's lowering of StableHLO", "inline,iree-stablehlo-input-transf
 _TOSA = "IREE's lowering of TOSA", "iree-tosa-input-transformation-pipeline"
 _FUSION = "MLIR's elementwise fusion", "linalg-fuse-elementwise-ops"
 _LOWERINGS = {"stablehlo": _STABLEHLO, "chlo": _STABLEHLO, "vhlo": _STABLEHLO, "tosa": _TOSA}
+_KEEPER = "insitu.keep"
 LOWERED_DIALECTS = frozenset(_LOWERINGS)
 
 
@@ -31,7 +33,31 @@ def lower(program: Program) -> Program:
 
 def fuse(program: Program) -> Program:
     """A program is fused once, so that all who ask for it see the same ops."""
-    return program if program.is_fused else replace(_run(program, *_FUSION), is_fused=True)
+    if program.is_fused:
+        return program
+    fused = _run(replace(program, module=_with_inits_kept(program.module)), *_FUSION)
+    return replace(fused, module=_without_keepers(fused.module), is_fused=True)
+
+
+def _with_inits_kept(op: Op) -> Op:
+    """The pass empties each init that a body does not use, even one written only in part."""
+    keepers = []
+    if op.name == "linalg.generic" and op.results and op.indexing_maps:
+        count = len(op.results)
+        used = {value for inner in op.walk() for value in inner.operands}
+        inits = zip(op.body.arguments[-count:], op.indexing_maps.value[-count:], strict=True)
+        at_risk = (init for init, map_ in inits if init not in used and not map_.is_permutation)
+        keepers = [Op(_KEEPER, (init,), location=op.location) for init in at_risk]
+    return _with_blocks(op, lambda ops: (*keepers, *map(_with_inits_kept, ops)))
+
+
+def _without_keepers(op: Op) -> Op:
+    return _with_blocks(op, lambda ops: (_without_keepers(o) for o in ops if o.name != _KEEPER))
+
+
+def _with_blocks(op: Op, change: Callable[[tuple[Op, ...]], Iterable[Op]]) -> Op:
+    regions = (tuple(Block(b.arguments, tuple(change(b.ops))) for b in r) for r in op.regions)
+    return replace(op, regions=tuple(regions)) if op.regions else op
 
 
 def _run(program: Program, who: str, pipeline: str) -> Program:
