@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from insitu._explain.records import Explanation
     from insitu._export import export
     from insitu._fuzz import fuzz
+    from insitu._prove import Proof, prove
     from insitu._query import query
     from insitu._report import Report
     from insitu._run import run
@@ -41,6 +42,7 @@ __all__ = [
     "Options",
     "Plan",
     "Program",
+    "Proof",
     "Report",
     "Site",
     "bufferize",
@@ -50,6 +52,7 @@ __all__ = [
     "fuzz",
     "orders",
     "parse",
+    "prove",
     "query",
     "read",
     "run",
@@ -68,6 +71,7 @@ _HOMES = {
     "Options": "rules.options",
     "Plan": "_experiment",
     "Program": "ir",
+    "Proof": "_prove",
     "Report": "_report",
     "Site": "_sites",
     "bufferize": "_bufferize",
@@ -76,6 +80,7 @@ _HOMES = {
     "export": "_export",
     "fuzz": "_fuzz",
     "parse": "ir",
+    "prove": "_prove",
     "query": "_query",
     "read": "ir",
     "run": "_run",

@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="MLIR text or bytecode, or - for stdin")
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="default: stdout")
     parser.add_argument("--report", metavar="R.json", help="write costs, bounds and times")
+    parser.add_argument("--prove", action="store_true", help="write nothing unless it is proved")
     parser.add_argument("--mlir-print-debuginfo", action="store_true", help="print locations")
     form = parser.add_mutually_exclusive_group().add_argument
     form("--mlir-print-op-generic", action="store_true", help="print what other MLIRs can read")
@@ -34,9 +35,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from insitu._files import write_files
+    from insitu._files import as_program, write_files
 
     options = options_from(arguments)
+    if arguments.prove and options.test_analysis_only:
+        raise UsageError("--test-analysis-only gives no buffer program to prove")
     if arguments.report:
         check_apart([arguments.report], [arguments.file])
         check_apart([arguments.report, arguments.output], [])
@@ -46,7 +49,10 @@ def execute(arguments: argparse.Namespace) -> int:
         if arguments.emit_bytecode:
             raise UsageError("bytecode holds one program, so --split-input-file cannot emit it")
         return _each_part(arguments, options)
-    done = _bufferize(arguments.file, options)
+    source = as_program(arguments.file, options) if arguments.prove else arguments.file
+    done = _bufferize(source, options)
+    if arguments.prove and (status := _proof_status(source, done, options)):
+        return status
     printer = partial(done._print, **_form(arguments))
     texts: dict[str, Content] = {
         arguments.output: done._emit_bytecode if arguments.emit_bytecode else printer
@@ -67,15 +73,18 @@ def _form(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
     """Every part is tried. If one fails, standard output gets the rest, and a file nothing."""
-    from insitu._files import write_files
+    from insitu._files import as_program, write_files
     from insitu.ir.reader import load
 
     data, name = load(arguments.file)
     texts, status = [], 0
     for part in _parts(data):
         try:
-            done = _bufferize(insitu.parse(part, name), options)
-            texts.append(done.to_text(**_form(arguments)))
+            program = as_program(insitu.parse(part, name), options)
+            done = _bufferize(program, options)
+            failure = _proof_status(program, done, options) if arguments.prove else 0
+            texts.append("" if failure else done.to_text(**_form(arguments)))
+            status = status if status == 1 else failure or status
         except insitu.InputError as error:
             print(error, file=sys.stderr)
             texts.append("")
@@ -83,6 +92,17 @@ def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
     if status == 0 or arguments.output == "-":
         write_files({arguments.output: f"{_SEPARATOR}\n".join(texts)})
     return status
+
+
+def _proof_status(source: Source, done: insitu.Bufferized, options: insitu.Options) -> int:
+    """What is proved is the text that the user gets, read back."""
+    from insitu.commands.prove import STATUSES, summary
+
+    output = insitu.parse(done.to_text(debug_info=True), done.program.name)
+    proof = insitu.prove(source, options, against=output)
+    if proof.verdict != "proved":
+        print(proof.message, summary(proof), sep="\n", file=sys.stderr)
+    return STATUSES[proof.verdict]
 
 
 def _parts(data: bytes) -> Iterator[bytes]:

@@ -153,3 +153,15 @@ def test_help_imports_no_dependency():
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
     assert "argparse" in packages
     assert not packages & {"iree", "clingo", "z3", "numpy", "hypothesis", "rich", "pyrsistent"}
+
+
+def test_prove_writes_only_what_is_proved(tmp_path, capsys):
+    source, output = case("greedy_no_single_order_wins"), tmp_path / "out.mlir"
+    command = ["bufferize", str(source), "--prove", "-o", str(output)]
+    (plugin := tmp_path / "no_copies.py").write_text(
+        "def register(plugin):\n    plugin.replace('memref.copy', lambda b, op: [])"
+    )
+    assert main([*command, "--plugin", str(plugin)]) == 1
+    assert "wrong" in capsys.readouterr().err and not output.exists()
+    assert main(command) == 0
+    assert output.read_text() == insitu.bufferize(source).text
