@@ -177,10 +177,19 @@ def counters(op: Op) -> list[Counter]:
     if op.name == "scf.parallel":
         return [Counter(*row) for row in zip(op.body.arguments, *op.segments()[:3], strict=True)]
     if op.name == "affine.for":
-        lower, upper = op.get("lowerBoundMap").results, op.get("upperBoundMap").results
-        if len(lower) == len(upper) == 1 and isinstance(lower[0], int) & isinstance(upper[0], int):
-            return [Counter(op.body.arguments[0], lower[0], upper[0], op.get("step"))]
+        maps = op.get("lowerBoundMap"), op.get("upperBoundMap")
+        start, stop = map(_bound, maps, op.segments())
+        if start is not None and stop is not None:
+            return [Counter(op.body.arguments[0], start, stop, op.get("step"))]
     return []
+
+
+def _bound(map_: affine.AffineMap, operands: tuple[Value, ...]) -> Index | None:
+    """An affine loop's bound, if it is one constant or one operand."""
+    if len(map_.results) != 1 or isinstance(map_.results[0], affine.Binary):
+        return None
+    bound: Index = map_.apply(operands)[0]
+    return bound
 
 
 def combine(operator: str, left: Term, right: Term) -> Term:

@@ -40,7 +40,7 @@ def subview_type(
     if hides_dropped(sizes, steps, dropped):
         shape = tuple(size for d, size in enumerate(sizes) if d not in dropped)
         bare = subview_type(source, offsets, sizes, steps, units(sizes))
-        return expanded_type(bare, unit_groups(shape), shape)
+        return expanded_type(bare, unit_groups(shape, bare.shape or ()) or (), shape)
     old = _strided(source)
     offset = old.offset
     for start, stride in zip(offsets, old.strides, strict=True):
@@ -62,11 +62,20 @@ def hides_dropped(sizes: Shape, steps: Shape, dropped: frozenset[int]) -> bool:
     return kept[0] < max(dropped) or any(step != 1 for step in steps)
 
 
-def unit_groups(shape: Shape) -> Groups:
-    """The reassociation that leaves out all of a shape's unit dimensions."""
-    starts = [d for d, size in enumerate(shape) if size != 1]
-    bounds = [0, *starts[1:], len(shape)] if starts else []
+def unit_groups(wide: Shape, narrow: Shape) -> Groups | None:
+    """The one reassociation that insitu uses for leaving out unit dimensions, if that is all."""
+    dropped = dropped_dimensions(wide, narrow)
+    starts = [d for d in range(len(wide)) if d not in dropped]
+    if len(starts) != len(narrow) or not dropped <= units(wide):
+        return None
+    bounds = [0, *starts[1:], len(wide)] if starts else []
     return tuple(tuple(range(start, end)) for start, end in pairwise(bounds))
+
+
+def transposed_type(source: MemRefType, order: Sequence[int]) -> MemRefType:
+    old, sizes = _strided(source), source.shape or ()
+    layout = Strided(tuple(old.strides[d] for d in order), old.offset)
+    return replace(source, shape=tuple(sizes[d] for d in order), layout=layout)
 
 
 def units(shape: Shape) -> frozenset[int]:

@@ -13,6 +13,7 @@ from insitu.ir import (
     Builder,
     Index,
     MemRefType,
+    Op,
     Type,
     Value,
     layouts,
@@ -25,7 +26,7 @@ from insitu.rules.model.buffer_types import allocated_type
 from insitu.rules.model.graph import Graph, Guard, Node, Refill, Scope
 from insitu.rules.model.plan import Plan
 from insitu.rules.model.type_inference import view_of
-from insitu.rules.model.views import Collapse, Expand, Slice, View, trusted_view_type
+from insitu.rules.model.views import Collapse, Expand, Slice, Transpose, View, trusted_view_type
 
 
 class Buffers:
@@ -40,6 +41,8 @@ class Buffers:
         self._types = dict(plan.types.iteritems())
         self._stays = set(plan.stays)
         self.unused = set(plan.unused)
+        self.passed: set[Op] = set()  # the ops that have been rewritten so far
+        self._early: dict[tuple[Builder, Value], Value] = {}
 
     def type(self, node: Node) -> Type:
         return self._types.get(node) or allocated_type(self.graph, node)
@@ -66,10 +69,19 @@ class Buffers:
         if move is None or node in self.unused:
             return
         if move.source and node not in self._stays:
-            source = self.buffer(move.source)
-            self.storage.copy(b, node, source, self.buffer(node))
-        elif move.refill:
+            source, target = self.buffer(move.source), self.buffer(node)
+            for pair in zip(
+                self._parts(b, node, source), self._parts(b, node, target), strict=True
+            ):
+                self.storage.copy(b, node, *pair)
+        elif move.refill and move.refill.producer:
             self._refill(b, move.refill, self.buffer(node))
+        elif move.refill:
+            for part in self._parts(b, node, self.buffer(node)):
+                self._refill(b, move.refill, part)
+
+    def _parts(self, b: Builder, node: Node, buffer: Value) -> list[Value]:
+        return [self._view(b, part, buffer) for part in node.parts] or [buffer]
 
     def tensor(self, b: Builder, node: Node, type_: Type) -> Value:
         """For an op that stays on tensors."""
@@ -92,7 +104,26 @@ class Buffers:
         if term in self.graph.dimensions:
             node, dimension = self.graph.dimensions[term]
             return b.index(emit.size(b, self.buffer(node), dimension))
-        return term if term.type == INDEX else b.value("arith.index_cast", [term], INDEX)
+        value = self.scalar(b, term)
+        return value if value.type == INDEX else b.value("arith.index_cast", [value], INDEX)
+
+    def scalar(self, b: Builder, value: Value) -> Value:
+        """A value that is wanted early is worked out by its recipe, unless its op has run."""
+        recipe = self.graph.recipes.get(value)
+        if recipe is None or recipe.op in self.passed:
+            return recipe.op.result if recipe else value
+        if (b, value) not in self._early:
+            op, operands = recipe.op, []
+            for given, taken in zip(recipe.operands, op.operands, strict=True):
+                if isinstance(given, Node):
+                    operands.append(self.buffer(given))
+                elif isinstance(given, Value) and taken.type != INDEX:
+                    operands.append(self.scalar(b, given))
+                else:
+                    operands.append(b.index(self.index(b, given)))
+            name = "memref.load" if op.name == "tensor.extract" else op.name
+            self._early[b, value] = b.value(name, operands, value.type, op.attributes)
+        return self._early[b, value]
 
     def indices(self, b: Builder, terms: Sequence[Term]) -> list[Index]:
         return [self.index(b, term) for term in terms]
@@ -123,6 +154,8 @@ class Buffers:
             parts = (self.indices(b, part) for part in (view.offsets, view.sizes, view.strides))
             offsets, sizes, strides = parts
             return emit.subview(b, source, offsets, sizes, strides, view.dropped)
+        if isinstance(view, Transpose):
+            return emit.transpose(b, source, view.order)
         if not isinstance(view, Collapse | Expand):
             return source
         if isinstance(view, Expand):

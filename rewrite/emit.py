@@ -104,7 +104,8 @@ def subview(
         return strided_op(b, "memref.subview", source, parts, type_)
     bare = subview(b, source, offsets, extents, strides, layouts.units(shape))
     kept = [extent for d, extent in enumerate(extents) if d not in dropped]
-    return expand(b, bare, layouts.unit_groups(static(kept)), kept)
+    groups = layouts.unit_groups(static(kept), memref_type(bare).shape or ())
+    return expand(b, bare, groups or (), kept)
 
 
 def expand(b: Builder, source: Value, groups: Groups, extents: Sequence[Index]) -> Value:
@@ -114,6 +115,13 @@ def expand(b: Builder, source: Value, groups: Groups, extents: Sequence[Index]) 
     return b.value("memref.expand_shape", [source, *dynamic], type_, attributes)
 
 
+def transpose(b: Builder, source: Value, order: Sequence[int]) -> Value:
+    names = [f"d{d}" for d in range(len(order))]
+    map_ = f"affine_map<({', '.join(names)}) -> ({', '.join(names[d] for d in order)})>"
+    type_ = layouts.transposed_type(memref_type(source), order)
+    return b.value("memref.transpose", [source], type_, {"permutation": Attribute(map_)})
+
+
 def reassociation(groups: Groups) -> dict[str, Attribute]:
     return {"reassociation": Attribute(str([list(group) for group in groups]))}
 
@@ -121,6 +129,15 @@ def reassociation(groups: Groups) -> dict[str, Attribute]:
 def compare(b: Builder, predicate: str, left: Index, right: Index) -> Value:
     number = Attribute.integer(("eq", "ne", "slt", "sle").index(predicate))
     return b.value("arith.cmpi", [b.index(left), b.index(right)], I1, {"predicate": number})
+
+
+def when(b: Builder, condition: Value, holds: bool, body: Builder) -> None:
+    """Run a builder's ops only if the condition is as given."""
+    idle = Builder(b.location)
+    for arm in body, idle:
+        arm.op("scf.yield")
+    regions = [(body.block(),), ()] if holds else [(idle.block(),), (body.block(),)]
+    b.op("scf.if", [condition], [], None, regions)
 
 
 def choose(

@@ -26,18 +26,35 @@ class Rewriter(Buffers):
     def visit(self, op: Op) -> None:
         if op not in self.graph.described:
             self.b.ops.append(op)
-            return
-        self.prepare(op)
-        if op not in self.graph.expansions:
+        elif op in self.graph.conditions:
+            self._visit_guarded(op)
+        elif op in self.graph.expansions:
+            self.prepare(op)
+            for simpler in self.graph.expansions[op]:
+                self.visit(simpler)
+        else:
+            self.prepare(op)
             self._choose(self, op)(self, op)
-        for simpler in self.graph.expansions.get(op, ()):
-            self.visit(simpler)
+        self.passed.add(op)
 
     def prepare(self, op: Op) -> None:
         """Make the copies that go before an op."""
         self.b.location = op.location
         for node in self.graph.agenda.get(op, ()):
             self.settle(self.b, node)
+
+    def _visit_guarded(self, op: Op) -> None:
+        """From the tensor whose move is `guard` on, the op's work goes under a branch."""
+        outer, condition = self.b, self.graph.conditions[op]
+        outer.location, test = op.location, None
+        for node in self.graph.agenda[op]:
+            if (move := self.plan.move(node)) and move.kind == "guard":
+                test, self.b = self.scalar(outer, condition.value), Builder(op.location)
+            self.settle(self.b, node)
+        self._choose(self, op)(self, op)
+        inner, self.b = self.b, outer
+        if test and inner.ops:
+            emit.when(outer, test, condition.holds, inner)
 
     def operand(self, op: Op, position: int) -> Value:
         """The operand, or its buffer under the type that whatever receives it has."""

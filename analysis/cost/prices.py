@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.ir import MemRefType, TensorType, Value
@@ -11,6 +12,7 @@ from insitu.ir.indices import Formula, Term, combine
 from insitu.ir.types import element_bytes
 from insitu.rules.model.graph import Graph, Move, Node
 from insitu.rules.model.views import Slice
+from insitu.rules.options import CRITERIA
 
 Vector = tuple[int, ...]  # a weight for each stage of the search, the most important first
 SCALE = 1024  # weights are whole numbers, while the odds of a branch are not
@@ -23,17 +25,30 @@ class Price:
 
     bytes: float
     times: float
+    share: float = 1.0  # of the bytes, that a copy or a fill has to set
+    pieces: int = 1  # the copies that this takes
+    rearranged: float = 0.0  # read and written by the tensor's own op, if that only moves data
+    is_copy: bool = False  # that op is a `linalg.copy`
+    odds: float = 1.0  # that the op runs if it is guarded
 
     def by_criterion(self, move: Move) -> dict[str, float]:
-        copies, refills, allocates = bool(move.source), bool(move.refill), move.parent is None
-        return {
-            "traffic": self.bytes * (2 * copies + refills),
-            "copied": self.bytes * copies,
-            "refilled": self.bytes * refills,
+        odds = self.odds if move.kind == "guard" else 1
+        runs, allocates = not move.is_view, move.parent is None
+        copied = odds * self.bytes * (self.share if move.source else runs * self.is_copy)
+        copies = odds * self.times * (self.pieces if move.source else runs * self.is_copy)
+        refilled = 0.0
+        if move.refill and not move.replaces:
+            refilled = odds * self.bytes * (1 if move.refill.producer else self.share)
+        amounts = {
+            "traffic": 2 * copied + refilled,
+            "moved": 2 * copied + refilled + runs * self.rearranged,
+            "copied": copied,
+            "refilled": refilled,
             "allocated": self.bytes * allocates,
-            "copies": self.times * copies,
+            "copies": copies,
             "allocs": self.times * allocates,
         }
+        return {name: amounts[name] for name in CRITERIA if name in amounts}
 
 
 CostFunction = Callable[[Node, Move, Price], float]
@@ -48,6 +63,8 @@ class Prices:
         self.criteria = tuple(dict.fromkeys([*criteria, "traffic", "allocated"]))
         self.stages = ("pins", *(["own"] if own else []), *self.criteria)
         self.zero: Vector = (0,) * len(self.stages)
+        # Under a memory limit, a slow view is taken only where no plan fits without it.
+        self._avoided_views = set() if graph.options.criteria[0] == "peak" else graph.slow_views
         self._prices: dict[tuple[object, ...], Price] = {}
         self._vectors: dict[tuple[object, ...], tuple[Vector, Vector]] = {}
 
@@ -56,7 +73,19 @@ class Prices:
         if key not in self._prices:
             block, total = node.scope.block, self.frequencies.total
             self._prices[key] = Price(total(block, self._factors(node)), total(block))
-        return self._prices[key]
+        price = self._prices[key]
+        if node.parts:
+            counts = [prod(n or 0 for n in each.shape or ()) for each in (node, *node.parts)]
+            price = replace(price, share=sum(counts[1:]) / counts[0], pieces=len(node.parts))
+        if source := self._graph.rearranged.get(node):
+            if node.op.name == "linalg.copy":
+                return replace(price, is_copy=True)
+            read = self.frequencies.total(node.scope.block, self._factors(source))
+            return replace(price, rearranged=price.bytes + read)
+        if condition := self._graph.conditions.get(node.op):
+            odds = self._graph.options.assume_odds
+            return replace(price, odds=odds if condition.holds else 1 - odds)
+        return price
 
     def size(self, node: Node) -> int:
         """The bytes that one allocation for a tensor adds to the peak."""
@@ -84,10 +113,12 @@ class Prices:
     def weights(self, node: Node, move: Move) -> tuple[Vector, Vector]:
         """What it costs to choose a move, and what it costs if its work has to be done."""
         price = self.of(node)
-        work = bool(move.source), bool(move.refill), move.parent is None
+        refill = move.refill and (bool(move.refill.producer), bool(move.replaces))
+        work = bool(move.source), refill, move.parent is None
+        is_avoided = move.kind == "view" and node in self._avoided_views
         # Unknown sizes are all priced alike, though a slice is never larger than its whole.
         is_part = bool(node.base and isinstance(node.base.view, Slice)) and not node.is_static
-        key = price, move.kind, work, bool(node.pin), node.is_destination, is_part
+        key = price, move.kind, work, bool(node.pin), node.is_destination, is_part, is_avoided
         if self.own or key not in self._vectors:
             amounts = price.by_criterion(move)
             own = [self.own(node, move, price)] if self.own else []
@@ -95,8 +126,8 @@ class Prices:
             paid[-1] *= _TIE_SCALE
             # Among equals, stay in place, and copy at the write rather than ahead of it.
             fresh = 0 if is_part else 3 - node.is_destination
-            tie = {"inplace": 0, "fresh": fresh}.get(move.kind, 1)
-            displaced = int(bool(node.pin) and move.kind != "inplace")
+            tie = {"inplace": 0, "elide": 0, "fresh": fresh}.get(move.kind, 1)
+            displaced = int(is_avoided or (bool(node.pin) and move.kind != "inplace"))
             self._vectors[key] = (displaced, *self.zero[2:], tie), tuple(paid)
         return self._vectors[key]
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from insitu.ir import UNIT, Attribute, FunctionType, Op, Type, Value
 from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewrite, Rewriter
-from insitu.rules.extract.dialects.func import function_type
+from insitu.rules.extract.arguments import function_type
 from insitu.rules.model.graph import Node, Signature
 
 _NO_MARKS = Attribute.dictionary({})

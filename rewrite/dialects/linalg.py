@@ -8,7 +8,9 @@ from insitu.rewrite.rewriter import Rewrite, Rewriter
 
 
 def structured(r: Rewriter, op: Op) -> None:
-    if not op.results or r.graph.given[op.results[0]] not in r.unused:
+    node = r.graph.given[op.results[0]] if op.results else None
+    move = node and r.plan.move(node)
+    if node not in r.unused and not (move and move.is_view):
         r.rebuild(op)
 
 

@@ -50,7 +50,8 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         sources = tuple(inputs[read.operand] for read in reads)
         scalar = effects.refills if isinstance(effects.refills, Value) else None
         nodes[0].refill = Refill(scalar) if scalar else Refill(None, op, sources)
-        nodes[0].is_lazy = not nodes[0].pin and not d.index.has_outside_storage
+        may_be_seen = nodes[0].base and d.index.has_outside_storage  # through a memref
+        nodes[0].is_lazy = not nodes[0].pin and not may_be_seen
     for value, node in zip(values, nodes, strict=True):
         d.bind(value, node)
 

@@ -22,6 +22,7 @@ from insitu.rules.extract.dialects import (
 from insitu.rules.extract.dialects.unknown import describe_regions, describe_unknown
 from insitu.rules.extract.memref_effects import watch_entry, watch_memory
 from insitu.rules.extract.program_index import ProgramIndex
+from insitu.rules.extract.result_sizes import ResultSizes, result_sizes
 from insitu.rules.model.graph import Graph
 from insitu.rules.options import Options
 from insitu.rules.registry import Declared, Model, Registry
@@ -31,13 +32,29 @@ _BUILT_IN: dict[str, Model] = {
     name: model for dialect in _DIALECTS for name, model in dialect.MODELS.items()
 }
 _MODULES = ("builtin.module", "gpu.module")
+_DEEPEST_SIZED_CALLS = 4
 
 
 def describe(program: Program, options: Options, registry: Registry) -> Graph:
+    """The sizes of results are found in one description, and make out-parameters in the next."""
+    sizes: ResultSizes = {}
+    graph = _describe(program, options, registry, sizes)
+    for _ in range(_DEEPEST_SIZED_CALLS if options.results_to_out_params else 0):
+        if not (found := result_sizes(graph)):
+            break
+        for function, results in found.items():
+            sizes.setdefault(function, {}).update(results)
+        graph = _describe(program, options, registry, sizes)
+    return graph
+
+
+def _describe(program: Program, options: Options, registry: Registry, sizes: ResultSizes) -> Graph:
     index = ProgramIndex(program, registry)
     graph = Graph(program, options, registry, Indices(index.definitions, program.module))
+    graph.has_map_layouts = index.has_map_layouts
     watch = Watch(watch_entry, watch_memory) if index.has_outside_storage else None
     d = Describer(graph, index, _visit, watch)
+    d.result_sizes = sizes
     d.anchored = _anchored(d)
     if program.module in index.around_tensors:
         _visit(d, program.module)

@@ -16,6 +16,7 @@ from insitu.ir.program import is_function
 from insitu.rules.extract.materializations import Materializations
 from insitu.rules.extract.memref_aliases import MemrefAliases
 from insitu.rules.extract.program_index import ProgramIndex
+from insitu.rules.extract.result_sizes import ResultSizes
 from insitu.rules.model.graph import (
     Graph,
     Jump,
@@ -58,7 +59,10 @@ class Describer:
         self.function: Signature | None = None
         self.anchored: set[Value] = set()  # must stay in their buffers, for the user to see
         self.memrefs: dict[Value, Node] = {}  # the storage that memrefs stand for
-        self.aliases = MemrefAliases(index)
+        self.aliases = MemrefAliases(index, trusts_restrict=not self.options.results_owned)
+        self.global_effects: dict[Op, Point] = {}  # the latest load or store of each global
+        self.dying_loads: dict[Block, set[Op]] = {}  # after which a global's contents are dead
+        self.result_sizes: ResultSizes = {}
         self.late_reads: list[Node] = []  # by regions that may run until the function returns
         self.materializations = Materializations()
         self.last_memory_effect: Point = (0,)
@@ -144,7 +148,10 @@ class Describer:
         self.graph.expansions[op] = simpler
         for each in simpler:
             self.index.add(each, self.index.parents[op])
+        known = len(self.graph.nodes)
         self.visit(simpler)
+        for node in self.graph.nodes[known:]:
+            node.op = op  # the program knows no other
 
     @contextmanager
     def standing_in(self, nodes: Mapping[Value, Node]) -> Iterator[None]:
@@ -285,7 +292,7 @@ class Describer:
         """Storage with nothing in it yet, which may be taken from elsewhere and earlier."""
         node = self.new(type_, sizes)
         node.may_move = node.is_lazy = node.is_placeable = True
-        node.floor = self.scope.start if node.is_static else None
+        node.floor = self.scope.start
         return node
 
     def view(self, base: Node, view: View | None, type_: Type, *, inherits: bool = True) -> Node:

@@ -11,14 +11,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from insitu.ir import Value
+from insitu.ir import Op, Value
 from insitu.rules.model.graph import Node, Scope
+
+Owner = Value | Op
 
 
 @dataclass(eq=False, slots=True)
 class Materialization:
-    owner: Value  # the memref or argument whose buffer it is
-    destination: Value
+    owner: Owner  # the memref, argument or global whose buffer it is
+    destination: Owner
     witness: Node
     is_exclusive: bool = False  # no tensor may leave the block in this buffer
     is_kept: bool = True  # until the program gives the contents up
@@ -28,7 +30,7 @@ class Materializations:
     """By block, owner and destination."""
 
     def __init__(self) -> None:
-        self._made: defaultdict[Scope, dict[Value, dict[Value, Materialization]]] = defaultdict(
+        self._made: defaultdict[Scope, dict[Owner, dict[Owner, Materialization]]] = defaultdict(
             dict
         )
 
@@ -36,7 +38,7 @@ class Materializations:
         row = self._made[made.witness.scope].setdefault(made.owner, {})
         row[made.destination] = made
 
-    def into(self, owner: Value, scope: Scope | None) -> Iterator[Materialization]:
+    def into(self, owner: Owner, scope: Scope | None) -> Iterator[Materialization]:
         """Those made earlier in this block, or in one around it."""
         while scope:
             yield from self._made.get(scope, {}).get(owner, {}).values()

@@ -56,8 +56,8 @@ def written_by(op: Op) -> list[Value]:
 class MemrefAliases:
     """Two memrefs may alias if they have a source in common, whatever the order of the ops."""
 
-    def __init__(self, index: ProgramIndex) -> None:
-        self._index = index
+    def __init__(self, index: ProgramIndex, *, trusts_restrict: bool) -> None:
+        self._index, self._trusts_restrict = index, trusts_restrict
         self._sources: dict[Value, set[Value]] = {}
 
     def sources(self, memref: Value) -> set[Value]:
@@ -107,7 +107,7 @@ class MemrefAliases:
         return {
             op
             for op in self._index.by_name["bufferization.to_tensor"]
-            if "restrict" not in op.attributes
+            if not (self._trusts_restrict and "restrict" in op.attributes)
             or self._is_written_by_address(op.operands[0])
             or self._is_written_across_a_call(op)
             or self._is_written_beyond_its_block(op)

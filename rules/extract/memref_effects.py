@@ -5,7 +5,7 @@ from __future__ import annotations
 from insitu.ir import MemRefType, Op, TensorType, Value
 from insitu.ir.types import I8
 from insitu.rules.extract.describer import Describer
-from insitu.rules.extract.materializations import Materialization
+from insitu.rules.extract.materializations import Materialization, Owner
 from insitu.rules.extract.memref_aliases import may_write, memrefs_among, writes_unseen, written_by
 from insitu.rules.model.graph import Need, Node, Scope, Signature
 
@@ -63,7 +63,7 @@ def mix_with_memory(d: Describer, node: Node) -> None:
         d.hold([node], Need.STORAGE)
 
 
-def keep_materialized(d: Describer, owner: Value, target: Value, storage: Node) -> Materialization:
+def keep_materialized(d: Describer, owner: Owner, target: Owner, storage: Node) -> Materialization:
     """From here on, the storage of a destination keeps what it holds now."""
     witness = d.view(storage, None, storage.type, inherits=False)
     witness.is_computed = True
@@ -71,7 +71,7 @@ def keep_materialized(d: Describer, owner: Value, target: Value, storage: Node) 
     return made
 
 
-def write_over_materializations(d: Describer, owner: Value, written: Node) -> None:
+def write_over_materializations(d: Describer, owner: Owner, written: Node) -> None:
     """A write that the program itself asks for."""
     d.graph.spared += [(written, each.witness) for each in d.materializations.into(owner, d.scope)]
 
@@ -86,7 +86,11 @@ def watch_entry(d: Describer) -> None:
 def _carry_over(d: Describer, scopes: list[Scope | None]) -> None:
     for made in [each for scope in scopes if scope for each in d.materializations.kept_in(scope)]:
         memref = made.destination
-        if memref in d.memrefs and d.scope.sees(d.memrefs[memref].scope):
+        if (
+            isinstance(memref, Value)
+            and memref in d.memrefs
+            and d.scope.sees(d.memrefs[memref].scope)
+        ):
             earlier = d.materializations.into(memref, d.scope)
             if not any(each.is_kept and each.destination is memref for each in earlier):
                 keep_materialized(d, memref, memref, d.memrefs[memref])

@@ -115,6 +115,11 @@ class Move:
     borrows: bool = False  # writes storage that the program did not name as a destination
     replaces: Node | None = None  # a fill: where that goes unused, this refill is no extra work
 
+    @property
+    def is_view(self) -> bool:
+        """True if the tensor's op does not run, since the parent holds its result already."""
+        return self.kind in ("elide", "view")
+
 
 @dataclass(eq=False, slots=True)
 class Node:
@@ -137,6 +142,7 @@ class Node:
     may_move: bool = False  # a buffer of its own would do as well
     inherits: bool = False  # starts with the base's contents
     source: Node | None = None  # copied in, whatever the storage
+    parts: tuple[Slice, ...] = ()  # if any, a copy or a fill need only set these
     in_step: tuple[Node, ...] = ()  # inputs read at the very element that is being written
     pin: Pin | None = None
     operand: int | None = None  # the operand of `op` whose storage this settles
@@ -240,12 +246,29 @@ class Wish:
     borrows: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """How to work out a scalar before the program does: run its op on these operands."""
+
+    op: Op
+    operands: tuple[Term | Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """Under the move `guard`, an op runs only if the value is this."""
+
+    value: Value
+    holds: bool
+
+
 @dataclass(eq=False, slots=True)
 class Signature:
     """A function's tensors. Lists go by position, with None for other types."""
 
     op: Op
     keeps_tensors: bool
+    is_entry: bool = True  # may be called from outside the module
     parameters: list[Node | None] = field(default_factory=list)
     exits: list[Node | None] = field(default_factory=list)
     outs: dict[int, Node] = field(default_factory=dict)  # by the result that each replaces
@@ -274,6 +297,9 @@ class Graph:
     tiles: set[Node] = field(default_factory=set)  # pieces that are apart by construction
     captured: set[Node] = field(default_factory=set)  # by regions that may run at any later time
     inspected: set[Node] = field(default_factory=set)  # unranked, and asked for their shapes
+    rearranged: dict[Node, Node] = field(default_factory=dict)  # input of each op that only moves
+    slow_views: set[Node] = field(default_factory=set)  # of those, if read against their strides
+    has_map_layouts: bool = False
     dropped_offers: list[Node] = field(default_factory=list)  # lost a move to a cap
     signatures: dict[Op, Signature] = field(default_factory=dict)
     # For each scalar, where it becomes known.
@@ -285,6 +311,8 @@ class Graph:
     unknown: set[Op] = field(default_factory=set)  # those that stay on tensors
     verbatim: set[Op] = field(default_factory=set)  # those whose regions do too
     expansions: dict[Op, list[Op]] = field(default_factory=dict)  # simpler ops that do its job
+    recipes: dict[Value, Recipe] = field(default_factory=dict)
+    conditions: dict[Op, Condition] = field(default_factory=dict)
     deferred: dict[Op, Node] = field(default_factory=dict)  # to be stored after the op has run
     agenda: dict[Op, list[Node]] = field(default_factory=dict)  # to be stored before the op runs
     taken: dict[tuple[Op, int], Node] = field(default_factory=dict)  # by operand

@@ -70,6 +70,19 @@ class Opaque:
     buffer_type: Callable[[Op, Type], Type | None]  # None where the source's layout will not do
 
 
+@dataclass(frozen=True, slots=True)
+class Transpose(Opaque):
+    order: tuple[int, ...]  # the source's dimension behind each of the view's
+
+
+def transposition(op: Op, order: Sequence[int]) -> Transpose:
+    def buffer_type(_: Op, source: Type) -> Type:
+        assert isinstance(source, MemRefType)
+        return layouts.transposed_type(source, order)
+
+    return Transpose(op, buffer_type, tuple(order))
+
+
 View = Slice | Border | Collapse | Expand | Cast | Opaque
 
 

@@ -1,166 +1,189 @@
-"""Finds where a tensor could be built so that a later copy has nothing to do."""
+"""The move `place`: build a tensor where it will end up, so that a later copy has nothing to do."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from typing import NamedTuple
 
-from insitu.ir import Type
-from insitu.ir.indices import Term, unknowns
+from insitu.ir.indices import Term
 from insitu.rules.model.graph import Graph, Need, Node, Point, Scope, Use, Wish
 from insitu.rules.model.views import Cast, Collapse, Expand, Opaque, Slice, View, may_repeat, static
+from insitu.rules.moves.derived import DerivedViews, Step
+from insitu.rules.moves.early import EarlyValues
+from insitu.rules.moves.elide import Elision
+from insitu.rules.moves.overwrite import inputs_like
 
-Step = tuple[View, Type]  # a view, and the type of the tensor that it gives
-_REACH = 128  # nodes to walk from one wish, so that long chains stay linear
+# Two caps keep the offers linear. A wish that meets either is noted in `dropped_offers`.
+_MOST_WISHES = 32  # that lead back to one tensor
+_MOST_UPDATES = 128  # of a target, between a tensor's birth and its insertion
+
+Steps = tuple[Step, ...]
 
 
-def find_places(graph: Graph) -> dict[Node, list[tuple[Node, bool]]]:
-    """For each tensor, the new views that it may be built in, and whether each is borrowed."""
-    placer = _Placer(graph)
+class Place(NamedTuple):
+    target: Node
+    is_borrowed: bool
+
+
+def find_places(
+    graph: Graph, derived: DerivedViews, early: EarlyValues, elisions: Mapping[Node, Elision]
+) -> dict[Node, list[Place]]:
+    """For each tensor, the new views that it may be built in."""
+    origins, placer = _Origins(graph, elisions), _Placer(graph, derived, early)
     for wish in graph.wishes:
         if wish.source.is_defined and (wish.target.base or wish.target).is_needed:
-            for claimant, steps in placer.claimants(wish):
-                placer.offer(claimant, wish, steps)
+            placed: set[Node] = set()
+            for node, steps in reversed(list(origins.of(wish))):
+                follows = node.base in placed and node is not wish.source
+                if (follows and origins.only_updates(node)) or placer.offer(node, wish, steps):
+                    placed.add(node)
     return placer.places
 
 
-class _Placer:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self.places: defaultdict[Node, list[tuple[Node, bool]]] = defaultdict(list)
-        self._serial = count()
-        self._offered: set[tuple[object, ...]] = set()
+class _Origins:
+    """Walks back from a wish's source to the tensors whose storage it may come to have."""
+
+    def __init__(self, graph: Graph, elisions: Mapping[Node, Elision]) -> None:
+        self._graph, self._elisions = graph, elisions
         self._joins = {target for jump in graph.jumps for _, target in jump.pairs}
         back = (jump for jump in graph.jumps if jump.goes_back)
         self._comes_round_to = {sent: target for jump in back for sent, target in jump.pairs}
-        self._partial = {use.feeds for use in graph.uses if use.skips_window}
+        self._wished = {wish.source for wish in graph.wishes}
+        self._visits: Counter[Node] = Counter()
+        self._reads: defaultdict[Node, list[Use]] = defaultdict(list)
+        for use in graph.uses if graph.wishes else ():
+            if use.need is Need.CONTENTS:
+                self._reads[use.node].append(use)
 
-    def claimants(self, wish: Wish) -> Iterator[tuple[Node, tuple[Step, ...]]]:
-        """The tensors whose storage the source may come to have, and the views from it to each."""
-        pending: list[tuple[Node, tuple[Step, ...]]] = [(wish.source, ())]
+    def of(self, wish: Wish) -> Iterator[tuple[Node, Steps]]:
+        """Each with the views that lead to it from the source, later tensors first."""
+        pending: list[tuple[Node, Steps]] = [(wish.source, ())]
         seen = {wish.source, wish.target}
-        while pending and len(seen) < _REACH:
+        while pending:
             node, steps = pending.pop()
             if not wish.scope.holds(node.scope):
                 continue
             claims = node.is_placeable and not _repeats_within(node.scope, wish.scope)
+            self._visits[node] += 1
+            earlier = list(self._before(node, wish, claims))
+            if self._visits[node] > _MOST_WISHES and (claims or earlier):
+                self._graph.dropped_offers.append(wish.target)
+                continue
             if claims and not node.pin:
                 yield node, steps
-            onward: list[Node] = []
-            if node in self._comes_round_to and node.scope is not wish.scope:
-                onward = [self._comes_round_to[node]]
-            elif node in self._joins and node.is_static:
-                onward = node.incoming
-            elif node.base and (node.inherits or not claims):
-                if isinstance(node.view, Slice | Opaque) or node.base.sizes is None:
-                    continue
-                if node.view:
-                    steps = (*steps, (_inverse(node.view, node.base), node.base.type))
-                onward = [node.base]
-            pending += [(other, steps) for other in onward if other not in seen]
-            seen.update(onward)
+            for other, more in earlier:
+                if other not in seen:
+                    seen.add(other)
+                    pending.append((other, (*steps, *more)))
 
-    def offer(self, claimant: Node, wish: Wish, later: Sequence[Step]) -> None:
-        found = self._anchor(wish.target, claimant)
-        if found is None or found[0].space != claimant.space:
-            return
-        anchor, first = found
-        steps = [(self._early(view, claimant), type_) for view, type_ in (*first, *later)]
-        key = (claimant, anchor, *steps)
-        if key in self._offered or any(view is None for view, _ in steps):
-            return
-        if not steps and anchor is claimant.base:
-            return
-        if anchor.point >= claimant.point:
-            anchor.point = self._before(_arrival(claimant, anchor.scope))
-        self._offered.add(key)
-        target = anchor
-        for view, type_ in steps or [(None, claimant.type)]:
-            point = self._before(claimant.point)
-            self._hold(target, point, claimant)
-            base, target = target, self._graph.add_node(type_, claimant.op, claimant.scope, point)
-            target.base, target.view, target.space = base, view, anchor.space
-            target.is_lazy, target.serves = True, []
-        self._hold(target, claimant.point, claimant)
-        self.places[claimant].append((target, wish.borrows))
+    def only_updates(self, node: Node) -> bool:
+        """True if a tensor can follow its base anywhere, and gains nothing by parting from it."""
+        base = node.base
+        if base is None or base.refill or not (node.inherits and base.is_destination):
+            return False
+        return base.scope is node.scope and len(self._reads[base]) == 1
 
-    def _hold(self, node: Node, point: Point, user: Node) -> None:
-        self._graph.uses.append(Use(node, point, user.scope, user.op, Need.STORAGE))
+    def _before(self, node: Node, wish: Wish, claims: bool) -> Iterator[tuple[Node, Steps]]:
+        if node in self._comes_round_to and node.scope is not wish.scope:
+            yield self._comes_round_to[node], ()
+        elif node in self._joins and node.is_static:
+            yield from ((source, ()) for source in node.incoming)
+        elif node.base and (node.inherits or not claims):
+            if not isinstance(node.view, Slice | Opaque) and node.base.sizes is not None:
+                yield node.base, (_inverse(node.view, node.base),) if node.view else ()
+        elif claims and (elision := self._elisions.get(node)) and elision.kind == "elide":
+            yield elision.source, elision.back
+        elif claims and "overwrite" in self._graph.options.moves:
+            dying = (each for each in inputs_like(node) if self._reads[each][-1].op is node.op)
+            yield from ((each, ()) for each in dying if each not in self._wished)
 
-    def _anchor(self, node: Node, claimant: Node) -> tuple[Node, list[Step]] | None:
-        """The nearest storage around the target that can be had when the claimant is made."""
-        steps: list[Step] = []
-        for _ in range(_REACH):
-            if node is claimant or isinstance(node.supply, str):
-                break
-            is_visible = claimant.scope.sees(node.scope) and node.sizes is not None
-            if is_visible and (node.point < claimant.point or self._may_float(node, claimant)):
+
+class _Placer:
+    def __init__(self, graph: Graph, derived: DerivedViews, early: EarlyValues) -> None:
+        self._graph, self._derived, self._early = graph, derived, early
+        self.places: defaultdict[Node, list[Place]] = defaultdict(list)
+        self._offered: set[tuple[object, ...]] = set()
+        self._partial = {use.feeds for use in graph.uses if use.skips_window}
+
+    def offer(self, node: Node, wish: Wish, later: Sequence[Step]) -> bool:
+        """False if the wish's target cannot be had when the tensor is born."""
+        found = self._anchor(wish.target, node)
+        if found is None or found[0].space != node.space:
+            return False
+        anchor, steps = found[0], []
+        for view, type_ in (*found[1], *later):
+            if (known := self._known(view, node)) is None:
+                return False
+            steps.append((known, type_))
+        key = (node, anchor, *steps)
+        if key not in self._offered and (steps or anchor is not node.base):
+            self._offered.add(key)
+            if anchor.point >= node.point:
+                anchor.sizes = self._floated_sizes(anchor, node)
+                anchor.point = self._derived.just_before(_arrival(node, anchor.scope))
+            self.places[node].append(Place(self._derived.take(anchor, steps, node), wish.borrows))
+        return True
+
+    def _anchor(self, target: Node, user: Node) -> tuple[Node, list[Step]] | None:
+        """The nearest storage around the target that can be had when a tensor is born."""
+        node, steps = target, list[Step]()
+        for _ in range(_MOST_UPDATES):
+            if node is user or isinstance(node.supply, str):
+                return None
+            is_visible = user.scope.sees(node.scope) and node.sizes is not None
+            if is_visible and (node.point < user.point or self._may_float(node, user)):
                 return node, steps[::-1]
             overwritten = node.is_computed and node not in self._partial
             if not node.base or overwritten or isinstance(node.view, Opaque) or node.floor:
-                break
+                return None
             if isinstance(node.view, Slice) and may_repeat(node.view, self._graph.indices):
-                break
+                return None
             if node.view:
                 steps.append((node.view, node.type))
             elif node.shape != node.base.shape:
                 steps.append((Cast(node.shape), node.type))
             node = node.base
+        self._graph.dropped_offers.append(target)
         return None
 
-    def _may_float(self, node: Node, claimant: Node) -> bool:
+    def _may_float(self, node: Node, user: Node) -> bool:
         if node.floor is None or node in self.places:
             return False
-        arrival = _arrival(claimant, node.scope)
-        return node.floor < arrival and (node.base is None or node.base.point < arrival)
+        arrival = _arrival(user, node.scope)
+        if node.floor >= arrival or (node.base and node.base.point >= arrival):
+            return False
+        return self._floated_sizes(node, user) is not None
 
-    def _before(self, point: Point) -> Point:
-        return (*point[:-1], point[-1] - 1, next(self._serial))
+    def _floated_sizes(self, node: Node, user: Node) -> tuple[Term, ...] | None:
+        if node.base or node.is_static:
+            return node.sizes
+        return self._early.terms(node.sizes or (), node.scope, _arrival(user, node.scope))
 
-    def _early(self, view: View, claimant: Node) -> View | None:
-        """The view, in terms of what is known when the claimant is made."""
+    def _known(self, view: View, user: Node) -> View | None:
+        """The view, in terms of what is known when a tensor is born."""
         if isinstance(view, Slice):
-            parts = [
-                self._known(part, claimant) for part in (view.offsets, view.sizes, view.strides)
-            ]
-            offsets, sizes, strides = parts
+            parts = view.offsets, view.sizes, view.strides
+            offsets, sizes, strides = (self._early.terms(p, user.scope, user.point) for p in parts)
             if offsets is None or sizes is None or strides is None:
                 return None
             kept = [size for d, size in enumerate(sizes) if d not in view.dropped]
-            early = Slice(offsets, sizes, strides, static(kept))
-            return early if early.dropped == view.dropped else None
+            known = Slice(offsets, sizes, strides, static(kept))
+            return known if known.dropped == view.dropped else None
         if isinstance(view, Expand):
-            sizes = self._known(view.sizes, claimant)
+            sizes = self._early.terms(view.sizes, user.scope, user.point)
             return None if sizes is None else replace(view, sizes=sizes)
         return view
 
-    def _known(self, terms: Sequence[Term], claimant: Node) -> tuple[Term, ...] | None:
-        known = []
-        for term in terms:
-            if not self._is_known(term, claimant):
-                term = self._graph.indices.expand(term)
-                if not self._is_known(term, claimant):
-                    return None
-            known.append(term)
-        return tuple(known)
 
-    def _is_known(self, term: Term, claimant: Node) -> bool:
-        births = (self._graph.born.get(value) for value in unknowns(term))
-        return all(
-            birth is not None and birth[1] < claimant.point and claimant.scope.sees(birth[0])
-            for birth in births
-        )
-
-
-def _inverse(view: View, base: Node) -> View:
+def _inverse(view: View, base: Node) -> Step:
     shape = base.shape or ()
     if isinstance(view, Collapse):
-        return Expand(view.groups, base.sizes or (), shape)
+        return Expand(view.groups, base.sizes or (), shape), base.type
     if isinstance(view, Expand):
-        return Collapse(view.groups, view.shape, shape)
-    return Cast(shape)
+        return Collapse(view.groups, view.shape, shape), base.type
+    return Cast(shape), base.type
 
 
 def _repeats_within(scope: Scope, outer: Scope) -> bool:

@@ -78,8 +78,9 @@ def test_a_fill_that_cannot_be_placed_is_run_again_in_its_target():
       %u = tensor.insert_slice %z into %t[0] [2] [1] : H into T
       return %u, %x : T, i32
     }"""
-    cost = verified(text).report.cost
-    assert (cost.copied, cost.refilled, cost.allocated) == (0, 8, 0)
+    done = verified(text)
+    assert (done.report.cost.traffic, done.report.cost.allocated) == (0, 0)
+    assert done.report.moves_chosen["refill"] == done.text.count("linalg.fill") == 1
 
 
 def test_an_unproved_overlap_is_an_overlap():

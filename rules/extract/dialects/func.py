@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, TensorType, Type
+from insitu.ir import Attribute, Block, MemRefType, Op, TensorType, Type
 from insitu.ir.layouts import may_coincide
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
+from insitu.rules.extract.arguments import (
+    argument_attributes,
+    function_type,
+    marks,
+    paired_arguments,
+    writable_marks,
+)
 from insitu.rules.extract.describer import Describer
 from insitu.rules.extract.dialects.unknown import (
     describe_unknown,
@@ -15,31 +22,19 @@ from insitu.rules.extract.dialects.unknown import (
     keep_tensors,
     may_alias,
 )
-from insitu.rules.extract.memref_effects import open_ambient, write_ambient
-from insitu.rules.model.buffer_types import converted
+from insitu.rules.extract.memref_effects import MEMORY, open_ambient, write_ambient
+from insitu.rules.extract.result_sizes import sizes_at_call
+from insitu.rules.model.buffer_types import converted, dense_type
 from insitu.rules.model.graph import Call, Guard, Need, Node, Signature
 from insitu.rules.registry import Model
-
-
-def function_type(op: Op) -> FunctionType:
-    found = op.get("function_type")
-    return found if isinstance(found, FunctionType) else FunctionType((), ())
-
-
-def argument_attributes(function: Op, position: int) -> dict[str, Attribute]:
-    listed = function.attributes.get("arg_attrs")
-    return listed.elements[position].entries if listed else {}
-
-
-def _marks(function: Op, name: str) -> list[object]:
-    listed = function.get("arg_attrs") or [{}] * len(function_type(function).inputs)
-    return [entries.get(f"bufferization.{name}") for entries in listed]
 
 
 def signature_of(d: Describer, function: Op) -> Signature:
     if function not in d.graph.signatures:
         keeps = not d.options.bufferize_function_boundaries or not d.is_allowed(function)
-        d.graph.signatures[function] = Signature(function, keeps or function in d.index.addressed)
+        is_entry = is_public(function) or function not in d.index.called
+        keeps |= function in d.index.addressed
+        d.graph.signatures[function] = Signature(function, keeps, is_entry)
     return d.graph.signatures[function]
 
 
@@ -47,7 +42,9 @@ def _out_positions(d: Describer, signature: Signature) -> list[int]:
     if not d.options.results_to_out_params or signature.keeps_tensors:
         return []
     results = function_type(signature.op).results
-    return [i for i, type_ in enumerate(results) if is_static(type_) and d.index.is_tensor(type_)]
+    sized, paired = d.result_sizes.get(signature.op, {}), paired_arguments(d, signature.op)
+    known = (i for i, type_ in enumerate(results) if is_static(type_) or i in sized)
+    return [i for i in known if d.index.is_tensor(results[i]) and i not in paired]
 
 
 def describe_function(d: Describer, op: Op) -> None:
@@ -72,25 +69,21 @@ def describe_function(d: Describer, op: Op) -> None:
 
 def _keep_parameters(d: Describer, signature: Signature, block: Block) -> None:
     keep_tensors(d, block.arguments, (), may_overlap=False)
-    for value, writable in zip(block.arguments, _marks(signature.op, "writable"), strict=False):
-        if value in d.graph.given and _is_donated(d, writable):
+    for value, writable in zip(block.arguments, writable_marks(d, signature.op), strict=False):
+        if value in d.graph.given and writable:
             d.graph.given[value].guard = None
 
 
-def _is_donated(d: Describer, writable: object) -> bool:
-    return d.options.donate_arguments if writable is None else bool(writable)
-
-
 def _parameters(d: Describer, signature: Signature, block: Block) -> None:
-    op, marks = signature.op, _marks(signature.op, "writable")
-    is_entry = is_public(op) or op not in d.index.called
-    for position, (value, writable) in enumerate(zip(block.arguments, marks, strict=False)):
+    op, is_entry = signature.op, signature.is_entry
+    arguments = zip(block.arguments, writable_marks(d, op), strict=False)
+    for position, (value, writable) in enumerate(arguments):
         node = _parameter(d, op, value.type, position, is_entry=is_entry)
         signature.parameters.append(node)
-        if node and ((writable is not None and not writable) or may_coincide(node.declared)):
+        if node and (writable is False or may_coincide(node.declared)):
             node.guard = Guard.READ_ONLY
-        elif node and is_entry and not _is_donated(d, writable):
-            node.guard = Guard.LENT
+        elif node and is_entry and not writable:
+            node.guard = Guard.READ_ONLY if d.options.keep_arguments else Guard.LENT
     for position in _out_positions(d, signature):
         out = _parameter(d, op, function_type(op).results[position], None, is_entry=is_entry)
         assert out
@@ -134,13 +127,28 @@ def _return(d: Describer, op: Op) -> dict[int, Node]:
     assert signature
     d.hold(d.late_reads, Need.CONTENTS)
     d.late_reads.clear()
+    if op.regions and op in d.index.around_tensors:
+        raise d.fail(f"cannot bufferize '{op.name}' as the end of a function")
     if signature.keeps_tensors or not op.name.endswith("return"):
         if not signature.keeps_tensors and d.tensors(op.operands):
             d.demand_unknown_ops(op)
         d.graph.unknown.add(op)
         hand_over(d, op.operands, ())
         return {}
+    paired = {} if d.options.results_owned else paired_arguments(d, signature.op)
     sent = {i: d.pass_operand(i) for i in d.tensors(op.operands) if i not in signature.outs}
+    for position, argument in paired.items():
+        parameter = signature.parameters[argument]
+        assert parameter
+        node = d.pinned(parameter, f"result #{position} cannot be returned in argument #{argument}")
+        node.is_destination, node.is_observed, node.is_lazy = True, True, False
+        d.transfer(sent[position], node, None)
+        sent[position] = d.graph.taken[op, position] = node
+    if signature.is_entry and d.options.results_owned:
+        sent = _give_away(d, signature, sent)
+    for key, ambient in signature.ambient.items() if signature.is_entry else ():
+        if key != MEMORY or d.options.results_owned:  # a later call may store to a global
+            d.graph.separate += [(node, ambient) for node in sent.values()]
     filled = []
     for position, out in signature.outs.items():
         # Until here the buffer holds nothing of worth, so the result may be built in it.
@@ -152,6 +160,24 @@ def _return(d: Describer, op: Op) -> dict[int, Node]:
     for node in (*sent.values(), *filled):
         d.read(node)
     return sent
+
+
+def _give_away(d: Describer, signature: Signature, sent: dict[int, Node]) -> dict[int, Node]:
+    """The caller will write and free each result, so each starts an allocation of its own."""
+    owned = {}
+    for position, node in sent.items():
+        if isinstance(node.type, TensorType) and node.sizes is not None:
+            node.wanted = dense_type(node.type)
+            node = d.graph.taken[d.op, position] = d.site(node, operand=position)
+            node.is_lazy = False
+        owned[position] = node
+    d.tick()
+    theirs = [*filter(None, signature.parameters), *signature.outs.values()]
+    for node in owned.values():
+        d.write(node)
+        d.graph.separate += [(node, other) for other in theirs]
+    d.hold(theirs)
+    return owned
 
 
 def _exits(d: Describer, signature: Signature, returned: list[dict[int, Node]]) -> None:
@@ -199,16 +225,20 @@ def _call(d: Describer, op: Op) -> None:
     assert callee is not None
     signature = signature_of(d, callee)
     if signature.keeps_tensors:
-        donated = [i for i, mark in enumerate(_marks(callee, "writable")) if _is_donated(d, mark)]
+        donated = [i for i, writable in enumerate(writable_marks(d, callee)) if writable]
         write_ambient(d, globals_too=bool(callee.regions[0]))
         describe_unknown(d, op, writes=donated)
         return
-    access = _marks(callee, "access") if not callee.regions[0] else [None] * len(op.operands)
+    access = (
+        marks(callee, "bufferization.access")
+        if not callee.regions[0]
+        else [None] * len(op.operands)
+    )
     lent = {
         i: d.pass_operand(i, inherits=access[i] not in ("none", "write"))
         for i in d.tensors(op.operands)
     }
-    outs = {i: _out_buffer(d, op.results[i].type) for i in _out_positions(d, signature)}
+    outs = {i: _out_buffer(d, callee, i) for i in _out_positions(d, signature)}
     ambient = dict(d.function.ambient) if d.function else {}
     call = Call(op, d.tick(), signature, lent, outs, ambient)
     if not callee.regions[0]:
@@ -234,8 +264,9 @@ def _call(d: Describer, op: Op) -> None:
         d.bind(op.results[position], node)
 
 
-def _out_buffer(d: Describer, type_: Type) -> Node:
-    node = d.new(type_)
+def _out_buffer(d: Describer, callee: Op, position: int) -> Node:
+    sizes = d.result_sizes.get(callee, {}).get(position)
+    node = d.new(d.op.results[position].type, sizes and sizes_at_call(d, sizes))
     node.may_move = node.is_placeable = node.is_destination = node.is_computed = True
     return node
 

@@ -55,7 +55,10 @@ def _cheap(op: Op, maps: tuple[AffineMap, ...], reads: list[int]) -> Value | boo
     source = op.operands[reads[0]]
     if not isinstance(source.type, TensorType | MemRefType):
         return source
-    is_broadcast = len(maps[reads[0]].results) < maps[-1].dims
+    # One that only adds unit dimensions reads as much as it writes, and is no better than a copy.
+    sizes = zip(maps[-1].results, getattr(op.operands[-1].type, "shape", ()), strict=False)
+    added = [size for index, size in sizes if index not in maps[reads[0]].results]
+    is_broadcast = len(maps[reads[0]].results) < maps[-1].dims and any(n != 1 for n in added)
     return is_broadcast and isinstance(source.type, TensorType) and len(op.operands) == 2
 
 

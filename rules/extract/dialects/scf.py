@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 
-from insitu.ir import Op, Value
+from insitu.ir import Op, TensorType, Value
 from insitu.ir.indices import Term
 from insitu.rules.extract.describer import Describer
 from insitu.rules.extract.dialects.tensor import slice_of
@@ -49,10 +49,20 @@ def _for(d: Describer, op: Op) -> None:
     d.jump(inits, carried, opens)
     d.jump(sent, carried, opens, goes_back=True)
     d.close(op.regions)
-    d.receive(op.results)
+    for result, i in zip(d.receive(op.results), sent, strict=True):
+        if _same_sizes(d, sent[i], inits[i]) or _same_sizes(d, sent[i], d.graph.given[carried[i]]):
+            result.sizes = inits[i].sizes
     d.jump(sent, op.results, opens)
     if not d.graph.indices.trips(op):
         d.jump(inits, op.results, opens)
+
+
+def _same_sizes(d: Describer, one: Node, other: Node) -> bool:
+    if one.sizes is None or other.sizes is None:
+        return False
+    return list(map(d.graph.indices.expand, one.sizes)) == list(
+        map(d.graph.indices.expand, other.sizes)
+    )
 
 
 def _come_round(
@@ -65,9 +75,11 @@ def _come_round(
     for i, node in sent.items():
         if not rotates:
             d.graph.separate += [(node, other) for j, other in given.items() if j != i]
-        if node.is_static and i < len(visible) and visible[i].type == node.type:
+        target = d.graph.given.get(visible[i]) if i < len(visible) else None
+        is_alike = target and target.type == node.type and isinstance(node.type, TensorType)
+        if target and is_alike and _same_sizes(d, node, target):
             node.is_placeable = True
-            d.graph.wishes.append(Wish(node, d.graph.given[visible[i]], d.scope, borrows=True))
+            d.graph.wishes.append(Wish(node, target, d.scope, borrows=True))
 
 
 def _while(d: Describer, op: Op) -> None:

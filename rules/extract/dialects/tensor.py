@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from insitu.ir import Attribute, Builder, Index, MemRefType, Op, TensorType, Type, Value, layouts
 from insitu.ir.indices import Term, combine
-from insitu.ir.types import is_static
+from insitu.ir.layouts import Groups
+from insitu.ir.types import Shape, is_static
 from insitu.rules.effects import Alias, Effects, New, Read, Update
 from insitu.rules.extract.declared import check_space, describe_effects
 from insitu.rules.extract.describer import Describer
@@ -53,17 +54,23 @@ def _box(offsets: Sequence[Term], part: Node) -> Slice:
 
 
 def _view(op: Op) -> Effects:
-    shape = tensor_type(op.result).shape
+    shape, other = tensor_type(op.result).shape, tensor_type(op.operands[0]).shape or ()
     view: Slice | Collapse | Expand | Cast = Cast(shape)
     if op.name == "tensor.extract_slice":
         view = slice_of(op, op.result)
     elif op.name == "tensor.collapse_shape":
-        wide = tensor_type(op.operands[0]).shape
-        view = Collapse(op.get("reassociation"), wide or (), shape or ())
+        view = Collapse(_groups(op, other, shape or ()), other, shape or ())
     elif op.name == "tensor.expand_shape":
         sizes = op.mixed("static_output_shape", op.operands[1:])
-        view = Expand(op.get("reassociation"), sizes, shape or ())
+        view = Expand(_groups(op, shape or (), other), sizes, shape or ())
     return Effects(results=[Alias(operand=0, view=view)])
+
+
+def _groups(op: Op, wide: Shape, narrow: Shape) -> Groups:
+    """Unit dimensions are always grouped alike, so that a reshape is seen to undo another."""
+    groups: Groups = op.get("reassociation")
+    only_units = Collapse(groups, wide, narrow).drops_only_units
+    return (layouts.unit_groups(wide, narrow) or groups) if only_units else groups
 
 
 def _reshaped_type(op: Op, source: Type) -> Type | None:
@@ -165,7 +172,7 @@ def _concat(d: Describer, op: Op) -> None:
     node = assembled(d, op.result.type, sizes)
     for part, start in zip(parts, ends, strict=False):
         window = _box([start if i == axis else 0 for i in range(len(sizes))], part)
-        d.graph.tiles.add(d.transfer(part, node, window, wish=node.is_static))
+        d.graph.tiles.add(d.transfer(part, node, window))
     d.bind(op.result, node)
     d.concats[axis, op.operands] = op.result
 
@@ -211,7 +218,7 @@ def _pad(d: Describer, op: Op) -> None:
     else:
         d.graph.tiles.add(d.piece(node, Border(window), node.type))
         # `nofold` asks for a buffer of its own, as packing for a cache does.
-        wish = node.is_static and "nofold" not in op.attributes
+        wish = "nofold" not in op.attributes
         d.graph.tiles.add(d.transfer(source, node, window, wish=wish))
     d.bind(op.result, node)
 

@@ -1,0 +1,61 @@
+"""What a function's attributes say of its arguments."""
+
+from __future__ import annotations
+
+from insitu.ir import Attribute, FunctionType, InputError, Op
+from insitu.rules.extract.describer import Describer
+
+# JAX and IREE donate an argument, and name the result that is to be returned in it.
+_PAIRINGS = ("tf.aliasing_output", "iree.abi.output")
+
+
+def function_type(op: Op) -> FunctionType:
+    found = op.get("function_type")
+    return found if isinstance(found, FunctionType) else FunctionType((), ())
+
+
+def argument_attributes(function: Op, position: int) -> dict[str, Attribute]:
+    listed = function.attributes.get("arg_attrs")
+    return listed.elements[position].entries if listed else {}
+
+
+def marks(function: Op, name: str) -> list[object]:
+    listed = function.get("arg_attrs") or [{}] * len(function_type(function).inputs)
+    return [entries.get(name) for entries in listed]
+
+
+def writable_marks(d: Describer, function: Op) -> list[bool | None]:
+    """For each argument: True if it is donated, False if it is protected, and else None."""
+    paired = set(paired_arguments(d, function).values())
+    rows = zip(
+        marks(function, "bufferization.writable"), marks(function, "jax.buffer_donor"), strict=True
+    )
+    found: list[bool | None] = []
+    for position, (writable, donor) in enumerate(rows):
+        is_donated = d.options.donate_arguments or position in paired or donor is True
+        found.append((is_donated or None) if writable is None else bool(writable))
+    return found
+
+
+def paired_arguments(d: Describer, function: Op) -> dict[int, int]:
+    """By result, the argument in whose buffer the function promises to return it."""
+    type_, found = function_type(function), dict[int, int]()
+    writable = marks(function, "bufferization.writable")
+    for name in _PAIRINGS if function.regions[0] else ():
+        for argument, result in enumerate(marks(function, name)):
+            if result is None or not d.index.is_tensor(type_.inputs[argument]):
+                continue
+            if type(result) is not int or not 0 <= result < len(type_.results):
+                cause = "names no result"
+            elif type_.results[result] != type_.inputs[argument]:
+                cause = f"names a {type_.results[result]}, not a {type_.inputs[argument]}"
+            elif writable[argument] is False:
+                cause = "contradicts bufferization.writable = false"
+            elif found.setdefault(result, argument) != argument:
+                cause = f"names the same result as that of argument #{found[result]}"
+            elif list(found.values()).count(argument) > 1:
+                cause = f"differs from its {_PAIRINGS[0]}"
+            else:
+                continue
+            raise InputError(function.location, f"{name} of argument #{argument} {cause}")
+    return found
