@@ -135,7 +135,7 @@ class LocalFacts:
             yield f"uses(u({number}),{at(use.point)},{_t(use.node)})."
             yield from (f"encloses({loop},u({number}))." for loop in _loops(use.scope))
             if use.need is Need.CONTENTS and self._happens(use.only_for):
-                window = self.windows.number(window_of(use))
+                window = self.windows.number(window_of(use), use.node)
                 if heir := heir_of(use):
                     yield f"keeps(u({number}),{_t(heir)},{window})."
                 else:

@@ -91,7 +91,7 @@ class Observers:
     def _accesses(self, node: Node) -> list[Access]:
         uses = ((number, self._all[number - 1]) for number in self._uses.get(node, ()))
         return [
-            Access(number, use, self._windows.number(window_of(use)), heir_of(use))
+            Access(number, use, self._windows.number(window_of(use), use.node), heir_of(use))
             for number, use in uses
             if self._sees_contents(use)
         ]

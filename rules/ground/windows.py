@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Protocol
 
 from insitu.ir.indices import unknowns
+from insitu.ir.types import Shape
 from insitu.rules.ground.segments import Bounds
+from insitu.rules.model.coordinates import Coordinates
 from insitu.rules.model.graph import Graph, Loop, Node, Point
 from insitu.rules.model.views import Border, Collapse, Expand, Opaque, Slice, View, Window
 
@@ -27,13 +29,13 @@ class Windows:
 
     def __init__(self, graph: Graph, prover: Prover) -> None:
         self._graph, self._prover = graph, prover
+        self._coordinates = Coordinates(graph)
         self._numbers: dict[object, int] = {None: 0}
-        self._by_view: dict[View, int] = {}
+        self._by_view: dict[tuple[View, Shape | None], int] = {}
         self.boxes: dict[int, Window] = {}
         self._bounds: dict[int, Bounds | None] = {}
         tiles = graph.tiles if "place" in graph.options.moves else ()
-        views = (node.view for node in sorted(tiles, key=lambda node: node.id))
-        self._tiles = {self.number(view) for view in views if isinstance(view, Slice | Border)}
+        self._tiles = {self.fit(node)[2] for node in sorted(tiles, key=lambda node: node.id)}
         self.answers: dict[tuple[str, int, int, int], bool] = {}
 
     def __len__(self) -> int:
@@ -43,25 +45,25 @@ class Windows:
         """How a node lies in its base."""
         view = node.view
         if isinstance(view, Slice | Border):
-            return "exact", 0, self.number(view)
+            assert node.base
+            return "exact", 0, self.number(view, node.base)
+        if self._coordinates.is_its_base(node):
+            return SAME
         if isinstance(view, Collapse):
             return "exact", 0, self._reshape(view, view.wide, node)
         if isinstance(view, Expand):
             return "exact", self._reshape(view, view.shape, node), 0
         return ("near", 0, 0) if isinstance(view, Opaque) else SAME
 
-    def number(self, view: Slice | Border | None) -> int:
+    def number(self, view: Slice | Border | None, of: Node) -> int:
         if view is None:
             return 0
-        if view not in self._by_view:
-            box = view.interior if isinstance(view, Border) else view
-            expand = self._graph.indices.expand
-            parts = (tuple(map(expand, part)) for part in (box.offsets, box.sizes, box.strides))
-            offsets, sizes, strides = parts
-            window = Window(offsets, sizes, strides, box.dropped, isinstance(view, Border))
-            number = self._by_view[view] = self._numbers.setdefault(window, len(self._numbers))
+        key = view, of.shape
+        if key not in self._by_view:
+            window = self._coordinates.window(view, of)
+            number = self._by_view[key] = self._numbers.setdefault(window, len(self._numbers))
             self.boxes[number] = window
-        return self._by_view[view]
+        return self._by_view[key]
 
     def _reshape(self, view: Collapse | Expand, wide: tuple[int | None, ...], node: Node) -> int:
         is_ambiguous = any(sum(wide[d] is None for d in group) > 1 for group in view.groups)
