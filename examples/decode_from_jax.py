@@ -44,9 +44,7 @@ if sys.argv[1:] == ["--stablehlo"]:
     print(lowered.as_text())
     sys.exit()
 
-options = insitu.Options(
-    fuse=True, keep_arguments=True, dealloc=True, results_owned=True, copy_op="linalg.copy"
-)
+options = insitu.Options(fuse=True, keep_arguments=True, dealloc=True, copy_op="linalg.copy")
 done = insitu.bufferize(lowered, options)
 print(f"{done.report.status}: {done.report.cost.copied:,} bytes copied in each step")
 

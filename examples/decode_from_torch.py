@@ -39,9 +39,7 @@ with module.context:
     donated = "[{}, {tf.aliasing_output = 1 : i32}, {tf.aliasing_output = 2 : i32}, {}]"
     module.body.operations[0].attributes["arg_attrs"] = ir.Attribute.parse(donated)
 
-options = insitu.Options(
-    fuse=True, keep_arguments=True, dealloc=True, results_owned=True, copy_op="linalg.copy"
-)
+options = insitu.Options(fuse=True, keep_arguments=True, dealloc=True, copy_op="linalg.copy")
 done = insitu.bufferize(module, options)
 print(f"{done.report.status}: {done.report.cost.copied:,} bytes copied in each step")
 

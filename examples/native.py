@@ -30,9 +30,9 @@ def run(command, data):
 
 
 def call(function, arguments, ranks):
-    """Gives results of `f32` and of these ranks, for a program made with `--results-owned`.
+    """Gives results of `f32` and of these ranks, each a donated argument or a new allocation.
 
-    A result that comes back in a donated argument is that very array.
+    Only `--results-owned` promises that no result is a constant, a view or another result.
     """
     # A memref is passed as words: its allocation, its data, an offset, the sizes and the strides.
     passed = [

@@ -44,7 +44,7 @@ def test_one_call_gives_the_buffer_program_of_a_jitted_function(function):
     done = insitu.bufferize(jax.jit(function).lower(x))
     assert "iree_linalg_ext" in done.text
     (result,) = insitu.run(done.program, inputs=[x]).results
-    np.testing.assert_allclose(result.filled(np.nan), function(x), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(result.filled(np.nan), jax.jit(function)(x), rtol=1e-4, atol=1e-5)
 
 
 def test_errors_point_at_the_python_source():
