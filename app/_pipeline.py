@@ -70,12 +70,9 @@ def pose_problem(
     *,
     cost: Callable[[Names], CostFunction] | None = None,
     every_move: bool = False,
-    optimum_only: bool = False,
 ) -> Problem:
     """One form, with its ops in their own order, for those who speak of its sites."""
-    pose_form = poser(
-        program, options, clock, cost=cost, every_move=every_move, may_cut_short=optimum_only
-    )
+    pose_form = poser(program, options, clock, cost=cost, every_move=every_move)
     return pose_cheaper_form(program, options, pose_form)
 
 

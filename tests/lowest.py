@@ -1,44 +1,137 @@
-"""The peak and traffic of every legal plan of a small program, found with no search at all."""
+"""Brute force over moves, buffer assignments and orders, for programs without control flow.
 
+Lifetimes and sharing are worked out here from the rewritten program, with no code of the planner's.
+"""
+
+import re
+from dataclasses import replace
 from itertools import product
 from math import prod
 
-from insitu.analysis.cost.measure import measure
-from insitu.analysis.memory import Policy, plan_memory
 from insitu.analysis.solve.planner import build_graph, check, pose
-from insitu.ir import InputError
-from insitu.rewrite.memory import apply_schedule
+from insitu.ir import InputError, MemRefType
 from insitu.rewrite.program import rewrite
 from insitu.rules.registry import Registry
 
+SIZES = (2, 4, 6)
+
+
+def straight_program(random, steps):
+    """One function of that many computing ops, on tensors of a few sizes."""
+    tensors, lines = {"%a": 4, "%b": 6}, []
+
+    def kind(size):
+        return f"tensor<{size}xi32>"
+
+    for n in range(steps):
+        names = list(tensors)
+        new, old = f"%t{n}", random.choice(names + names[-2:])
+        size, wanted = tensors[old], random.choice(SIZES)
+        other = random.choice([name for name in names if tensors[name] == size])
+        small = [name for name in names if tensors[name] < size]
+        empty = f"%e{n} = tensor.empty() : {kind(size)}"
+        match random.choice(["add", "add", "insert", "read", "outer", "outer", "slice", "paste"]):
+            case "add":
+                into = random.choice([f"%e{n}", old])
+                lines += [empty] * (into != old)
+                ins = f"ins({old}, {other} : {kind(size)}, {kind(size)})"
+                lines.append(
+                    f"{new} = linalg.add {ins} outs({into} : {kind(size)}) -> {kind(size)}"
+                )
+            case "read":
+                lines.append(f"%x{n} = tensor.extract {other}[%i] : {kind(size)}")
+                lines.append(f"{new} = tensor.insert %x{n} into {old}[%i] : {kind(size)}")
+            case "slice" if size > 2:
+                cut = f"{old}[1] [2] [1] : {kind(size)} to {kind(2)}"
+                lines.append(f"{new} = tensor.extract_slice {cut}")
+                size = 2
+            case "paste" if small:
+                part = random.choice(small)
+                where = f"{old}[0] [{tensors[part]}] [1] : {kind(tensors[part])} into {kind(size)}"
+                lines.append(f"{new} = tensor.insert_slice {part} into {where}")
+            case "outer":
+                read = f"%y = tensor.extract {old}[%i] : {kind(size)} tensor.yield %y : i32"
+                lines.append(
+                    f"{new} = tensor.generate {{ ^bb0(%k: index): {read} }} : {kind(wanted)}"
+                )
+                size = wanted
+            case _:
+                lines.append(f"{new} = tensor.insert %v into {old}[%i] : {kind(size)}")
+        tensors[new] = size
+    unused = [name for name in tensors if len(re.findall(rf"{name}\b", " ".join(lines))) == 1]
+    results = [name for name in unused if name.startswith("%t")]
+    types = ", ".join(kind(tensors[name]) for name in results)
+    head = f"func.func @entry(%a: {kind(4)}, %b: {kind(6)}, %v: i32, %i: index) -> ({types}) {{"
+    return "\n".join([head, *lines, f"return {', '.join(results)} : {types}", "}"])
+
 
 def every_plan(program, options, most):
-    """Pairs of peak and traffic, or None if there are more than `most` choices of moves."""
+    """The peak, allocated bytes and traffic of each legal plan, or None if they are too many."""
     problem = pose(build_graph(program, options, Registry(), prune=False))
     if prod(len(site.moves) for site in problem.sites) > most:
         return None
     found = []
     for choice in product(*(site.moves for site in problem.sites)):
-        moves = dict(zip(problem.sites, choice, strict=True))
         try:
-            checked = check(problem, moves)
+            checked = check(problem, dict(zip(problem.sites, choice, strict=True)))
         except InputError:
             continue
-        displaced = sum(bool(site.pin) and move.kind != "inplace" for site, move in moves.items())
-        found.append((displaced, _peak(problem, checked.plan), _traffic(problem, checked.charges)))
-    fewest = min(found)[0]
-    return {(peak, traffic) for displaced, peak, traffic in found if displaced == fewest}
+        buffers = _buffers(rewrite(problem.graph, checked.plan).program)
+        prices = (problem.prices.of(c.node).by_criterion(c.move) for c in checked.charges)
+        traffic = round(sum(price["traffic"] for price in prices))
+        found.append({"peak": _peak(buffers), "allocated": _least(buffers, []), "traffic": traffic})
+    return found
 
 
-def _peak(problem, plan):
-    draft, options = rewrite(problem.graph, plan), problem.graph.options
-    schedules = (
-        plan_memory(draft.program, draft.allocations, options, None if shares else Policy())
-        for shares in (True, False)
-    )
-    return min(measure(apply_schedule(draft.program, s), options).peak for s in schedules)
+def _buffers(draft):
+    """The first step, last step and bytes of each allocation, and whether it is returned."""
+    (function,) = (op for op in draft.module.body.ops if op.name == "func.func")
+    roots, buffers = {}, {}
+    for step, op in enumerate(function.body.ops):
+        used = [roots[value] for inner in op.walk() for value in inner.operands if value in roots]
+        for root in used:
+            buffers[root] = buffers[root][0], step, buffers[root][2], op.name == "func.return"
+        if op.name == "memref.alloc":
+            roots[op.result] = op.result
+            buffers[op.result] = step, step, 4 * prod(op.result.type.shape), False
+        elif used and op.results and isinstance(op.results[0].type, MemRefType):
+            roots[op.results[0]] = used[0]
+    return list(buffers.values())
 
 
-def _traffic(problem, charges):
-    prices = (problem.prices.of(charge.node).by_criterion(charge.move) for charge in charges)
-    return round(sum(price["traffic"] for price in prices))
+def _peak(buffers):
+    live = (sum(b[2] for b in buffers if b[0] <= step <= b[1]) for step, *_ in buffers)
+    return max(live, default=0)
+
+
+def _least(buffers, allocations):
+    """Each buffer takes a dead allocation or a new one. A result must be all of its own."""
+    if not buffers:
+        return sum(size for _, size in allocations)
+    (first, last, size, is_result), *rest = buffers
+    ways = [[*allocations, (last, size)]]
+    for n, (busy_until, room) in enumerate(allocations):
+        if busy_until < first and not (is_result and room > size):
+            ways.append([*allocations[:n], (last, max(room, size)), *allocations[n + 1 :]])
+    return min(_least(rest, way) for way in ways)
+
+
+def every_order(program):
+    """The program with its one block in each order that defines values before it uses them."""
+    (function,) = program.module.body.ops
+    *ops, last = function.body.ops
+    own = {value for op in ops for value in op.results}
+
+    def orders(done):
+        if len(done) == len(ops):
+            yield done
+        known = {value for op in done for value in op.results}
+        for op in ops:
+            needs = {value for inner in op.walk() for value in inner.operands} & own
+            if op not in done and needs <= known:
+                yield from orders((*done, op))
+
+    for order in orders(()):
+        changed = replace(function, regions=((replace(function.body, ops=(*order, last)),),))
+        body = replace(program.module.body, ops=(changed,))
+        yield replace(program, module=replace(program.module, regions=((body,),)))

@@ -64,6 +64,12 @@ class Frequencies:
     def function(self, block: Block) -> Op | None:
         return self._nest(block).function
 
+    def follows_counters(self, block: Block) -> bool:
+        """True if it runs on some trips of the loops around it and not on others."""
+        nest = self._nest(block)
+        bounds = (bound for each in nest.ranges for bound in (each.start, each.stop))
+        return not all(isinstance(term, int) for term in (*nest.factors, *bounds))
+
     def once(self, factors: Sequence[Term]) -> float:
         """The product of the factors in one execution, with each loop on its first trip."""
         return self._sum(_OUTSIDE, [self._at_start(factor) for factor in factors])

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from insitu.analysis.cost.frequency import Frequencies
+from insitu.analysis.cost.trips import while_trips
 from insitu.ir import Op
 from insitu.rules.model.demand import surely_used, taken_up_by
-from insitu.rules.model.graph import Graph, Move, Need, Node, Point, Scope, Use
+from insitu.rules.model.graph import Graph, Loop, Move, Need, Node, Point, Scope, Use
 from insitu.rules.model.liveness import ahead_of
 
 Span = tuple[int, int]  # from one moment up to, but not including, another
@@ -37,6 +38,7 @@ class Head:
     init: Node
     sent: Node
     loop: Span
+    earlier_trips: int  # that are sure to come before some trip, if the loop is an outermost one
 
 
 class Lifetimes:
@@ -76,8 +78,15 @@ class Lifetimes:
             self.accesses[access.node].append(access)
         self.joins: dict[Node, Node] = {}  # each with the one tensor that is sure to reach it
         self.heads: dict[Node, Head] = {}
+        self.outermost = {s: loop for s in graph.scopes.values() if (loop := _outermost(s))}
         self._follow_jumps()
-        self.latest_first = sorted(graph.nodes, key=lambda n: (n.point, n.id), reverse=True)
+        self.ranks = self._ranks()
+        # The moments that a later trip is sure to come by, or that are in no loop at all.
+        self.repeated = [
+            moment
+            for moment, scope in enumerate(map(scopes.__getitem__, self._points))
+            if self.outermost.get(scope, scope.loop) is scope.loop and not scope.siblings
+        ] * any(head.earlier_trips for head in self.heads.values())
 
     def moment(self, point: Point) -> int:
         """The first that is not before the point."""
@@ -85,6 +94,36 @@ class Lifetimes:
 
     def function(self, node: Node) -> Op:
         return self._frequencies.function(node.scope.block) or self._graph.program.module
+
+    def _ranks(self) -> dict[Node, tuple[int, int]]:
+        """Each tensor's place in the program, after that of the first in its outermost loop."""
+        firsts: dict[Loop | Node, int] = {}
+        return {
+            node: (firsts.setdefault(self.outermost.get(node.scope, node), rank), rank)
+            for rank, node in enumerate(sorted(self._graph.nodes, key=lambda n: (n.point, n.id)))
+        }
+
+    def _earlier_trips(self, body: Scope) -> int:
+        """A loop of a called function may get its bounds from the caller."""
+        function, loop = self._frequencies.function(body.block), body.loop
+        if (
+            self._persists
+            or not (loop and loop.op and function)
+            or loop is not self.outermost[body]
+        ):
+            return 0
+        if loop.op.name == "scf.while":
+            trips = while_trips(loop.op, self._graph.indices)
+        elif (trips := self._graph.indices.trips(loop.op)) is None:
+            per_call = self._frequencies.per_call
+            is_assumed = (
+                body.parent
+                and per_call(body.block)
+                == per_call(body.parent.block) * self._graph.options.assume_trips
+            )
+            if self._frequencies.call_graph.sites[function] or not is_assumed:
+                return 0
+        return min(2, max((self._graph.options.assume_trips if trips is None else trips) - 1, 0))
 
     def _runs(self, scope: Scope) -> bool:
         return self._frequencies.per_call(scope.block) > 0
@@ -108,8 +147,10 @@ class Lifetimes:
             if use.need is Need.CONTENTS and not use.only_for and is_real:
                 yield self._access(use, dropped.get(use.op))
         for write in graph.writes:
-            if not write.node.source:  # a copy is its move's affair
+            if not write.node.source and not write.only_for:  # a copy is its move's affair
                 yield self._during(write.node, write.point, write.node, None)
+            for move in (move for move in write.only_for if move in write.node.moves):
+                yield self._during(write.node, write.point, write.node, move)
         for node in graph.nodes:
             for move in node.moves:
                 if move.source or move.refill:
@@ -147,7 +188,19 @@ class Lifetimes:
             if target in back:
                 if loop and not target.scope.siblings:
                     span = self._span(loop.start, loop.end)
-                    self.heads[target] = Head(sources[0], back[target][0], span)
+                    self.heads[target] = Head(
+                        sources[0], back[target][0], span, self._earlier_trips(target.scope)
+                    )
             elif len(sources) == 1 or target.op.name in ("scf.for", "affine.for"):
                 # A loop that runs at all gives what its last trip yields.
                 self.joins[target] = max(sources, key=lambda source: source.point)
+
+
+def _outermost(scope: Scope | None) -> Loop | None:
+    found = None
+    while scope:
+        found, scope = (
+            scope.loop or (scope.siblings and scope.siblings.cycle) or found,
+            scope.parent,
+        )
+    return found or None

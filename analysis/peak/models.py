@@ -55,7 +55,8 @@ def _live(problem: Problem) -> Occupancy:
         function = frequencies.function(scope.block)
         if function in steered:
             return scope.block is function.body
-        return bool(scope.block.ops) and scope.block.terminator in reached
+        is_reached = bool(scope.block.ops) and scope.block.terminator in reached
+        return is_reached and not frequencies.follows_counters(scope.block)
 
     def size(node: Node) -> int:
         is_sure = node.is_static or frequencies.function(node.scope.block) not in steered

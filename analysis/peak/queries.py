@@ -13,7 +13,9 @@ from itertools import islice
 from math import gcd
 
 from insitu.analysis.cost.prices import SCALE, Prices
-from insitu.analysis.peak.occupancy import Formula, Occupancy, Truth, Witness
+from insitu.analysis.peak.conditions import Truth
+from insitu.analysis.peak.crests import Count, Witness
+from insitu.analysis.peak.occupancy import Formula, Occupancy
 from insitu.analysis.solve.circuit import Body, Choice, holds
 from insitu.analysis.solve.clauses import Clauses, disjunction, negated
 from insitu.analysis.solve.parts import Parts
@@ -52,7 +54,7 @@ class Queries:
         self._offsets: dict[int, int] = {}  # of the variables of each part that has entered
         self._variables = 0
         self._text: list[str] = []
-        self._formulas: dict[tuple[str, int], Formula] = {}
+        self._formulas: dict[tuple[str, Count], Formula] = {}
         self._witnesses: dict[tuple[str, Witness], None] = {}
         self._clauses: dict[int, Clauses] = {}
         self._paid: dict[tuple[int, Choice], list[int]] = {}
@@ -110,7 +112,9 @@ class Queries:
                 self._witnesses[name, witness] = None
                 for row in witness:
                     if (name, row) not in self._formulas:
-                        self._formulas[name, row] = model.formula(row, self._chosen, name)
+                        self._formulas[name, row] = model.formula(
+                            row, self._chosen, f"m{len(self._formulas)}_"
+                        )
                         self._text.append(self._formulas[name, row].definitions)
         return len(self._witnesses) > known
 

@@ -1,36 +1,56 @@
-"""The lowest peak, and the least traffic under a limit, are those of brute force."""
+"""The least peak and the fewest allocated bytes are those of brute force, and no bound is beaten."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
-from hypothesis import assume
-from lowest import every_plan
-from properties.subjects import for_programs
+from lowest import every_plan, straight_program
+from properties.subjects import SCALE, SEED
 
 import insitu
+from benchmarks.bounds import beaten, drawn
 
 
-@for_programs(20, constant=True, max_ops=12)
-def test_the_lowest_peak_is_that_of_brute_force(example, random):
-    options = insitu.Options(dealloc=True, objective="peak,traffic")
-    plans = every_plan(example.program, options, 150)
-    assume(plans)
-    report = insitu.bufferize(example.program, options).report
-    assert report.cost.peak == min(plans)[0]
-    assert report.lower_bound["peak"] <= report.cost.peak
-
-    limit = random.choice(sorted(plans))[0]
-    limited = replace(options, objective=(), memory_limit=limit)
-    traffic = insitu.bufferize(example.program, limited).report.cost.traffic
-    assert traffic == min(traffic for peak, traffic in plans if peak <= limit) + own_traffic(
-        example
-    )
-    if report.cost.peak:
-        with pytest.raises(insitu.InputError, match="fits in"):
-            insitu.bufferize(example.program, replace(limited, memory_limit=report.cost.peak - 1))
+def seeds(count):
+    return range(SEED * 10_000, SEED * 10_000 + round(count * SCALE))
 
 
-def own_traffic(example):
-    """Of the program's own `linalg.copy` ops, which brute force leaves out."""
-    done = insitu.bufferize(example.program).report.cost.traffic
-    return done - insitu.Experiment(example.program).solve().cost
+def small(seed, options):
+    """A program with few plans, and what each of them costs."""
+    random = Random(seed)
+    while True:
+        program = insitu.parse(straight_program(random, random.randint(4, 6)))
+        if (plans := every_plan(program, options, 200)) and len({p["peak"] for p in plans}) > 1:
+            return program, plans
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("criterion", ["peak", "allocated"])
+def test_the_optimum_is_that_of_brute_force(criterion, seed):
+    options = insitu.Options(dealloc=True, objective=(criterion, "traffic"))
+    program, plans = small(seed, options)
+    report = insitu.bufferize(program, options).report
+    best = min((plan[criterion], plan["traffic"]) for plan in plans)
+    assert (report.cost[criterion], report.cost.traffic) == best
+    assert report.lower_bound[criterion] <= best[0]
+    assert criterion == "allocated" or report.proved == ("peak", "traffic")
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_a_memory_limit_gives_the_least_traffic_that_fits(seed):
+    options = insitu.Options(dealloc=True)
+    program, plans = small(seed, options)
+    peaks = sorted({plan["peak"] for plan in plans})
+    for limit in peaks[:3]:
+        cost = insitu.bufferize(program, replace(options, memory_limit=limit)).report.cost
+        assert cost.peak <= limit
+        assert cost.traffic == min(plan["traffic"] for plan in plans if plan["peak"] <= limit)
+    if peaks[0]:
+        with pytest.raises(insitu.InputError, match=r"no plan fits.*\(proved\)"):
+            insitu.bufferize(program, replace(options, memory_limit=peaks[0] - 1))
+
+
+@pytest.mark.parametrize("seed", seeds(20))
+def test_no_strategy_moves_or_objective_beats_a_bound(seed):
+    program = insitu.parse(drawn(seed))
+    assert not list(beaten(program, Random(f"seed {seed}"), 10, every=False))
