@@ -1,14 +1,17 @@
 """The least peak and the fewest allocated bytes are those of brute force, and no bound is beaten."""
 
 from dataclasses import replace
+from pathlib import Path
 from random import Random
+from runpy import run_path
 
 import pytest
 from lowest import every_plan, straight_program
 from properties.subjects import SCALE, SEED
 
 import insitu
-from benchmarks.bounds import beaten, drawn
+
+BOUNDS = run_path(str(Path(__file__).parents[2] / "benchmarks/bounds.py"))
 
 
 def seeds(count):
@@ -52,5 +55,5 @@ def test_a_memory_limit_gives_the_least_traffic_that_fits(seed):
 
 @pytest.mark.parametrize("seed", seeds(20))
 def test_no_strategy_moves_or_objective_beats_a_bound(seed):
-    program = insitu.parse(drawn(seed))
-    assert not list(beaten(program, Random(f"seed {seed}"), 10, every=False))
+    program = insitu.parse(BOUNDS["drawn"](seed))
+    assert not list(BOUNDS["beaten"](program, Random(f"seed {seed}"), 10, every=False))
