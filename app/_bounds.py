@@ -16,7 +16,7 @@ from insitu.ir import Program
 from insitu.rules.cost import Bounded, Cost, Standing, counted
 from insitu.rules.model.graph import Move
 from insitu.rules.model.plan import Plan
-from insitu.rules.options import MOVES
+from insitu.rules.options import CRITERIA
 
 _SCHEDULED = ("peak", "allocated", "allocs")
 _OWN = "cost"  # an experiment's own criterion
@@ -110,7 +110,8 @@ def _of_all_plans(standing: Standing, problem: Problem, cost: Cost) -> dict[str,
     if "refill" not in problem.graph.options.moves:
         bounds["copied"] = max(bounds["copied"], bounds["traffic"] // 2)
     bounds["traffic"] = max(bounds["traffic"], 2 * bounds["copied"])
-    return {name: min(_in_units(name, bound), cost[name]) for name, bound in bounds.items()}
+    bounds["moved"] = max(bounds["moved"], bounds["traffic"])
+    return {name: min(_in_units(name, bounds[name]), cost[name]) for name in CRITERIA}
 
 
 def _restrictions(problem: Problem) -> tuple[str, ...]:
@@ -129,4 +130,6 @@ def _moves_chosen(solved: Solved, plan: Plan) -> dict[str, int]:
     if "disjoint" in graph.options.moves:
         answers = solved.problem.facts.windows.answers
         counts["disjoint"] = sum(found for key, found in answers.items() if key[0] == "apart")
-    return {name: counts[name] for name in MOVES if name in graph.options.moves}
+    liberties = (name for name in graph.options.allow if name != "reorder")
+    chosen = {name: counts[name] for name in (*graph.options.moves, *liberties)}
+    return chosen | {"reorder": solved.reordered} if "reorder" in graph.options.allow else chosen

@@ -8,7 +8,7 @@ from functools import cached_property
 from math import inf
 
 from insitu._report import Stopwatch
-from insitu.analysis.cost.measure import measure, written_copies
+from insitu.analysis.cost.measure import data_moved, measure
 from insitu.analysis.memory import Policy, plan_memory
 from insitu.analysis.memory.donors import donated_parameters
 from insitu.analysis.memory.plan import ARENA_SLACK
@@ -32,18 +32,27 @@ class Finished:
     @cached_property
     def cost(self) -> Cost:
         priced = predicted(self.problem, self.checked)
+        copied, refilled = round(priced["copied"]), round(priced["refilled"])
         return replace(
             measure(self.program, self.problem.graph.options),
-            copied=round(priced["copied"]),
-            refilled=round(priced["refilled"]),
+            copied=copied,
+            refilled=refilled,
             copies=counted(priced["copies"]),
+            rearranged=max(round(priced["moved"] - priced["traffic"]), 0),
         )
 
 
 def unavoidable(problem: Problem) -> dict[str, float]:
-    """What the program's own copies cost, which every plan pays."""
-    copied, copies = written_copies(problem.graph.program, problem.prices.frequencies)
-    own = {"traffic": 2 * copied, "copied": copied, "copies": copies}
+    """What the ops cost that move data under every plan."""
+    graph = problem.graph
+    priced = {node.op for node in graph.rearranged}
+    copied, copies, rearranged = data_moved(graph.program, problem.prices.frequencies, priced)
+    own = {
+        "traffic": 2 * copied,
+        "moved": 2 * copied + rearranged,
+        "copied": copied,
+        "copies": copies,
+    }
     return dict.fromkeys(CRITERIA, 0.0) | own
 
 

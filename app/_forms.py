@@ -34,11 +34,11 @@ class Forms:
         if not _pipeline.has_other_forms(graph.program, graph.options):
             return _pipeline.solve_problem(self.written, strategy, clock, progress)
         contest = _Contest(self, strategy, clock, progress)
-        best, covered = graph.program, len(graph.options.criteria)
+        best, covered, moved = graph.program, len(graph.options.criteria), 0
         contest.rank(best)
         if "reorder" in graph.options.allow:
-            best, covered = contest.reorder()
-        return contest.result(best, covered)
+            best, covered, moved = contest.reorder()
+        return replace(contest.result(best, covered), reordered=moved)
 
 
 class _Contest:
@@ -55,7 +55,8 @@ class _Contest:
         self._least_peak = float("inf")  # that any form can have
         self._is_complete, self._was_interrupted = True, False
 
-    def reorder(self) -> tuple[Program, int]:
+    def reorder(self) -> tuple[Program, int, int]:
+        """The best order, the criteria in which no other is better, and the ops that it moves."""
         from insitu.analysis.order.search import OrderSearch
 
         search = OrderSearch(self._written.graph, self._written.prices.frequencies, self)
@@ -67,7 +68,7 @@ class _Contest:
                 search.greedy()
         except KeyboardInterrupt:
             self._was_interrupted = True
-        return search.best, covered
+        return search.best, covered, search.moves
 
     def rank(self, program: Program) -> tuple[float, ...] | None:
         if program not in self._best:

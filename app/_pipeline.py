@@ -34,6 +34,7 @@ class Solved:
     finished: Finished | None = None  # if the plan was carried out to learn its cost
     bounds: Mapping[str, int] = field(default_factory=dict)  # from the search over schedules
     standing: Standing | None = None  # if the program's other forms were solved too
+    reordered: int = 0  # the ops that have moved
 
 
 def poser(

@@ -95,6 +95,8 @@ def _first_if_optimal(given: dict[str, Any]) -> list[str]:
 
 
 def _cost(given: dict[str, Any]) -> Cost:
+    """The first release did not count what is rearranged."""
+    given = {"rearranged": given.get("moved", given["traffic"]) - given["traffic"], **given}
     return Cost(**{each.name: counted(given[each.name]) for each in fields(Cost)})
 
 

@@ -20,11 +20,16 @@ class Cost:
     copies: float = 0
     allocs: float = 0
     peak: int = 0
+    rearranged: int = 0  # read and written by transposes, broadcasts and identity ops
 
     @property
     def traffic(self) -> int:
         """A copy reads and writes each byte, and a refill only writes it."""
         return 2 * self.copied + self.refilled
+
+    @property
+    def moved(self) -> int:
+        return self.traffic + self.rearranged
 
     def __add__(self, other: Cost) -> Cost:
         return Cost(
@@ -34,6 +39,7 @@ class Cost:
             counted(self.copies + other.copies),
             counted(self.allocs + other.allocs),
             self.peak + other.peak,
+            self.rearranged + other.rearranged,
         )
 
     def __getitem__(self, criterion: str) -> float:

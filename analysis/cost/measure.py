@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.cost.frequency import Frequencies
@@ -10,9 +10,10 @@ from insitu.analysis.cost.peak import Peak
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
-from insitu.ir.program import Op, Program, Value
+from insitu.ir.program import Block, Op, Program, Value
 from insitu.ir.types import MemRefType, TensorType
 from insitu.rules.cost import Cost, counted
+from insitu.rules.moves.rearranging import rearrangement
 from insitu.rules.options import Options
 
 _SHAPED = (MemRefType, TensorType)
@@ -22,40 +23,57 @@ def measure(program: Program, options: Options) -> Cost:
     """The sum over one call of each public function. Nothing counts as `refilled`."""
     indices = Indices(definitions(program.module), program.module)
     frequencies = Frequencies(program, options, indices)
-    copied = allocated = copies = allocs = 0.0
+    allocated = allocs = 0.0
     frees = False
-    pending = [block for region in program.module.regions for block in region]
-    while pending:
-        block = pending.pop()
-        for op in block.ops:
-            for region in op.regions:
-                pending += region
-            frees |= op.name == "memref.dealloc"
-            if op.name in ALLOCATIONS:
-                allocs += frequencies.total(block)
-                allocated += frequencies.total(block, frequencies.extents.byte_factors(op.result))
-            if (source := _copied(op)) is not None:
-                copies += frequencies.total(block)
-                copied += frequencies.total(block, frequencies.extents.byte_factors(source))
+    for block, op in _ops(program):
+        frees |= op.name == "memref.dealloc"
+        if op.name in ALLOCATIONS:
+            allocs += frequencies.total(block)
+            allocated += frequencies.total(block, frequencies.extents.byte_factors(op.result))
+    copied, copies, rearranged = data_moved(program, frequencies)
     peak = round(allocated)
     if frees or frequencies.took_odds:
         peak = Peak(frequencies, indices, options).run.peak.bytes
-    return Cost(round(copied), 0, round(allocated), counted(copies), counted(allocs), peak)
+    return Cost(
+        round(copied),
+        0,
+        round(allocated),
+        counted(copies),
+        counted(allocs),
+        peak,
+        round(rearranged),
+    )
 
 
 def copies_in(program: Program, frequencies: Frequencies) -> Iterator[tuple[Op, float, float]]:
     """Each op that copies, with the bytes and the number of all its executions."""
-    for block in (block for op in program.module.walk() for r in op.regions for block in r):
+    for block, op in _ops(program):
+        if (source := _copied(op)) is not None:
+            factors = frequencies.extents.byte_factors(source)
+            yield op, frequencies.total(block, factors), frequencies.total(block)
+
+
+def data_moved(
+    program: Program, frequencies: Frequencies, but_for: Collection[Op] = ()
+) -> tuple[float, float, float]:
+    """The bytes and the number of its copies, and the bytes that it only rearranges."""
+    copies = [row for row in copies_in(program, frequencies) if row[0] not in but_for]
+    rearranged = sum(
+        frequencies.total(block, frequencies.extents.byte_factors(operand))
+        for block, op in _ops(program)
+        if op.name != "linalg.copy" and op not in but_for and rearrangement(op) is not None
+        for operand in op.operands
+    )
+    return sum(size for _, size, _ in copies), sum(times for _, _, times in copies), rearranged
+
+
+def _ops(program: Program) -> Iterator[tuple[Block, Op]]:
+    pending = [block for region in program.module.regions for block in region]
+    for block in pending:
         for op in block.ops:
-            if (source := _copied(op)) is not None:
-                factors = frequencies.extents.byte_factors(source)
-                yield op, frequencies.total(block, factors), frequencies.total(block)
-
-
-def written_copies(program: Program, frequencies: Frequencies) -> tuple[float, float]:
-    """The bytes and the number of the copies that a program spells out, which no plan removes."""
-    found = list(copies_in(program, frequencies))
-    return sum(size for _, size, _ in found), sum(times for _, _, times in found)
+            yield block, op
+            for region in op.regions:
+                pending += region
 
 
 def live_at_peak(program: Program, options: Options) -> list[tuple[Location, int]]:

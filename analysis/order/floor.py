@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from insitu.analysis.cost.prices import Prices
-from insitu.analysis.order.hazards import rearrangement
 from insitu.ir.program import is_public
 from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Guard
+from insitu.rules.moves.rearranging import rearrangement
 
 
 def least_held(graph: Graph, prices: Prices) -> int:

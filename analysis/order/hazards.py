@@ -35,12 +35,6 @@ def destinations(op: Op) -> dict[Value, Value]:
     }
 
 
-def rearrangement(op: Op) -> bool | None:
-    return (
-        op.indexing_maps is not None and len(op.operands) == 2 and len(op.body.ops) == 1
-    ) or None
-
-
 def reads_first(segment: Segment) -> Iterator[Edge]:
     """Each reader of a tensor or of its views, before the op that writes over it."""
     roots: dict[Value, Value] = {}

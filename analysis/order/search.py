@@ -11,11 +11,12 @@ from typing import Protocol
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.memory.donors import donated_parameters
 from insitu.analysis.order.dependences import Dependences, Order, Segment, is_tensor
-from insitu.analysis.order.hazards import feasible, reads_first, rearrangement, targets_first
+from insitu.analysis.order.hazards import feasible, reads_first, targets_first
 from insitu.analysis.order.pressure import Estimate, Pressure
 from insitu.ir import Op, Program, Value
 from insitu.ir.disjoint_sets import DisjointSets
 from insitu.rules.model.graph import Graph
+from insitu.rules.moves.rearranging import rearrangement
 
 Orders = tuple[Order, ...]  # one for each segment
 Rank = tuple[float, ...]
@@ -50,6 +51,10 @@ class OrderSearch:
     @property
     def best(self) -> Program:
         return self._tried[self._best][0]
+
+    @property
+    def moves(self) -> int:
+        return sum(len(moved(order)) for order in self._best)
 
     def greedy(self) -> None:
         """A list scheduler's order, if that is better."""

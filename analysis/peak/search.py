@@ -96,6 +96,8 @@ class MemorySearch:
             if rank == 1 and limit is not None:
                 if goal == "peak" or self._cost.peak > limit:
                     self._lower("peak", 0 if goal == "peak" else limit, is_long=True)
+                if self._cost.peak > limit and self._problem.graph.slow_views and goal != "peak":
+                    self._allow_slow_views(limit)
                 if self._cost.peak > limit:
                     return
                 self._limits.setdefault("peak", limit)
@@ -105,6 +107,14 @@ class MemorySearch:
                 self._lower(goal, 0, is_long=rank == 1)
             else:
                 self._cheapen(prices.stages.index(goal), is_long=rank == 1)
+
+    def _allow_slow_views(self, limit: int) -> None:
+        """The first stage counts them, so it now has to give way to the limit."""
+        self._caps, self._bounds["peak"] = {}, 0
+        self._lower("peak", limit, is_long=True)
+        if self._cost.peak <= limit:
+            self._limits["peak"] = limit
+            self._cheapen(0, is_long=False)
 
     def _effort(self, is_long: bool) -> tuple[Effort, int]:
         trials = (_LONG_TRIALS if is_long else _SHORT_TRIALS) // len(self._problem.graph.nodes)
