@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from insitu._compare.corpus import compare
     from insitu._compare.results import Comparison
     from insitu._experiment import Experiment, Plan
-    from insitu._explain.plan import explain
-    from insitu._explain.records import Explanation
+    from insitu._explain.entry import explain
+    from insitu._explain.records import Audit, Explanation
     from insitu._export import export
     from insitu._fuzz import fuzz
     from insitu._prove import Proof, prove
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "EXEMPTIONS",
     "Answer",
+    "Audit",
     "Bufferized",
     "Comparison",
     "Experiment",
@@ -61,6 +62,7 @@ __all__ = [
 
 _HOMES = {
     "Answer": "_answer",
+    "Audit": "_explain.records",
     "Bufferized": "_bufferize",
     "Comparison": "_compare.results",
     "EXEMPTIONS": "rules.options",
@@ -76,7 +78,7 @@ _HOMES = {
     "Site": "_sites",
     "bufferize": "_bufferize",
     "compare": "_compare.corpus",
-    "explain": "_explain.plan",
+    "explain": "_explain.entry",
     "export": "_export",
     "fuzz": "_fuzz",
     "parse": "ir",

@@ -11,7 +11,7 @@ from types import MappingProxyType
 
 from insitu import _pipeline
 from insitu._bufferize import Bufferized
-from insitu._explain.plan import explain_solved
+from insitu._explain.plan import explain_plan
 from insitu._explain.records import Explanation
 from insitu._files import Source, as_program
 from insitu._report import Stopwatch
@@ -193,7 +193,7 @@ class Plan:
         ]
 
     def explain(self) -> Explanation:
-        return explain_solved(self._solved, self._strategy, self._order)
+        return explain_plan(self.bufferize(), self._order)
 
     def bufferize(self) -> Bufferized:
         return Bufferized(self._solved, self._strategy, self._clock.copy())

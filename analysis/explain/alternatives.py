@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from insitu.analysis.explain.regret import regrets
 from insitu.analysis.solve.circuit import Body, Choice, holds
 from insitu.analysis.solve.planner import parts_of
-from insitu.analysis.solve.problem import Problem
+from insitu.analysis.solve.problem import Charge, Problem
 from insitu.analysis.solve.variants import MAIN, Best, Variants
 from insitu.rules.model.graph import Move, Node
 
@@ -29,11 +29,29 @@ class Misstep:
     copies: tuple[Node, ...]  # that the best plan has after this decision and not before
 
 
-def copying(problem: Problem) -> dict[Node, list[Body]]:
+def is_copy(problem: Problem, charge: Charge) -> bool:
+    """True also for a `linalg.copy` that runs."""
+    runs_a_copy = problem.prices.of(charge.node).is_copy and not charge.move.is_view
+    return bool(charge.move.source) or runs_a_copy
+
+
+def is_refill(charge: Charge) -> bool:
+    """False for one that only takes the place of the program's own fill."""
+    return bool(charge.move.refill) and not charge.move.replaces
+
+
+def paid_by_tensor(problem: Problem, charges: Iterable[Charge]) -> dict[Node, Counter[str]]:
+    paid: defaultdict[Node, Counter[str]] = defaultdict(Counter)
+    for charge in charges:
+        paid[charge.node].update(problem.prices.of(charge.node).by_criterion(charge.move))
+    return paid
+
+
+def copying(problem: Problem, *, or_refilling: bool = False) -> dict[Node, list[Body]]:
     """For each tensor, the conditions under which it is copied into."""
     found: defaultdict[Node, list[Body]] = defaultdict(list)
     for charge in problem.charges:
-        if charge.move.source:
+        if is_copy(problem, charge) or (or_refilling and is_refill(charge)):
             found[charge.node].append(charge.body)
     return found
 
@@ -41,18 +59,14 @@ def copying(problem: Problem) -> dict[Node, list[Body]]:
 class Alternatives:
     def __init__(self, problem: Problem, moves: Mapping[Node, Move]) -> None:
         """`moves` is a legal plan. All the searches share the problem's time limit."""
-        bodies = copying(problem)
-        self._parts = parts_of(problem, watched=[b for each in bodies.values() for b in each])
+        self._bodies = {flag: copying(problem, or_refilling=flag) for flag in (False, True)}
+        watched = [body for each in self._bodies[True].values() for body in each]
+        self._parts = parts_of(problem, watched=watched)
         self._variants = Variants(problem.graph.options.time_limit)
-        self._forced: set[Node] = set()
-        self._homes: dict[Node, int] = {}
         self._copies: list[dict[Node, list[Body]]] = [{} for _ in self._parts.open]
-        for node, each in bodies.items():
+        for node, each in self._bodies[False].items():
             for position, body in self._parts.locate(each):
-                if position is None:
-                    self._forced.add(node)
-                else:
-                    self._homes[node] = position
+                if position is not None:
                     self._copies[position].setdefault(node, []).append(body)
         self._choices = [part.choice(moves) for part in self._parts.open]
         self._bests = [
@@ -63,13 +77,15 @@ class Alternatives:
         self._unproved = {p for p, best in enumerate(self._bests) if not best.is_proved}
         self.is_proved = not self._unproved
 
-    def without(self, copy: Node) -> Alternative:
-        if copy in self._forced:
+    def without(self, copy: Node, *, or_refill: bool = False) -> Alternative:
+        located = list(self._parts.locate(self._bodies[or_refill][copy]))
+        homes, bodies = [home for home, _ in located], [body for _, body in located]
+        if None in homes or (home := homes[0]) is None:
             return Alternative(None, is_proved=True)
-        home = self._homes[copy]
         circuit, usual = self._parts.open[home].circuit, self._bests[home]
-        is_avoided = copy not in self._copies_under(home, usual.choice)
-        best = usual if is_avoided else self._variants.best(circuit, self._copies[home][copy])
+        values = circuit.evaluate(usual.choice)
+        is_avoided = not any(holds(body, values) for body in bodies)
+        best = usual if is_avoided else self._variants.best(circuit, bodies)
         if best.cost is None:
             return Alternative(None, best.is_proved)
         return Alternative(

@@ -20,6 +20,7 @@ class Cause:
     conflict: Conflict | None = None
     path: tuple[Node, ...] = ()  # through shared storage, between the two ends of the conflict
     instead: tuple[Node, ...] = ()  # the copies that the changes would bring, if they are legal
+    own_rule: Conflict | None = None  # of the user's, without which a cheaper plan would avoid it
 
 
 class Causes:
@@ -60,9 +61,12 @@ class Causes:
             self._trial.move(self._positions[site], site.moves.index(move))
 
     def _avoiding(self, node: Node) -> dict[Node, Move]:
+        if self._problem.prices.of(node).is_copy:  # which runs unless its result is a view
+            views = [move for move in node.moves if move.is_view]
+            return {node: views[0]} if views else {}
         if len(node.moves) > 1:
             for move in node.moves:
-                if not move.source:
+                if not (move.source or move.refill):
                     return {node: move}
         stays = self._problem.stays(node)
         return dict(self._options[atom] for atom in sorted(self._nearest(stays))) if stays else {}

@@ -33,6 +33,11 @@ def in_words(
     problem: Problem, node: Node, source: Node, cause: Cause, strategy: str
 ) -> tuple[str, str]:
     names, options = problem.names, problem.graph.options
+    if cause.own_rule:
+        fires = _conflict(names, cause.own_rule, ())
+        return cause.own_rule.rule, f"a cheaper plan does without it, but there {fires}"
+    if problem.prices.of(node).is_copy and not cause.conflict:
+        return "requested", f"the program spells it out, as {node.op.name}"
     if not cause.changes:
         return _unavoidable(problem, node, source)
     supposing = _supposing(names, node, source, cause)
@@ -53,6 +58,10 @@ def _supposing(names: Names, node: Node, source: Node, cause: Cause) -> str:
     if move is None or move.source:
         target = (move.parent if move else node.base) or node
         return f"with {names.of(source)} built in the buffer of {names.of(target)}"
+    if move.is_view and move.parent:
+        return f"as a view of {names.of(move.parent)}"
+    if move.kind == "guard":
+        return "in place under a branch"
     if move.kind == "inplace":
         return "in place"
     return f"in the buffer of {names.of(move.parent)}" if move.parent else "with a refill"
@@ -62,7 +71,7 @@ def _conflict(names: Names, conflict: Conflict, path: tuple[Node, ...]) -> str:
     one, other = conflict.node, conflict.tensor
     if conflict.rule not in _CONFLICTS or not one or not other or not conflict.other:
         named = " and ".join(dict.fromkeys(names.of(end) for end in (one, other) if end))
-        return f"the rule would fire{f' for {named}' if named else ''}"
+        return f"the rule '{conflict.rule}' would fire{f' for {named}' if named else ''}"
     line = names.listing.place(conflict.other.location).line
     return _CONFLICTS[conflict.rule].format(
         writer=_op(names, one),
@@ -84,7 +93,9 @@ def _unavoidable(problem: Problem, node: Node, source: Node) -> tuple[str, str]:
     target = node.base or node
     while target.op is node.op and target.base:  # the op's destination, rather than its result
         target = target.base
-    needs = f"{op} needs {copied} inside the buffer of {names.of(target)}"
+    is_named = names.definition(target)[1] is not None or target.op is not node.op
+    needs = f"{op} needs {copied} inside the buffer of "
+    needs += names.of(target) if is_named else "its result"
     while owner.base and not owner.is_destination:
         owner = owner.base
     if owner.supply is not None or (is_function(owner.op) and owner.value):

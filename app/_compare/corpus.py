@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from insitu._compare import sandbox
 from insitu._compare.details import Detail
 from insitu._compare.journal import Journal
-from insitu._compare.program import ONE_SHOT, Answers, Request, compare_program
+from insitu._compare.program import Answers, compare_program
+from insitu._compare.request import BadRequest, Request, chosen_strategies, named_tools
 from insitu._compare.results import Comparison, Row
 from insitu._compare.runs import File
-from insitu._files import Source
-from insitu.ir import InputError, Location, Program, write
+from insitu._compare.summary import STEPS
+from insitu._files import Source, as_program
+from insitu.ir import InputError, Location, write
 from insitu.ir.reader import load
-from insitu.rules.options import STRATEGIES, Options
+from insitu.rules.options import Options
+
+if TYPE_CHECKING:
+    from insitu._sites import Cost, Order
 
 _SUFFIXES = (".mlir", ".mlirbc")
-
-
-class BadRequest(ValueError):
-    """The caller is at fault, whatever the programs."""
 
 
 def compare(
@@ -35,17 +35,22 @@ def compare(
     options: Options | None = None,
     *,
     strategies: Sequence[str] | None = None,
-    tools: Sequence[str] = (),
+    tools: Sequence[str] | Mapping[str, str] = (),
+    orders: Mapping[str, Order] | None = None,
+    costs: Mapping[str, Cost] | None = None,
     each_move: bool = False,
     trade_off: bool = False,
+    parts: bool = False,
+    check: bool = True,
     details: bool = False,
+    outputs: str | os.PathLike[str] | None = None,
     timeout: float | None = None,
     jobs: int = 1,
     executor: Executor | None = None,
     resume: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Comparison:
-    """Run each strategy, One-Shot and each tool on programs, files, or the files in folders.
+    """Run each strategy, One-Shot and each contender on programs, files, or the files in folders.
 
     A program that fails, crashes or takes too long becomes rows that say so. Raises InputError if
     a path leads to no program, and ValueError for a bad argument. `progress` is told how many
@@ -55,81 +60,74 @@ def compare(
     options = options or Options()
     request = Request(
         options=options,
-        strategies=_strategies(strategies, options),
-        tools=tuple(dict.fromkeys([tools] if isinstance(tools, str) else tools)),
+        strategies=chosen_strategies(strategies, options),
+        tools=named_tools(tools),
+        orders=dict(orders or {}),
+        costs=dict(costs or {}),
         each_move=each_move,
         trade_off=trade_off,
+        parts=parts,
+        check=check,
+        outputs=None if outputs is None else os.fspath(outputs),
         timeout=2 * options.time_limit + 30 if timeout is None else timeout,
     )
-    _check(request, jobs)
-    is_one = isinstance(sources, Program | str | os.PathLike)
-    files = list(_files(cast(Iterable[Source], [sources] if is_one else sources)))
-    question = _question(request)
-    keys = [_key(question, file) for file in files]
-    journal = Journal(resume) if resume is not None else None
-    finished = dict(journal.finished) if journal else {}
-    if details and len(files) == 1:  # a journal keeps none, so the program runs again
-        request, finished = replace(request, detailed=True), {}
-    waiting: dict[str, File] = {}
-    for key, file in zip(keys, files, strict=True):
+    if jobs < 1:
+        raise BadRequest("jobs must be one or more")
+    is_many = isinstance(sources, Iterable) and not isinstance(sources, str | bytes)
+    is_many = is_many and not hasattr(sources, "operation")  # an MLIR op iterates over its regions
+    files = list(_files(cast(Iterable[Source], sources if is_many else [sources])))
+    journal = Journal(resume, request) if resume is not None else None
+    if request.outputs is not None:
+        _make_folder(request.outputs)
+    request = replace(request, detailed=details and len(files) == 1)
+    if "peak" in options.criteria:  # the peak that is minimized must be the one that is shown
+        request = replace(request, options=replace(options, dealloc=True))
+
+    finished: dict[int, list[Row]] = {}
+    waiting: dict[int, tuple[File, list[Row]]] = {}
+    for at, file in enumerate(files):
         if isinstance(file, InputError):
-            finished[key] = _lost(file.location.file, request, "failed", str(file))
-        elif key not in finished:
-            waiting[key] = file
+            finished[at] = _lost(file.location.file, request, "failed", str(file))
+            continue
+        known = journal.rows(file) if journal and not request.detailed else []  # it has no details
+        if known and not (parts and all(row.series != "parts" for row in known)):
+            finished[at] = [row for row in known if parts or row.series != "parts"]
+        else:
+            waiting[at] = file, known
 
     run = uuid.uuid4().hex
     shown: dict[str, Detail] = {}
-    futures: dict[Future[Answers], str] = {}
+    futures: dict[Future[Answers], int] = {}
     tell = progress or (lambda done, count: None)
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(jobs))
         stack.callback(sandbox.end, run)
         stack.callback(lambda: [future.cancel() for future in futures])
-        for key, file in waiting.items():
-            futures[executor.submit(compare_program, run, request, file)] = key
-        tell(len(files) - len(waiting), len(files))
-        for done, future in enumerate(as_completed(futures), len(files) - len(waiting) + 1):
-            key = futures[future]
+        for at, task in waiting.items():
+            futures[executor.submit(compare_program, run, request, *task)] = at
+        tell(len(finished), len(files))
+        for future in as_completed(futures):
+            at = futures[future]
             if error := future.exception():  # no fault of the program's, so a resumed run retries
                 cause = f"the executor failed: {type(error).__name__}: {error}"
-                finished[key] = _lost(waiting[key].name, request, "crashed", cause)
+                cause = str(error) if isinstance(error, sandbox.Exhausted) else cause
+                finished[at] = _lost(waiting[at][0].name, request, "crashed", cause)
             else:
-                finished[key], shown = future.result()
+                finished[at], shown = future.result()
                 if journal:
-                    journal.add(key, finished[key])
-            tell(done, len(files))
-    return Comparison(options.criteria, tuple(row for k in keys for row in finished[k]), shown)
-
-
-def _strategies(given: Sequence[str] | None, options: Options) -> tuple[str, ...]:
-    known = (*STRATEGIES, ONE_SHOT)
-    if given is None:
-        given = known if options.strategy == "optimal" else [ONE_SHOT]
-    given = given.split(",") if isinstance(given, str) else given
-    for name in given:
-        if name not in known:
-            raise BadRequest(f"unknown strategy '{name}': choose from {', '.join(known)}")
-    return tuple(dict.fromkeys(["optimal", options.strategy, *given]))
-
-
-def _check(request: Request, jobs: int) -> None:
-    if jobs < 1:
-        raise BadRequest("jobs must be one or more")
-    if not request.timeout > 0:
-        raise BadRequest("timeout must be more than zero")
-    if request.options.test_analysis_only:
-        raise BadRequest("test-analysis-only gives no buffer program to compare")
-    for command in request.tools:
-        if "{}" not in command:
-            raise BadRequest(f"the tool '{command}' needs {{}} where the program's file goes")
+                    journal.add(waiting[at][0], finished[at])
+            tell(len(finished), len(files))
+    rows = tuple(row for at in sorted(finished) for row in finished[at])
+    return Comparison(options.criteria, rows, shown)
 
 
 def _files(sources: Iterable[Source]) -> Iterator[File | InputError]:
     """Within a folder, a file that cannot be read is no reason to stop."""
     seen: set[str] = set()
     for source in sources:
-        if isinstance(source, Program):
-            yield File(source.name, write(source, debug_info=True).encode())
+        if not isinstance(source, str | os.PathLike):
+            program = as_program(source)
+            yield File(program.name, write(program, debug_info=True).encode())
             continue
         is_folder = os.fspath(source) != "-" and os.path.isdir(source)
         for path in _programs_in(Path(source)) if is_folder else [os.fspath(source)]:
@@ -159,19 +157,13 @@ def _printable(name: str) -> str:
 
 
 def _lost(program: str, request: Request, status: str, message: str) -> list[Row]:
-    return [
-        Row(program=program, strategy=name, status=status, message=message)
-        for name in (*request.strategies, *request.tools)
-    ]
+    blank = Row(program=program, strategy="", status=status, message=message)
+    steps = [replace(blank, strategy=step, series="parts") for step in STEPS if request.parts]
+    return [replace(blank, strategy=name) for name in request.names] + steps
 
 
-def _question(request: Request) -> bytes:
-    """All that the rows depend on, but for the program."""
-    extensions = [load(os.fspath(p))[0] for p in (*request.options.rules, *request.options.plugins)]
-    return repr((request, extensions)).encode()
-
-
-def _key(question: bytes, file: File | InputError) -> str:
-    if isinstance(file, InputError):
-        return str(file)
-    return hashlib.sha256(b"\0".join([question, file.name.encode(), file.data])).hexdigest()
+def _make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise InputError(Location(path), f"cannot make the folder: {error.strerror}") from None

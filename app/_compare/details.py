@@ -1,19 +1,30 @@
-"""What the page shows of one strategy on a single program, beyond its row."""
+"""What the page shows of one strategy on a single program, beyond its row.
+
+Time is counted in the ops of the source, so that all strategies share one axis.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
-from insitu.ir import Program
+from insitu.ir import InputError, Op, Program
+from insitu.ir.program import is_function
 from insitu.rules.options import Options
 
 if TYPE_CHECKING:
-    from insitu._explain.records import Explanation
-    from insitu._pipeline import Solved
-    from insitu.rules.model.plan import Plan
+    from insitu._bufferize import Bufferized
+    from insitu._explain.records import Audit, Explanation
+    from insitu.rules.model.graph import Node
     from insitu.rules.schedule import Buffer
+
+
+class Step(NamedTuple):
+    """One op of the source."""
+
+    line: int
+    live: int  # the most bytes, while the output does that op's work
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,33 +32,98 @@ class Detail:
     """A later one for the same strategy replaces an earlier one."""
 
     strategy: str
+    steps: Mapping[str, Sequence[Step]] = field(default_factory=dict)  # by function
     buffers: tuple[Buffer, ...] = ()
-    explanation: Explanation | None = None
+    explanation: Explanation | None = None  # of one of insitu's plans
+    audit: Audit | None = None  # or of another tool's copies
     trouble: str = ""  # why something is missing
 
 
-def of_plans(plans: Iterable[tuple[str, Solved, Plan]]) -> Iterator[Detail]:
+class Planned(NamedTuple):
+    strategy: str
+    done: Bufferized
+    freed: Program
+    order: Sequence[Node] | None = None  # the user's own
+
+
+def of_plans(plans: Iterable[Planned]) -> Iterator[Detail]:
     """All the buffers come first, since an explanation takes searches that may run out of time."""
-    from insitu._explain.plan import explain_solved
+    from insitu._explain.plan import explain_plan
 
     waiting = []
-    for strategy, solved, plan in plans:
-        place = solved.problem.names.listing.place
-        buffers = (
-            replace(buffer, location=place(buffer.location), last_use=place(buffer.last_use))
-            for buffer in plan.schedule.buffers
-        )
-        waiting.append((detail := Detail(strategy=strategy, buffers=tuple(buffers)), solved))
+    for plan in plans:
+        problem = plan.done._solved.problem
+        source = problem.names.written
+        by_location = {id(op.location): op for op in source.module.walk()}
+        origins = {op: by_location.get(id(op.location)) for op in plan.freed.module.walk()}
+        options, buffers = problem.graph.options, plan.done._plan.schedule.buffers
+        detail = _timed(plan.strategy, source, plan.freed, origins, options, buffers)
+        waiting.append((detail, plan))
         yield detail
-    for detail, solved in waiting:
-        yield replace(detail, explanation=explain_solved(solved, detail.strategy))
+    for detail, plan in waiting:
+        yield replace(detail, explanation=explain_plan(plan.done, plan.order, widen=True))
 
 
-def of_output(strategy: str, output: Program, options: Options) -> Detail:
+def of_output(
+    strategy: str, source: Program, output: Program, freed: Program, options: Options
+) -> Iterator[Detail]:
     """Another tool's allocations, each with the lifetime that insitu's planner finds for it."""
-    from insitu.analysis.memory import plan_memory
+    from insitu._explain.alignment import origins
+    from insitu._explain.audit import audit
+    from insitu.analysis.memory import Policy, plan_memory
 
-    allocations = [op for op in output.module.walk() if op.name == "memref.alloc"]
+    allocations = [op for op in freed.module.walk() if op.name == "memref.alloc"]
     as_it_stands = replace(options, dealloc=False, arena=False)
-    schedule = plan_memory(output, allocations, as_it_stands, shares=False)
-    return Detail(strategy=strategy, buffers=schedule.buffers)
+    buffers = plan_memory(freed, allocations, as_it_stands, Policy()).buffers
+    yield (detail := _timed(strategy, source, freed, origins(source, freed), options, buffers))
+    try:
+        yield replace(detail, audit=audit(source, output, options))
+    except InputError as error:  # insitu refuses the program
+        yield replace(detail, trouble=str(error))
+
+
+def _timed(
+    strategy: str,
+    source: Program,
+    freed: Program,
+    origins: Mapping[Op, Op | None],
+    options: Options,
+    buffers: Iterable[Buffer],
+) -> Detail:
+    """`origins` has the source's op for those of the output."""
+    from insitu._explain.alignment import steps_of
+    from insitu.analysis.cost.measure import live_by_op
+    from insitu.ir.listing import Listing
+
+    live: dict[Op | None, int] = {}
+    for op, amount in live_by_op(freed, options).items():
+        # An allocation or a free may bear the location of an op far away.
+        if op.name not in ("memref.alloc", "memref.dealloc") and _touches_memory(op):
+            live[origins.get(op)] = max(live.get(origins.get(op), 0), amount)
+    place = Listing(source).place
+    steps: dict[str, list[Step]] = {}
+    positions: dict[Op | None, int] = {}
+    for function in filter(is_function, source.module.walk()):
+        row = steps[function.get("sym_name")] = []
+        for op in steps_of(function):
+            positions[op] = len(row)
+            row.append(Step(place(op.location).line, live.get(op, row[-1].live if row else 0)))
+    located = {id(op.location): origin for op, origin in origins.items() if origin in positions}
+
+    def timed(buffer: Buffer) -> Iterator[Buffer]:
+        first, last = (located.get(id(end)) for end in (buffer.location, buffer.last_use))
+        if first and last and buffer.function in steps:
+            start, stop = sorted((positions[first], positions[last]))
+            made, used = place(first.location), place(last.location)
+            yield replace(buffer, first_step=start, last_step=stop, location=made, last_use=used)
+
+    return Detail(
+        strategy=strategy, steps=steps, buffers=tuple(b for x in buffers for b in timed(x))
+    )
+
+
+def _touches_memory(op: Op) -> bool:
+    """A view may have been made long before its turn."""
+    from insitu.analysis.buffers.ops import VIEWS, is_buffer
+
+    return op.name not in VIEWS and any(map(is_buffer, op.operands))

@@ -3,136 +3,134 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
-from insitu._compare import runs, sandbox
+from insitu._compare import peer, runs, sandbox
 from insitu._compare.details import Detail
-from insitu._compare.results import Row, ratio_of
-from insitu._compare.runs import Answer, File
-from insitu.rules.options import STRATEGIES, Options
+from insitu._compare.judge import Answer, Verdict
+from insitu._compare.request import ONE_SHOT, ONE_SHOT_BEST, PEERS, Request
+from insitu._compare.results import Row
+from insitu._compare.runs import File
+from insitu._compare.summary import STEPS, ratio_of
+from insitu.rules.options import LIBERTIES, Options
 
-ONE_SHOT = "one-shot"
 _TRADE_OFF_STEPS = 16  # at most, from the peak of the least traffic down to the lowest
 _GRACE_SECONDS = 5  # for the sandbox to stop a tool that is out of time
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
-    """What is asked of each program."""
-
-    options: Options
-    strategies: tuple[str, ...]  # `optimal` first
-    tools: tuple[str, ...]
-    each_move: bool
-    trade_off: bool
-    timeout: float
-    detailed: bool = False
-
-
 Answers = tuple[list[Row], dict[str, Detail]]
+Producer = Callable[[Sequence[Row]], Callable[[], Iterator[Answer]]]  # given the rows still wanted
 
 
-def compare_program(run: str, request: Request, file: File) -> Answers:
-    return _Contest(run, request, file).answers()
+def compare_program(run: str, request: Request, file: File, known: Sequence[Row] = ()) -> Answers:
+    """If some rows are `known` from an earlier run, only the parts of the gap are added to them."""
+    contest = _Contest(run, request, file)
+    rows = list(known) or contest.rows()
+    return rows + (contest.parts() if request.parts else []), contest.details
 
 
 class _Contest:
     def __init__(self, run: str, request: Request, file: File) -> None:
         self._run, self._request, self._file = run, request, file
-        self._details: dict[str, Detail] = {}
+        # The default objective depends on other options, and must not change with them here.
+        self._options = replace(request.options, objective=request.options.criteria)
+        self._solved: dict[tuple[Options, str], Row] = {}
+        self.details: dict[str, Detail] = {}
 
-    def answers(self) -> Answers:
-        request, options = self._request, self._request.options
-        ours = [name for name in request.strategies if name != ONE_SHOT]
-        rows = self._solve(options, ours, "strategies")
+    def rows(self) -> list[Row]:
+        request = self._request
+        ours = [name for name in request.strategies if name not in PEERS]
+        rows = self._solve(ours, detailed=request.detailed)
         if ONE_SHOT in request.strategies:
-            rows += self._one_shot()
-        for command in request.tools:
-            rows += self._tool(command)
-        rows = _against_first(rows, options)
+            rows.append(self._default_pipeline)
+        if ONE_SHOT_BEST in request.strategies:
+            rows.append(self._best_pipeline[1])
+        for name in (*request.orders, *request.costs):
+            blank = self._blank(name, request.options)
+            rows.append(self._one(blank, partial(runs.contender, self._file, request)))
+        for name, command in request.tools.items():
+            blank = replace(self._blank(name), pipeline=command if command != name else "")
+            rows.append(self._one(blank, partial(runs.tool, self._file, request), _GRACE_SECONDS))
+        rows = self._against(rows[0], rows, "strategies")
         if request.each_move and rows[0].cost:
-            rows += self._each_move([name for name in ours if name in STRATEGIES], rows)
+            rows += self._each_move(ours)
         if request.trade_off and rows[0].cost:
             rows += self._trade_off()
-        return rows, self._details
-
-    def _solve(self, options: Options, names: Sequence[str], series: str) -> list[Row]:
-        blank = replace(self._blank(""), moves=options.moves, memory_limit=options.memory_limit)
-        blanks = [replace(blank, strategy=name, series=series) for name in names]
-        detailed = self._request.detailed and series == "strategies"
-        solve = partial(runs.strategies, self._file, options, detailed=detailed)
-        return self._guarded(blanks, lambda left: partial(solve, left))
-
-    def _one_shot(self) -> list[Row]:
-        blank, request = self._blank(ONE_SHOT), self._request
-        produce = partial(runs.one_shot, self._file, request.options, blank)
-        return self._guarded([blank], lambda _: partial(produce, detailed=request.detailed))
-
-    def _tool(self, command: str) -> list[Row]:
-        blank, request = self._blank(command), self._request
-        produce = partial(runs.tool, self._file, request.options, blank, request.timeout)
-        produce = partial(produce, detailed=request.detailed)
-        return self._guarded([blank], lambda _: produce, _GRACE_SECONDS)
-
-    def _blank(self, strategy: str) -> Row:
-        return Row(program=self._file.name, strategy=strategy, status="")
-
-    def _guarded(
-        self,
-        blanks: Sequence[Row],
-        producer: Callable[[Sequence[Row]], Callable[[], Iterator[Answer]]],
-        grace: float = 0,
-    ) -> list[Row]:
-        """A death costs the row in hand, or all that are left if it came in their shared work."""
-        rows: list[Row] = []
-        while left := blanks[len(rows) :]:
-            is_shared, seconds = True, self._request.timeout
-            try:
-                for answer in sandbox.stream(self._run, seconds + grace, producer(left)):
-                    is_shared = False
-                    if isinstance(answer, Row):
-                        rows.append(answer)
-                    elif answer:
-                        self._details[answer.strategy] = answer
-            except sandbox.Died as death:
-                self._lose_details(rows, death.message)
-                spent = seconds if death.status == "timeout" else 0.0
-                lost = left if is_shared else blanks[len(rows) :][:1]
-                message = death.message
-                rows += [
-                    replace(b, status=death.status, message=message, seconds=spent) for b in lost
-                ]
         return rows
 
-    def _lose_details(self, rows: Sequence[Row], trouble: str) -> None:
-        for row in rows:
-            if self._request.detailed and row.series == "strategies" and row.cost:
-                detail = self._details.get(row.strategy, Detail(strategy=row.strategy))
-                if detail.explanation is None:
-                    self._details[row.strategy] = replace(detail, trouble=trouble)
+    def parts(self) -> list[Row]:
+        """A row for each of the steps from One-Shot's default to the optimum with liberties."""
+        pipeline, best = self._best_pipeline
+        options = replace(self._options, moves=("inplace",), allow=(), strategy="optimal")
+        request = replace(self._request, options=replace(options, dealloc=False), detailed=False)
+        blank = replace(self._blank("optimal", options), pipeline=pipeline.with_analysis("optimal"))
+        in_place = self._one(blank, partial(runs.in_one_shots_place, self._file, request, pipeline))
+        optimum, *orders = self._solve(["optimal", *peer.ORDERS], allow=())
+        greedy = min(orders, key=self._rank)
+        greedy = replace(greedy, pipeline=greedy.strategy)
+        (free,) = self._solve(["optimal"], allow=self._options.allow or LIBERTIES)
+        rows = [self._default_pipeline, best, in_place, greedy, optimum, free]
+        named = [replace(row, strategy=step) for row, step in zip(rows, STEPS, strict=True)]
+        return self._against(optimum, named, "parts")
 
-    def _each_move(self, names: Sequence[str], known: Sequence[Row]) -> list[Row]:
+    def _solve(self, names: Sequence[str], *, detailed: bool = False, **changes: Any) -> list[Row]:
+        options = replace(self._options, **changes)
+        request = replace(self._request, options=options, detailed=detailed)
+        blanks = [self._blank(n, options) for n in names if (options, n) not in self._solved]
+        solve = partial(runs.strategies, self._file, request)
+        rows = self._guarded(blanks, lambda left: partial(solve, left), detailed=detailed)
+        self._solved.update(((options, row.strategy), row) for row in rows)
+        return [self._solved[options, name] for name in names]
+
+    @cached_property
+    def _default_pipeline(self) -> Row:
+        return self._one_shot(ONE_SHOT, peer.Pipeline())
+
+    @cached_property
+    def _best_pipeline(self) -> tuple[peer.Pipeline, Row]:
+        """The cheapest that is not wrong. If all are, the cheapest."""
+        pipelines = {str(pipeline): pipeline for pipeline in peer.pipelines(self._options)}
+        blanks = [replace(self._blank(ONE_SHOT_BEST), pipeline=name) for name in pipelines]
+        survey = partial(runs.survey, self._file, self._options)
+        tried = self._guarded(blanks, lambda left: partial(survey, left), is_survey=True)
+        found = []
+        for candidate in sorted((row for row in tried if row.cost), key=self._rank):
+            pipeline = pipelines[candidate.pipeline]
+            found.append((pipeline, row := self._one_shot(ONE_SHOT_BEST, pipeline)))
+            if row.cost and row.verdict != "wrong":
+                if lost := sum(each.status in ("timeout", "crashed") for each in tried):
+                    note = f"{lost} of the {len(tried)} pipelines crashed or ran out of time"
+                    row = replace(row, message="\n".join(filter(None, [row.message, note])))
+                return pipeline, row
+        self.details.pop(ONE_SHOT_BEST, None)  # they are those of the last that was tried
+        return found[0] if found else (peer.Pipeline(), replace(tried[0], pipeline=""))
+
+    def _one_shot(self, name: str, pipeline: peer.Pipeline) -> Row:
+        blank = replace(self._blank(name), pipeline=str(pipeline))
+        return self._one(blank, partial(runs.one_shot, self._file, self._request, pipeline))
+
+    def _each_move(self, names: Sequence[str]) -> list[Row]:
         """Every strategy with no move and with all, and the optimum with or without each."""
-        options = self._request.options
-        new = options.moves[1:]
-        alone = [("inplace", move) for move in new]
-        without = [tuple(other for other in options.moves if other != move) for move in new]
+        moves, liberties = self._options.moves[1:], self._options.allow
+        every = (*moves, *liberties)
+        without = [tuple(other for other in every if other != one) for one in every]
         rows: list[Row] = []
-        for moves in dict.fromkeys([("inplace",), *alone, *without]):
-            if moves != options.moves:
-                chosen = names if moves == ("inplace",) else names[:1]
-                found = self._solve(replace(options, moves=moves), chosen, "moves")
-                rows += _against_first(found, options)
-        return rows + [replace(row, series="moves") for row in known if row.strategy in names]
+        for offered in dict.fromkeys([(), *((one,) for one in every), *without, every]):
+            found = self._solve(
+                names if offered in ((), every) else names[:1],
+                moves=("inplace", *(move for move in moves if move in offered)),
+                allow=tuple(liberty for liberty in liberties if liberty in offered),
+            )
+            rows += self._against(found[0], found, "moves")
+        return rows
 
     def _trade_off(self) -> list[Row]:
         """Plans that no other beats in both traffic and peak, from the least traffic upwards."""
-        freeing = replace(self._request.options, dealloc=True, memory_limit=None)
 
         def best(*objective: str, limit: int | None = None) -> Row:
-            options = replace(freeing, objective=objective, memory_limit=limit)
-            return self._solve(options, ["optimal"], "trade-off")[0]
+            (row,) = self._solve(["optimal"], dealloc=True, objective=objective, memory_limit=limit)
+            return replace(row, series="trade-off")
 
         rows, lowest = [best("traffic", "peak")], best("peak", "traffic")
         if rows[0].cost and lowest.cost:
@@ -143,24 +141,84 @@ class _Contest:
                 limit = min(found.cost.peak if found.cost else limit, limit) - step
         return _undominated([*rows, lowest])
 
+    def _blank(self, strategy: str, options: Options | None = None) -> Row:
+        row = Row(program=self._file.name, strategy=strategy, status="")
+        if options is None:
+            return row
+        limit = options.memory_limit
+        return replace(row, moves=options.moves, allow=options.allow, memory_limit=limit)
 
-def _against_first(rows: Sequence[Row], options: Options) -> list[Row]:
-    if rows[0].cost is None:
-        return list(rows)
-    criterion = options.criteria[0]
-    optimum = rows[0].cost[criterion]
-    return [
-        replace(row, optimum=optimum, ratio=ratio_of(row.cost[criterion], optimum))
-        if row.cost
-        else row
-        for row in rows
-    ]
+    def _rank(self, row: Row) -> tuple[bool, list[float]]:
+        amounts = [row.counted(criterion) for criterion in self._options.criteria]
+        return None in amounts, [amount or 0 for amount in amounts]
+
+    def _against(self, best: Row, rows: Sequence[Row], series: str) -> list[Row]:
+        criterion, found = self._options.criteria[0], []
+        for row in rows:
+            amount, optimum = row.counted(criterion), best.counted(criterion)
+            if amount is not None and optimum is not None:
+                row = replace(row, optimum=optimum, ratio=ratio_of(amount, optimum))
+            found.append(replace(row, series=series))
+        return found
+
+    def _one(self, blank: Row, run: Callable[[Row], Iterator[Answer]], grace: float = 0) -> Row:
+        detailed = self._request.detailed
+        return self._guarded([blank], lambda _: partial(run, blank), grace, detailed=detailed)[0]
+
+    def _guarded(
+        self,
+        blanks: Sequence[Row],
+        producer: Producer,
+        grace: float = 0,
+        *,
+        detailed: bool = False,
+        is_survey: bool = False,
+    ) -> list[Row]:
+        """A death costs the row or verdict in hand, or all rows if it came in their shared work.
+
+        In a survey, one pipeline that runs out of time speaks for the rest.
+        """
+        rows: list[Row] = []
+        while left := blanks[len(rows) :]:
+            is_shared, is_checking, seconds = True, False, self._request.timeout
+            try:
+                for answer in sandbox.stream(self._run, seconds + grace, producer(left)):
+                    is_shared = is_checking = False
+                    if isinstance(answer, Row):
+                        rows.append(answer)
+                        is_checking = bool(answer.cost) and self._request.check and not is_survey
+                    elif isinstance(answer, Verdict):
+                        rows[-1] = replace(rows[-1], verdict=answer.word, message=answer.reason)
+                    elif answer:
+                        self.details[answer.strategy] = answer
+            except sandbox.Died as death:
+                self._lose_details(rows if detailed else (), death.message)
+                if is_checking:
+                    reason = f"the check was cut off: {death.message}"
+                    rows[-1] = replace(rows[-1], verdict="undecided", message=reason)
+                    continue
+                is_late = death.status == "timeout"
+                lost = blanks[len(rows) :][: None if is_shared or (is_survey and is_late) else 1]
+                rows += [
+                    replace(
+                        b, status=death.status, message=death.message, seconds=seconds * is_late
+                    )
+                    for b in lost
+                ]
+        return rows
+
+    def _lose_details(self, rows: Sequence[Row], trouble: str) -> None:
+        for row in rows:
+            detail = self.details.get(row.strategy, Detail(strategy=row.strategy))
+            if row.cost and detail.explanation is None and detail.audit is None:
+                self.details[row.strategy] = replace(detail, trouble=trouble)
 
 
 def _undominated(rows: Sequence[Row]) -> list[Row]:
-    points = {(row.cost.traffic, row.cost.peak): row for row in reversed(rows) if row.cost}
+    spoiled = [row for row in rows if row.counted("peak") is None]
+    points = {(r.cost.traffic, r.cost.peak): r for r in rows[::-1] if r.cost and r not in spoiled}
     front: list[tuple[int, int]] = []
     for traffic, peak in sorted(points):
         if not front or peak < front[-1][1]:
             front.append((traffic, peak))
-    return [points[point] for point in front] + [row for row in rows if not row.cost]
+    return [points[point] for point in front] + spoiled

@@ -1,4 +1,4 @@
-"""The rows of a comparison, their gaps, and the forms that other programs read."""
+"""The rows of a comparison, and the forms that other programs read."""
 
 from __future__ import annotations
 
@@ -6,17 +6,23 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from statistics import geometric_mean
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from insitu._compare.details import Detail
+from insitu._compare.summary import Gap, Part, gaps_of, parts_of, ratio_of
 from insitu.rules.cost import Cost
 from insitu.rules.options import CRITERIA
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # stays while keys are only added
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# Later columns go after these, so that none changes its place.
+_FIRST_COLUMNS = (
+    *("program", "strategy", "series", "moves", "memory_limit", "status", "traffic", "copied"),
+    *("refilled", "allocated", "peak", "copies", "allocs", "optimum", "ratio", "seconds"),
+    "message",
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,32 +30,26 @@ class Row:
     """One strategy or tool on one program."""
 
     program: str
-    strategy: str  # a strategy's name, `one-shot`, or a tool's command
-    series: str = "strategies"  # or `moves`, or `trade-off`
+    strategy: str  # the name of a strategy, of a contender or of a part of the gap
+    series: str = "strategies"  # or `moves`, `trade-off` or `parts`
     moves: tuple[str, ...] = ()  # empty for another tool
     memory_limit: int | None = None
     status: str  # optimal, feasible, measured (another tool's output), failed, crashed or timeout
-    cost: Cost | None = None
-    optimum: int | None = None  # what `optimal` costs in the first criterion, with the same moves
+    cost: Cost | None = None  # of the output once its buffers are freed
+    optimum: float | None = None  # what `optimal` costs in the first criterion, with the same moves
     ratio: float | None = None  # to that: infinite if only the optimum is zero
     seconds: float = 0.0
     message: str = ""
+    verdict: str = "unchecked"  # or proved, verified, wrong or undecided
+    allow: tuple[str, ...] = ()
+    pipeline: str = ""  # how the output was made, where the name does not say
+    shared_seconds: float | None = None  # of `seconds`, in posing the problem for all strategies
+    search_seconds: float | None = None  # and in choosing the plan
+    output: str | None = None  # the file that holds it, if outputs are kept
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Gap:
-    """How far one strategy is from `optimal`, over the programs that both have a cost for."""
-
-    strategy: str
-    programs: int
-    failed: int  # programs that the strategy has no cost for
-    missed: int  # programs on which it costs more
-    beaten: int  # and less: the optimum is unproved, or a tool keeps to other rules
-    unbounded: int  # misses where the optimum is zero
-    mean_ratio: float | None  # geometric, over the other misses
-    worst_ratio: float | None  # likewise
-    total: int
-    optimum: int
+    def counted(self, criterion: str) -> float | None:
+        """What it adds to a summary. A wrong output adds nothing."""
+        return self.cost[criterion] if self.cost and self.verdict != "wrong" else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,26 +62,44 @@ class Comparison:
     @property
     def gaps(self) -> tuple[Gap, ...]:
         """One for each strategy or tool but `optimal`, in the objective's first criterion."""
-        by_strategy: dict[str, list[Row]] = {}
-        for row in self.rows:
-            if row.series == "strategies" and row.strategy != "optimal":
-                by_strategy.setdefault(row.strategy, []).append(row)
-        return tuple(_gap(name, rows, self.objective[0]) for name, rows in by_strategy.items())
+        return gaps_of(self.rows, self.objective[0])
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """The steps from One-Shot's default to the optimum with liberties, if they were run."""
+        return parts_of(self.rows, self.objective[0])
 
     def to_json(self) -> str:
         document = {
             "version": FORMAT_VERSION,
             "objective": self.objective,
             "rows": [_json_fields(row) for row in self.rows],
-            "gaps": [asdict(gap) for gap in self.gaps],
+            "gaps": [_finite(asdict(gap)) for gap in self.gaps],
+            "parts": [asdict(part) for part in self.parts],
         }
         return json.dumps(document, indent=2) + "\n"
 
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Comparison:
+        """Reads what `to_json` wrote, in this or an earlier release. Raises ValueError."""
+        try:
+            given = json.loads(text)
+            if given["version"] != FORMAT_VERSION:
+                version = f"version {given['version']!r}, and this insitu reads {FORMAT_VERSION}"
+                raise ValueError(f"it has {version}")
+            objective = tuple(given["objective"])
+            return cls(objective, tuple(row_from(row, objective[0]) for row in given["rows"]))
+        except KeyError as error:
+            raise ValueError(f"cannot read the comparison: it has no {error}") from None
+        except (ValueError, TypeError, AttributeError, IndexError) as error:
+            raise ValueError(f"cannot read the comparison: {error}") from None
+
     def to_csv(self) -> str:
         text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(_csv_fields(Row(program="", strategy="", status="")))
-        writer.writerows(map(_inert, _csv_fields(row).values()) for row in self.rows)
+        columns = dict.fromkeys([*_FIRST_COLUMNS, *_cells(Row(program="", strategy="", status=""))])
+        writer = csv.DictWriter(text, list(columns))
+        writer.writeheader()
+        writer.writerows(map(_cells, self.rows))
         return text.getvalue()
 
     def to_html(self) -> str:
@@ -90,46 +108,39 @@ class Comparison:
 
         return render(self, self._details)
 
+    def to_svg(self) -> str:
+        """The figure of the gap's parts. Raises ValueError if no program has them all."""
+        from insitu._compare.page.parts import parts_figure
 
-def ratio_of(amount: int, optimum: int) -> float:
-    if optimum:
-        return amount / optimum
-    return math.inf if amount else 1.0
+        if not (picture := parts_figure(self)):
+            raise ValueError("no program has a right row for every part of the gap")
+        return picture.svg
 
 
-def _gap(strategy: str, rows: Sequence[Row], criterion: str) -> Gap:
-    pairs = [(r.cost[criterion], r.optimum) for r in rows if r.cost and r.optimum is not None]
-    misses = [ratio_of(amount, optimum) for amount, optimum in pairs if amount > optimum]
-    finite = list(filter(math.isfinite, misses))
-    return Gap(
-        strategy=strategy,
-        programs=len(pairs),
-        failed=sum(row.cost is None for row in rows),
-        missed=len(misses),
-        beaten=sum(amount < optimum for amount, optimum in pairs),
-        unbounded=len(misses) - len(finite),
-        mean_ratio=geometric_mean(finite) if finite else None,
-        worst_ratio=max(finite, default=None),
-        total=sum(amount for amount, _ in pairs),
-        optimum=sum(optimum for _, optimum in pairs),
-    )
+def row_from(given: Mapping[str, Any], criterion: str | None = None) -> Row:
+    """From stored fields. With the first criterion, an infinite ratio is restored as well."""
+    known = {each.name: given[each.name] for each in fields(Row) if each.name in given}
+    if cost := known.get("cost"):
+        known["cost"] = Cost(**{f.name: cost[f.name] for f in fields(Cost) if f.name in cost})
+        if criterion and known.get("optimum") is not None and known.get("ratio") is None:
+            known["ratio"] = ratio_of(cost[criterion], known["optimum"])
+    known |= {name: tuple(known.get(name, ())) for name in ("moves", "allow")}
+    return Row(**known)
 
 
 def _json_fields(row: Row) -> dict[str, Any]:
-    return asdict(row) | {
-        "cost": row.cost and {name: row.cost[name] for name in CRITERIA},
-        "ratio": None if row.ratio == math.inf else row.ratio,  # JSON has no infinity
-    }
+    return _finite(asdict(row)) | {"cost": row.cost and {name: row.cost[name] for name in CRITERIA}}
 
 
-def _csv_fields(row: Row) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, value in asdict(row).items():
-        if name == "cost":
-            fields |= {criterion: row.cost and row.cost[criterion] for criterion in CRITERIA}
-        else:
-            fields[name] = " ".join(value) if name == "moves" else value
-    return fields
+def _finite(given: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity."""
+    return {name: None if value == math.inf else value for name, value in given.items()}
+
+
+def _cells(row: Row) -> dict[str, Any]:
+    cells = asdict(row) | {criterion: row.cost and row.cost[criterion] for criterion in CRITERIA}
+    cells |= {"moves": " ".join(row.moves), "allow": " ".join(row.allow)}
+    return {name: _inert(cell) for name, cell in cells.items() if name != "cost"}
 
 
 def _inert(cell: Any) -> Any:

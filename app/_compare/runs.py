@@ -1,35 +1,25 @@
-"""What runs in the sandbox. Each generator yields its rows, and then any details."""
+"""What runs in the sandbox. Each generator yields its rows, and then any details.
+
+A row comes before its verdict, so that a check which hangs costs only the verdict.
+"""
 
 from __future__ import annotations
 
-import signal
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import import_module
 
-from insitu._compare import details
+from insitu._compare import details, peer
+from insitu._compare.judge import Answer, Judge, digest_of, measured
+from insitu._compare.request import Request
 from insitu._compare.results import Row
-from insitu.ir import InputError, Program, TensorType, parse, run_passes, write
+from insitu._files import as_program
+from insitu.ir import InputError, Program, parse, write
 from insitu.rules.options import Options
 
-Answer = Row | details.Detail | None  # None: the work that all the rows share is done
-
-_ONE_SHOT_OPTIONS = (
-    *("allow_unknown_ops", "bufferize_function_boundaries", "buffer_alignment"),
-    *("check_parallel_regions", "dialect_filter", "function_boundary_type_conversion"),
-    *("must_infer_memory_space", "no_analysis_func_filter", "unknown_type_conversion"),
-    "use_encoding_for_memory_space",
-)
-_CLEAN_UP = "canonicalize,cse,canonicalize"
-# MLIR's `buffer-deallocation-pipeline`, which the bindings do not know by that name. It frees at
-# the end of a block, so a last pass moves each free up to the buffer's last use.
-_DEALLOCATION = (
-    "expand-realloc{emit-deallocs=false},canonicalize,ownership-based-buffer-deallocation,"
-    "canonicalize,buffer-deallocation-simplification,bufferization-lower-deallocations,"
-    "cse,canonicalize,func.func(optimize-allocation-liveness)"
-)
+REPEAT = "repeat"  # the status of a pipeline that gives what an earlier one gave
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,119 +29,155 @@ class File:
     name: str
     data: bytes
 
-    def parse(self) -> Program:
-        try:
-            return parse(self.data.decode("utf-8-sig"), self.name)  # which keeps the text to quote
-        except UnicodeDecodeError:  # bytecode, or a fault for the reader to locate
-            return parse(self.data, self.name)
+    def parse(self, options: Options) -> Program:
+        return as_program(parse(self.data, self.name), options)
 
-    def text(self) -> str:
-        if b"\0" in self.data:  # bytecode
-            return write(self.parse())
+    def text(self, options: Options) -> str:
+        if b"\0" in self.data or options.lower or options.fuse:  # bytecode has zeros
+            return write(self.parse(options))
         return self.data.decode("utf-8-sig", errors="replace")
 
 
-def strategies(
-    file: File, options: Options, blanks: Sequence[Row], *, detailed: bool
-) -> Iterator[Answer]:
+def strategies(file: File, request: Request, blanks: Sequence[Row]) -> Iterator[Answer]:
     """They share one posed problem, and each is charged the seconds that posing it took."""
-    from insitu import _bounds, _pipeline
+    from insitu._bufferize import Bufferized
+    from insitu._forms import Forms
     from insitu._report import Stopwatch
 
     import_module("insitu.analysis.solve.optimal")  # loading Z3 is no part of a search's time
     try:
-        program = file.parse()
-        start = time.perf_counter()
-        problem = _pipeline.pose_problem(program, options, Stopwatch())
+        source = file.parse(request.options)
+        forms = Forms(source, request.options, posing := Stopwatch())
     except InputError as error:
         yield from (_failed(blank, error) for blank in blanks)
         return
-    posing, plans = time.perf_counter() - start, []
     yield None
+    judge, plans = Judge(source, request), []
     for blank in blanks:
-        start, clock = time.perf_counter(), Stopwatch()
+        clock = posing.copy()
         try:
-            solved = _pipeline.solve_problem(problem, blank.strategy, clock)
-            output, plan = _pipeline.carry_out(solved, clock)
+            solved = forms.solve(blank.strategy, clock)
+            done = Bufferized(solved, blank.strategy, clock)
         except InputError as error:
             yield _failed(blank, error)
             continue
-        seconds = posing + time.perf_counter() - start
-        report = _bounds.report(solved, output, plan, blank.strategy, clock)
-        yield replace(blank, status=report.status, cost=report.cost, seconds=seconds)
-        if detailed:
-            plans.append((blank.strategy, solved, plan))
-    if plans:
-        yield from details.of_plans(plans)
+        freed = yield from judge.own(blank, done, sum(posing.seconds.values()))
+        if request.detailed:
+            plans.append(details.Planned(blank.strategy, done, freed))
+    yield from details.of_plans(plans)
 
 
-def one_shot(file: File, options: Options, blank: Row, *, detailed: bool) -> Iterator[Answer]:
+def contender(file: File, request: Request, blank: Row) -> Iterator[Answer]:
+    """The user's own order or cost function."""
+    from insitu._experiment import Experiment
+
+    name, options = blank.strategy, replace(request.options, strategy="optimal")
     try:
-        program = file.parse()
-        start = time.perf_counter()
-        output = run_passes(program, one_shot_pipeline(options))
-        row = _measured(output, options, replace(blank, seconds=time.perf_counter() - start))
+        source = file.parse(options)
+        experiment = Experiment(source, options, cost=request.costs.get(name))
+        plan = experiment.solve(request.orders.get(name))
+        done = plan.bufferize()
     except InputError as error:
         yield _failed(blank, error)
         return
-    yield row
-    if detailed:
-        yield details.of_output(row.strategy, output, options)
+    # What is proved of the user's own cost is not proved of the objective.
+    blank = replace(blank, status="feasible" if name in request.costs else "")
+    shared = sum(experiment._clock.seconds.values())
+    freed = yield from Judge(source, request).own(blank, done, shared)
+    if request.detailed:
+        yield from details.of_plans([details.Planned(name, done, freed, plan._order)])
 
 
-def one_shot_pipeline(options: Options) -> str:
-    settings = ["allow-return-allocs-from-loops"]
-    for name in _ONE_SHOT_OPTIONS:
-        value = getattr(options, name)
-        if value is not None and value != ():
-            text = ",".join(value) if isinstance(value, tuple) else str(value).lower()
-            settings.append(f"{name.replace('_', '-')}={text}")
-    passes = [f"one-shot-bufferize{{{' '.join(settings)}}}", _CLEAN_UP]
-    return ",".join(passes + [_DEALLOCATION] * options.dealloc)
-
-
-def tool(
-    file: File, options: Options, blank: Row, seconds: float, *, detailed: bool
+def in_one_shots_place(
+    file: File, request: Request, pipeline: peer.Pipeline, blank: Row
 ) -> Iterator[Answer]:
+    """A pipeline of the peer's, with the solver deciding what stays in place."""
+    from insitu._bufferize import bufferize
+
+    try:
+        source = file.parse(request.options)
+        start = time.perf_counter()
+        done = bufferize(peer.prepared(source, pipeline.preparation), request.options)
+        output = peer.hoisted(done.program, request.options) if pipeline.hoists else done.program
+        blank = replace(blank, status=done.report.status, seconds=time.perf_counter() - start)
+        yield from Judge(source, request).foreign(blank, output)
+    except InputError as error:
+        yield _failed(blank, error)
+
+
+def one_shot(file: File, request: Request, pipeline: peer.Pipeline, blank: Row) -> Iterator[Answer]:
+    try:
+        source = file.parse(request.options)
+        start = time.perf_counter()
+        output = peer.bufferized(
+            peer.prepared(source, pipeline.preparation), pipeline, request.options
+        )
+        output = peer.hoisted(output, request.options) if pipeline.hoists else output
+        blank = replace(blank, status="measured", seconds=time.perf_counter() - start)
+        yield from Judge(source, request).foreign(blank, output)
+    except InputError as error:
+        yield _failed(blank, error)
+
+
+def survey(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[Answer]:
+    """What each of the peer's pipelines costs. Only an objective that needs it gets a true peak."""
+    from insitu._compare.freeing import freed_foreign
+
+    try:
+        source = file.parse(options)
+    except InputError as error:
+        yield from (_failed(blank, error) for blank in blanks)
+        return
+    yield None
+    pipelines = {str(pipeline): pipeline for pipeline in peer.pipelines(options)}
+    preparations: dict[bytes, tuple[str, ...]] = {}  # by the program that each gives
+    seen: set[bytes] = set()
+
+    @cache
+    def prepared(preparation: tuple[str, ...]) -> Program | None:
+        program = peer.prepared(source, preparation)
+        is_first = preparations.setdefault(digest_of(program), preparation) == preparation
+        return program if is_first else None
+
+    output: Program | None = None  # of the pipeline before, which one that hoists goes on from
+    for blank in blanks:
+        pipeline, unhoisted, output = pipelines[blank.pipeline], output, None
+        try:
+            if not pipeline.hoists and (program := prepared(pipeline.preparation)):
+                output = peer.bufferized(program, pipeline, options)
+            elif pipeline.hoists and unhoisted and _has_control_flow(unhoisted):
+                output = peer.hoisted(unhoisted, options)
+            if output is None or (digest := digest_of(output)) in seen:
+                output = None
+                yield replace(blank, status=REPEAT)
+                continue
+            seen.add(digest)
+            needs_peak = "peak" in options.criteria
+            counted = freed_foreign(source, output, options)[0] if needs_peak else output
+            yield replace(blank, status="measured", cost=measured(counted, options))
+        except InputError as error:
+            yield _failed(blank, error)
+
+
+def tool(file: File, request: Request, blank: Row) -> Iterator[Answer]:
     from insitu._tool import Misuse, Refusal, run_tool
 
     try:
-        text = file.text()
+        text = file.text(request.options)
         start = time.perf_counter()
-        # Being stopped has to unwind, or the tool would outlive this process.
-        before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         try:
-            printed = run_tool(blank.strategy, text, seconds)
+            printed = run_tool(request.tools[blank.strategy], text, request.timeout)
         finally:
-            signal.signal(signal.SIGTERM, before)
-            blank = replace(blank, seconds=time.perf_counter() - start)
+            blank = replace(blank, status="measured", seconds=time.perf_counter() - start)
         yield None
         output = parse(printed, "<output>")
-        row = _measured(output, options, blank)
+        yield from Judge(file.parse(request.options), request).foreign(blank, output)
     except (InputError, Misuse, Refusal) as error:
-        status = "timeout" if blank.seconds >= seconds else "failed"
-        yield _failed(blank, error, status)
-        return
-    yield row
-    if detailed:
-        yield details.of_output(row.strategy, output, options)
+        yield _failed(blank, error, "timeout" if blank.seconds >= request.timeout else "failed")
 
 
-def _measured(output: Program, options: Options, blank: Row) -> Row:
-    from insitu.analysis.cost.measure import measure
-
-    if not (options.allow_unknown_ops or options.dialect_filter):
-        _refuse_tensors(output)
-    return replace(blank, status="measured", cost=measure(output, options))
-
-
-def _refuse_tensors(output: Program) -> None:
-    """An op that is left on tensors would seem to cost nothing."""
-    for op in output.module.walk():
-        is_bridge = op.name in ("bufferization.to_buffer", "bufferization.to_tensor")
-        has_tensor = any(isinstance(v.type, TensorType) for v in (*op.operands, *op.results))
-        if has_tensor and not is_bridge and op.dialect != "func":
-            raise InputError(op.location, f"'{op.name}' was left on tensors")
+def _has_control_flow(program: Program) -> bool:
+    return any(op.dialect in ("scf", "cf", "affine") for op in program.module.walk())
 
 
 def _failed(blank: Row, error: Exception, status: str = "failed") -> Row:

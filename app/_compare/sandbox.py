@@ -6,6 +6,7 @@ start from a Dask worker. It is kept for the next call, which saves importing ML
 
 from __future__ import annotations
 
+import errno
 import faulthandler
 import os
 import pickle
@@ -38,8 +39,12 @@ class Died(Exception):
         self.status, self.message = status, message
 
 
+class Exhausted(Exception):
+    """The machine is out of memory or of space, which is no fault of the program in hand."""
+
+
 def stream(run: str, seconds: float, produce: Callable[[], Iterator[T]]) -> Iterator[T]:
-    """Raises Died if `produce` fails, or takes more than `seconds` over one item.
+    """Raises Died if `produce` fails, or takes more than `seconds` over one item, or Exhausted.
 
     Only calls of the same `run` share a process, so none sees a plugin or a folder that is stale.
     """
@@ -56,7 +61,7 @@ def stream(run: str, seconds: float, produce: Callable[[], Iterator[T]]) -> Iter
         _busy.remove(process)
         _idle.append(process)
     if failure:
-        raise Died("crashed", failure)
+        raise failure
 
 
 def end(run: str) -> None:
@@ -98,7 +103,7 @@ class _Process:
             start_new_session=True,  # Ctrl-C would make a search return its best plan so far
         )
 
-    def answer(self, request: bytes, seconds: float) -> Generator[Any, None, str]:
+    def answer(self, request: bytes, seconds: float) -> Generator[Any, None, Exception | None]:
         """Yields the items, and returns what was raised instead of the next, if anything."""
         assert self._child.stdin and self._child.stdout
         self._errors.truncate(0)
@@ -109,7 +114,7 @@ class _Process:
             while True:
                 is_item, content = pickle.load(self._child.stdout)
                 if not is_item:
-                    return str(content)
+                    return _exception(*content) if content else None
                 since = time.monotonic()
                 yield content
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -133,6 +138,21 @@ class _Process:
             pass  # leaving the block closes the pipes, and waits
 
 
+def _described(error: Exception) -> tuple[bool, str]:
+    """Whether the machine is at fault, and the cause."""
+    if isinstance(error, MemoryError):
+        return True, "out of memory"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return True, f"cannot write a temporary file: {error.strerror}"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return False, f"{type(error).__name__} at {place}: {error}"
+
+
+def _exception(is_exhausted: bool, cause: str) -> Exception:
+    return Exhausted(cause) if is_exhausted else Died("crashed", cause)
+
+
 def _serve() -> None:
     """Ends with its input, or at its next answer once the parent has gone."""
     answers = os.fdopen(os.dup(1), "wb")
@@ -145,7 +165,7 @@ def _serve() -> None:
     with open(os.devnull, "w") as nowhere, suppress(EOFError, BrokenPipeError):
         while True:
             request, seconds = pickle.load(sys.stdin.buffer)
-            failure = ""
+            failure = None
             try:
                 items = pickle.loads(request)()
                 # This watchdog needs no interpreter lock, so it also ends a hang in native code.
@@ -154,9 +174,7 @@ def _serve() -> None:
                     send(True, item)
                     faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
             except Exception as error:
-                frame = traceback.extract_tb(error.__traceback__)[-1]
-                place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
-                failure = f"{type(error).__name__} at {place}: {error}"
+                failure = _described(error)
             faulthandler.cancel_dump_traceback_later()
             send(False, failure)
 

@@ -1,68 +1,71 @@
-"""`insitu explain`: why each copy is there, and where a greedy plan went wrong."""
+"""Why a plan has each of its copies and refills, and where a greedy one went wrong."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from insitu import _pipeline
+from insitu._bufferize import Bufferized
+from insitu._explain.mentions import mention, source_of
+from insitu._explain.peak import peak_of
 from insitu._explain.records import Copy, Explanation, Mention, Mistake
-from insitu._files import Source, as_program
-from insitu._report import Stopwatch
 from insitu._sites import Site, site_of
-from insitu.analysis.explain.alternatives import Alternatives, Misstep
+from insitu.analysis.cost.measure import copies_in
+from insitu.analysis.explain.alternatives import Alternatives, Misstep, is_copy, is_refill
 from insitu.analysis.explain.causes import Cause, Causes
+from insitu.analysis.explain.own_rules import copies_by_own_rule
 from insitu.analysis.explain.wording import in_words
 from insitu.analysis.solve.greedy import pinned_first
 from insitu.analysis.solve.planner import greedy_order
-from insitu.analysis.solve.problem import Charge, Problem
+from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.variants import MAIN
-from insitu.ir import Location, Op
+from insitu.ir import Op
 from insitu.rules.model.graph import Move, Node
-from insitu.rules.options import Options
-
-_WIDTH = 140  # of a quoted line
 
 
-def explain(source: Source, options: Options | None = None) -> Explanation:
-    """Explain the copies that `bufferize` makes with the same options. Raises InputError."""
-    options, clock = options or Options(), Stopwatch()
-    problem = _pipeline.pose_problem(as_program(source, options), options, clock)
-    solved = _pipeline.solve_problem(problem, options.strategy, clock)
-    return explain_solved(solved, options.strategy, widen=True)
-
-
-def explain_solved(
-    solved: _pipeline.Solved,
-    strategy: str,
-    order: Sequence[Node] | None = None,
-    *,
-    widen: bool = False,
+def explain_plan(
+    done: Bufferized, order: Sequence[Node] | None = None, *, widen: bool = False
 ) -> Explanation:
     """`order` is that of a user's greedy strategy. `widen` if the problem lacks some moves."""
+    solved, strategy = done._solved, done._strategy
     problem, outcome, charges = solved.problem, solved.outcome, solved.checked.charges
     prices, listing = problem.prices, problem.names.listing
-    copies: list[Copy] = []
+    copies = list(_spelled_out(problem))
+    refills: list[Copy] = []
     mistakes: list[Mistake] = []
     optimum, is_proved = outcome.cost[MAIN], outcome.is_proved
-    if not is_proved or any(charge.move.source for charge in charges):
+    moving = [charge for charge in charges if is_copy(problem, charge) or is_refill(charge)]
+    if moving or not is_proved:
         teller = _Teller(solved, _pipeline.with_every_move(problem) if widen else problem, strategy)
         optimum, is_proved = teller.alternatives.optimum, teller.alternatives.is_proved
-        copies = [teller.copy(charge) for charge in charges if charge.move.source]
+        for charge in sorted(moving, key=lambda each: -prices.of(each.node).bytes):
+            amounts = prices.of(charge.node).by_criterion(charge.move)
+            if is_copy(problem, charge):
+                copies.append(teller.copy(charge.node, amounts["copied"]))
+            if is_refill(charge):
+                refills.append(teller.copy(charge.node, amounts["refilled"], is_refill=True))
         if order is None and strategy != "optimal":
             order = greedy_order(problem, strategy)
         if order is not None:
             missteps = teller.alternatives.missteps([teller.own(n) for n in pinned_first(order)])
             mistakes = [teller.mistake(misstep) for misstep in missteps]
+    # These searches see only one form of the program, and only the moves that were offered.
+    is_whole = problem.relaxed() is problem and not problem.graph.dropped_offers
+    is_whole &= not _pipeline.has_other_forms(problem.names.written, problem.graph.options)
+    criterion = _pipeline.main_criterion(problem)
     return Explanation(
         file=listing.file,
         strategy=strategy,
-        criterion=_pipeline.main_criterion(problem),
+        criterion=criterion,
         cost=prices.amount(MAIN, outcome.cost[MAIN]),
         optimum=prices.amount(MAIN, optimum),
-        is_proved=is_proved,
-        copies=tuple(sorted(copies, key=lambda copy: (-copy.bytes, copy.at.location.line))),
+        is_proved=(is_proved and is_whole) or done.report.proved[:1] == (criterion,),
+        copies=_costliest_first(copies),
+        refills=_costliest_first(refills),
         mistakes=tuple(sorted(mistakes, key=lambda each: (-each.loss, each.at.location.line))),
         lines=listing.lines,
+        peak=peak_of(done),
     )
 
 
@@ -75,14 +78,18 @@ class _Teller:
         self._moves = {site: _like(plan.move(posed[site.id - 1]), site) for site in problem.sites}
         self._causes = Causes(problem, self._moves)
         self.alternatives = Alternatives(problem, self._moves)
+        self._ruled = copies_by_own_rule(problem, self._moves)
 
     def own(self, node: Node) -> Node:
         return self._problem.graph.nodes[node.id - 1]
 
-    def copy(self, charge: Charge) -> Copy:
-        node, prices = self.own(charge.node), self._problem.prices
-        source, cause = _source(node), self._causes.of(node)
-        conflict, other = cause.conflict, self.alternatives.without(node)
+    def copy(self, node: Node, size: float, *, is_refill: bool = False) -> Copy:
+        node, prices = self.own(node), self._problem.prices
+        source, cause = source_of(self._problem.graph, node), self._causes.of(node)
+        other = self.alternatives.without(node, or_refill=is_refill)
+        if node in self._ruled:
+            cause = replace(cause, own_rule=self._ruled[node])
+        conflict = cause.conflict
         rule, words = in_words(self._problem, node, source, cause, self._strategy)
         write = read = None
         if conflict and conflict.node:
@@ -92,7 +99,7 @@ class _Teller:
         return Copy(
             site=self._site(node),
             at=self._mention(source, node.op),
-            bytes=prices.of(node).bytes,
+            bytes=size,
             times=prices.of(node).times,
             rule=rule,
             cause=words,
@@ -120,7 +127,7 @@ class _Teller:
         return site_of(node, self._problem.prices.of(node), self._names)
 
     def _copies(self, nodes: Sequence[Node]) -> tuple[Mention, ...]:
-        return tuple(self._mention(_source(node), node.op) for node in nodes)
+        return tuple(self._mention(source_of(self._problem.graph, node), node.op) for node in nodes)
 
     def _path(self, nodes: Sequence[Node]) -> tuple[Mention, ...]:
         """Steps that are no values of the program's go by a neighbour's name, and are left out."""
@@ -128,20 +135,51 @@ class _Teller:
 
     def _definition(self, node: Node) -> Mention:
         node, value = self._names.definition(node)
-        return self._mention(node, node.op, value.location if value else None)
-
-    def _mention(self, node: Node, op: Op, location: Location | None = None) -> Mention:
-        listing, given = self._names.listing, location or op.location
-        place = listing.place(given)
-        return Mention(
-            name=self._names.of(node),
-            op=op.name,
-            location=place,
-            text=listing.excerpt(place, _WIDTH),
-            origin=Location(given.file, given.line, given.column)
-            if given.file != self._problem.graph.program.name
-            else None,
+        return mention(
+            self._names, self._names.of(node), node.op, value.location if value else None
         )
+
+    def _mention(self, node: Node, op: Op) -> Mention:
+        return mention(self._names, self._names.of(node), op)
+
+
+def _spelled_out(problem: Problem) -> Iterator[Copy]:
+    """The program's own copies between memrefs, which no plan removes."""
+    graph, names = problem.graph, problem.names
+    for op, size, times in copies_in(graph.program, problem.prices.frequencies):
+        at = mention(names, names.listing.name(op.operands[0]) or "a buffer", op)
+        site = Site(
+            id=0,
+            name=names.listing.name(op.operands[-1]) or "a buffer",
+            op=op.name,
+            function=None,
+            location=at.location,
+            type=str(op.operands[-1].type),
+            space=None,
+            bytes=size,
+            times=times,
+            is_destination=True,
+            moves=(),
+        )
+        yield Copy(
+            site=site,
+            at=at,
+            bytes=size,
+            times=times,
+            rule="requested",
+            cause=f"the program spells it out, as {op.name}",
+            definition=at,
+            write=None,
+            read=None,
+            alias_path=(),
+            without=None,
+            is_proved=True,
+            instead=(),
+        )
+
+
+def _costliest_first(copies: Iterable[Copy]) -> tuple[Copy, ...]:
+    return tuple(sorted(copies, key=lambda copy: (-copy.bytes, copy.at.location.line)))
 
 
 def _defined(cause: Cause) -> Node | None:
@@ -150,10 +188,6 @@ def _defined(cause: Cause) -> Node | None:
     if conflict and conflict.rule == "read_after_write":
         return conflict.tensor
     return cause.path[0] if cause.path else None
-
-
-def _source(node: Node) -> Node:
-    return next(move.source for move in node.moves if move.source)
 
 
 def _like(move: Move | None, site: Node) -> Move:

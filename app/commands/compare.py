@@ -15,7 +15,17 @@ from insitu.commands.flags import UsageError, add_options, check_apart, options_
 if TYPE_CHECKING:
     from insitu._compare.tables import Table
 
-_KEYWORDS = ("strategies", "tools", "each_move", "trade_off", "timeout", "jobs", "resume")
+_KEYWORDS = [
+    "strategies",
+    "tools",
+    "each_move",
+    "trade_off",
+    "check",
+    "outputs",
+    "timeout",
+    "jobs",
+    "resume",
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,17 +34,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("--format", choices=("table", "json", "csv"), default="table", help="(default: table)")
     flag("-o", "--output", metavar="OUT", default="-", help="default: stdout")
     flag("--html", metavar="OUT.html", help="also write a page with figures, which works offline")
-    flag("--strategies", metavar="A,B", help="beside optimal (default: all, and one-shot)")
+    flag(
+        "--strategies",
+        metavar="A,B",
+        help="beside optimal (default: all, one-shot and one-shot-best)",
+    )
     flag(
         "--tool",
-        metavar="'COMMAND {}'",
+        metavar="'[NAME=]COMMAND {}'",
         action="append",
         default=[],
         dest="tools",
         help="add a row for this, which prints the file {} bufferized",
     )
-    flag("--each-move", action="store_true", help="show what each move saves")
+    flag(
+        "--parts",
+        action=argparse.BooleanOptionalAction,
+        help="show where the gap to One-Shot comes from (default: with --html or --figure)",
+    )
+    flag("--figure", metavar="OUT.svg", help="also draw those parts")
+    flag("--each-move", action="store_true", help="show what each move and allowed liberty saves")
     flag("--trade-off", action="store_true", help="list the best traffic for each peak")
+    flag("--no-check", action="store_false", dest="check", help="neither prove nor verify a row")
+    flag("--outputs", metavar="FOLDER", help="keep each row's buffer program here")
     flag("--jobs", metavar="N", type=int, default=1, help="programs at a time (default: 1)")
     flag(
         "--timeout",
@@ -48,14 +70,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
-    _check_outputs([arguments.output, arguments.html, arguments.resume], arguments.paths)
+    drawings = [name for name in (arguments.html, arguments.figure) if name is not None]
+    _check_outputs([arguments.output, *drawings, arguments.resume], arguments.paths)
+    if arguments.figure is not None and arguments.parts is False:
+        raise UsageError("--figure draws the parts that --no-parts leaves out")
 
-    from insitu._compare.corpus import BadRequest, compare
+    from insitu._compare.corpus import compare
+    from insitu._compare.request import BadRequest
     from insitu._compare.tables import problems, programs_of, tables
     from insitu._files import write_files
 
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
     keywords["details"] = arguments.html is not None
+    keywords["parts"] = bool(drawings) if arguments.parts is None else arguments.parts
     try:
         with _progress_bar() as progress:
             found = compare(arguments.paths, options, progress=progress, **keywords)
@@ -75,8 +102,14 @@ def execute(arguments: argparse.Namespace) -> int:
     else:
         text = found.to_json() if arguments.format == "json" else found.to_csv()
     page = {} if arguments.html is None else {arguments.html: found.to_html()}
+    is_blank = arguments.figure is not None and not found.parts
+    if is_blank:
+        cause = "no program has a right output for every step, so there is nothing to draw"
+        print(f"{arguments.figure}:1:1: error: {cause}", file=sys.stderr)
+    elif arguments.figure is not None:
+        page[arguments.figure] = found.to_svg()
     write_files({arguments.output: text, **page})
-    return int(is_alone and found.rows[0].cost is None)
+    return int(is_blank or (is_alone and found.rows[0].counted("traffic") is None))
 
 
 def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
@@ -133,4 +166,6 @@ def _as_text(tables: Sequence[Table]) -> str:
         if position:
             console.print(f"\n{table.title}")
         console.print(shown)
+        for note in table.notes:
+            console.print(printable(note))
     return text.getvalue()

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -68,7 +69,7 @@ def test_a_bad_file_in_a_folder_becomes_rows(corpus, folder):
     assert len({row.program for row in corpus.rows}) == 4
     for name in ("cut.mlir", "gone.mlir"):
         rows = by_strategy(corpus, name).values()
-        assert len(rows) == 7
+        assert len(rows) == 8
         assert {(row.status, row.cost) for row in rows} == {("failed", None)}
         assert all(row.message.startswith(f"{folder / name}:") for row in rows)
 
@@ -86,11 +87,15 @@ def test_gaps_count_misses_apart_from_failures_and_zero_optima():
         row(7, 0),
         row(None, None),
         row(3, None),
+        replace(row(1, None), verdict="wrong"),
     ]
     (gap,) = Comparison(("copied",), tuple(rows)).gaps
     assert (gap.programs, gap.failed, gap.missed, gap.beaten, gap.unbounded) == (5, 1, 3, 1, 1)
     assert (gap.mean_ratio, gap.worst_ratio) == (pytest.approx(4), 8)
-    assert (gap.total, gap.optimum) == (122, 40)
+    assert (gap.total, gap.optimum, gap.total_ratio) == (122, 40, 122 / 40)
+    assert (gap.tied, gap.wrong, gap.no_optimum, gap.unchecked) == (1, 1, 1, 5)
+    assert gap.median_ratio == 2
+    assert gap.mean_waste == pytest.approx((1 / 2 + 7 / 8 + 0 - 1 / 2 + 1) / 5)
 
 
 def test_csv_and_json_hold_the_same_rows(corpus):
@@ -187,7 +192,7 @@ def test_a_crash_or_a_hang_costs_only_its_program(tmp_path, fault, timeout, stat
     )
     options = insitu.Options(plugins=[plugin])
     first, second = insitu.compare(
-        [FOUR_WINDOWS, NO_ORDER_WINS], options, strategies=[], timeout=timeout
+        [FOUR_WINDOWS, NO_ORDER_WINS], options, strategies=[], timeout=timeout, check=False
     ).rows
     assert (first.status, first.cost) == (status, None)
     assert words in first.message
@@ -221,7 +226,7 @@ def test_a_tool_that_hangs_is_stopped():
 def test_each_move_shows_what_it_saves():
     moves = ("inplace", "refill", "place")
     found = insitu.compare(
-        UNET, insitu.Options(moves=moves), strategies=["top-down"], each_move=True
+        UNET, insitu.Options(moves=moves), strategies=["top-down"], each_move=True, check=False
     )
     traffic = {(r.strategy, r.moves): r.cost.traffic for r in found.rows if r.series == "moves"}
     plain, refill, place, both = (
@@ -265,7 +270,7 @@ def test_the_command_prints_rows_and_a_summary(corpus, folder, journal, capsys):
     assert [str(folder / "four.mlir"), "one-shot", "measured", "1,920", "960"] in [
         line[:5] for line in lines
     ]
-    assert lines[-1][:4] == ["one-shot", "2", "2", "2"]
+    assert ["one-shot", "2", "0", "2", "0", "0", "2"] in [line[:7] for line in lines]
     assert "4 of 4 programs" in err and f"{folder / 'cut.mlir'}:" in err
 
 
@@ -302,6 +307,9 @@ def test_standard_input_is_a_program():
         ["--timeout", "0"],
         ["--strategies", "best"],
         ["--tool", "cat"],
+        ["--tool", "optimal=cat {}"],
+        ["--tool", "a=cat {}", "--tool", "a=tac {}"],
+        ["--figure", "parts.svg", "--no-parts"],
         ["--html", str(FOUR_WINDOWS)],
         ["--html", "-"],
     ],

@@ -62,7 +62,7 @@ def test_a_rule_file_adds_a_conflict(tmp_path, saved):
     assert verified(FOUR_WINDOWS, rules=rules).report.cost.copied == 960
     assert {
         copy.rule for copy in insitu.explain(FOUR_WINDOWS, insitu.Options(rules=rules)).copies
-    } == {"read_after_write"}
+    } == {"too_large"}
 
 
 def test_an_exemption_can_be_switched_off():

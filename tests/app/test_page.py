@@ -12,7 +12,6 @@ import pytest
 import insitu
 from insitu._compare.details import Detail
 from insitu._compare.page.excerpts import marked_lines
-from insitu._compare.page.memory import live_bytes
 from insitu._compare.results import Comparison, Row
 from insitu.cli import main
 from insitu.rules.cost import Cost
@@ -42,7 +41,7 @@ onload = () => {
     dangling: all("a[href^='#']").filter(a => !page.getElementById(a.hash.slice(1))).length,
     tabs: Object.fromEntries(all("label").map(label => {
       label.click();
-      return [label.textContent, [shown(".copied"), shown(".copy"), shown(".mistake")]];
+      return [label.textContent, [shown(".copied"), shown(".copy"), shown(".mistake"), shown(".audited")]];
     })),
   });
 };</script>"""
@@ -78,10 +77,10 @@ def test_the_page_works_in_a_browser(page):
     assert "=</title><script>f('$^$\")</script>" in seen["text"]
     assert '="><script>g()</script>:3:4' in seen["text"]
     assert (seen["scripts"], seen["overflows"], seen["dangling"]) == (0, False, 0)
-    assert len(seen["widths"]) == 5 and all(seen["widths"])
+    assert len(seen["widths"]) == 6 and all(seen["widths"])
     counts = {name: [len(each) for each in tab] for name, tab in seen["tabs"].items()}
-    assert counts == {"optimal": [2, 2, 0], "bottom-up": [5, 5, 1], "one-shot": [0, 0, 0]}
-    lines, notes, _ = seen["tabs"]["optimal"]
+    assert counts == {"optimal": [2, 2, 0, 0], "bottom-up": [5, 5, 1, 0], "one-shot": [5, 0, 0, 5]}
+    lines, notes, *_ = seen["tabs"]["optimal"]
     assert "%ua = tensor.insert" in lines[1]
     assert "Copy of %a, 256 bytes" in notes[1] and "read_after_write" in notes[1]
 
@@ -93,18 +92,25 @@ def test_the_page_needs_nothing_else_and_names_stay_text(page):
         address.startswith(("data:", "#"))
         for address in re.findall(r'(?:src|href)="([^"]*)"', text)
     )
-    bars, live, *lifetimes = figure_texts(text)
+    parts, bars, live, *lifetimes = figure_texts(text)
+    assert {"optimal-in-place", "1.95 kB", "544 B"} <= set(parts)
     assert {"optimal", "one-shot", "272 B", "976 B"} <= set(bars)
     assert all(any("<script>" in words for words in figure) for figure in (live, *lifetimes))
 
 
-def test_live_memory_reaches_the_peak_of_a_program_that_frees():
-    found = insitu.bufferize(
-        PROGRAMS / "models/resnet18_tiny.mlir", insitu.Options(moves="inplace", dealloc=True)
+def test_live_memory_stands_on_the_ops_of_the_source_and_reaches_each_rows_peak():
+    path = PROGRAMS / "models/resnet18_tiny.mlir"
+    found = insitu.compare(
+        path, insitu.Options(dealloc=True), strategies=["one-shot"], details=True, check=False
     )
-    curve = live_bytes(found.report.buffers)
-    assert max(amount for _, amount in curve) == found.report.cost.peak
-    assert curve[-1][1] == 0
+    spikes = set()
+    for row in found.rows:
+        steps = found._details[row.strategy].steps["main"]
+        spike = max(steps, key=lambda step: step.live)
+        assert spike.live == row.cost.peak
+        spikes.add((len(steps), spike.line))
+    ((_, line),) = spikes  # both hold the padded image and the first convolution's result
+    assert "linalg.fill" in path.read_text().splitlines()[line - 1]
 
 
 def test_a_long_source_is_cut_to_its_marks():

@@ -10,10 +10,11 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from insitu._compare import tables
 from insitu._compare.details import Detail
-from insitu._compare.page import costs, memory
+from insitu._compare.page import costs, memory, parts
 from insitu._compare.page.drawing import Picture
 from insitu._compare.page.excerpts import Line, marked_lines
 from insitu._compare.results import Comparison, Row
+from insitu._explain.text import reason_for
 
 _MOST_COPIES = 200  # of one strategy, and likewise its mistakes
 _MOST_LINES = 20_000  # of the whole source
@@ -39,7 +40,8 @@ def render(comparison: Comparison, details: Mapping[str, Detail]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = lambda amount: f"{round(amount, 2):,}".removesuffix(".0")
+    environment.filters["number"] = tables.number
+    environment.filters["reason"] = reason_for
     environment.filters["printable"] = tables.printable
     programs = tables.programs_of(comparison)
     is_one = len(programs) == 1
@@ -49,6 +51,8 @@ def render(comparison: Comparison, details: Mapping[str, Detail]) -> str:
         objective=comparison.objective,
         table=tables.strategy_table(comparison),
         extra_tables=list(tables.extra_tables(comparison)),
+        parts=parts.parts_figure(comparison),
+        part_tables=list(tables.part_tables(comparison)),
         problems=tables.problems(comparison),
         most_rows=_MOST_ROWS,
         **own,
@@ -57,24 +61,30 @@ def render(comparison: Comparison, details: Mapping[str, Detail]) -> str:
 
 def _program(comparison: Comparison, details: Mapping[str, Detail]) -> dict[str, object]:
     rows = [row for row in tables.series_of(comparison, "strategies") if row.cost]
-    colours = costs.colours(comparison)
+    right = [row for row in rows if row.verdict != "wrong"]
+    colours = {row.strategy: costs.colours(comparison)[row.strategy] for row in rows}
     functions = memory.main_functions(details)
     tabs = [
         Tab(
             row,
             detail,
-            memory.lifetimes(detail, details, functions, colours[row.strategy]),
+            memory.lifetimes(detail, functions, colours[row.strategy]),
             memory.largest(detail),
-            marked_lines(detail.explanation, _MOST_COPIES) if detail.explanation else [],
+            marked_lines(found, _MOST_COPIES)
+            if (found := detail.explanation or detail.audit)
+            else [],
         )
         for row in rows
         if (detail := details.get(row.strategy))
     ]
-    source = next((d.explanation.lines for d in details.values() if d.explanation), ())
+    explained = (detail.explanation or detail.audit for detail in details.values())
+    source = next((each.lines for each in explained if each), ())
+    drawn = {row.strategy: details[row.strategy] for row in right if row.strategy in details}
+    timed = [function for function in functions if any(function in d.steps for d in drawn.values())]
     return {
-        "bars": costs.side_by_side(rows, colours) if rows else None,
+        "bars": costs.side_by_side(right, colours) if right else None,
         "trade_off": costs.trade_off(tables.series_of(comparison, "trade-off")),
-        "live": [memory.live(details, function, colours) for function in functions],
+        "live": [memory.live(drawn, function, colours) for function in timed],
         "tabs": tabs,
         "source": source,
         "most_copies": _MOST_COPIES,

@@ -9,15 +9,16 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
-from insitu._compare.page.drawing import Picture, drawing, in_bytes, label
+from insitu._compare.page.drawing import Picture, bytes_text, drawing, in_bytes, label
 from insitu._compare.results import Comparison, Row
 from insitu._compare.tables import series_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The first is the optimum's.
-_PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#777777", "#d55e00", "#222222")
-_BARS = ("traffic", "copied", "allocated", "peak")
+_PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#777777", "#7b3294", "#8c6d31")
+PEER_COLOURS = {"one-shot": "#d55e00", "one-shot-best": "#222222"}
+_BARS = ("traffic", "copied", "refilled", "allocated", "peak")
 _LAST_RATIO = 64  # in a profile, where one outlier would squeeze all the rest
 _EDGES = (1.1, 1.5, 2, 4, math.nextafter(math.inf, 0))  # the upper ends of the bins of ratios
 _BINS = ("up to 1.1×", "to 1.5×", "to 2×", "to 4×", "over 4×", "optimum is 0")
@@ -25,8 +26,8 @@ _SHADES = ("#fdd49e", "#fdbb84", "#fc8d59", "#e34a33", "#b30000", "#4d004b")
 
 
 def colours(comparison: Comparison) -> dict[str, str]:
-    names = dict.fromkeys(row.strategy for row in comparison.rows)
-    return dict(zip(names, cycle(_PALETTE)))
+    names = dict.fromkeys(row.strategy for row in series_of(comparison, "strategies"))
+    return dict(zip([n for n in names if n not in PEER_COLOURS], cycle(_PALETTE))) | PEER_COLOURS
 
 
 def side_by_side(rows: Sequence[Row], colours: Mapping[str, str]) -> Picture:
@@ -36,9 +37,8 @@ def side_by_side(rows: Sequence[Row], colours: Mapping[str, str]) -> Picture:
         for axes, criterion in zip(panels, _BARS, strict=True):
             amounts = [float(row.cost[criterion]) for row in rows if row.cost]
             bars = axes.barh(range(len(rows)), amounts, color=[colours[r.strategy] for r in rows])
-            texts = [EngFormatter("B")(float(f"{amount:.3g}")) for amount in amounts]
-            axes.bar_label(bars, texts, padding=3, fontsize=9)
-            axes.set(xlim=(0, 1.45 * max(*amounts, 1)), xticks=[])
+            axes.bar_label(bars, list(map(bytes_text, amounts)), padding=3, fontsize=9)
+            axes.set(xlim=(0, 1.6 * max(*amounts, 1)), xticks=[])
             axes.set_title(criterion, loc="left")
             axes.spines.bottom.set_visible(False)
         _name_rows(panels[0], [row.strategy for row in rows])
@@ -46,7 +46,8 @@ def side_by_side(rows: Sequence[Row], colours: Mapping[str, str]) -> Picture:
 
 
 def trade_off(rows: Sequence[Row]) -> Picture | None:
-    points = sorted((float(r.cost.peak), float(r.cost.traffic)) for r in rows if r.cost)
+    right = [row for row in rows if row.verdict != "wrong"]
+    points = sorted((float(r.cost.peak), float(r.cost.traffic)) for r in right if r.cost)
     if len(points) < 2:
         return None
     picture = Picture("trade-off", "The least traffic that fits under each peak")

@@ -34,7 +34,11 @@ _STYLE = {
 class Picture:
     name: str  # of the file that it can be saved as
     description: str
-    address: str = ""  # a `data:` URL
+    svg: str = ""
+
+    @property
+    def address(self) -> str:
+        return "data:image/svg+xml;base64," + b64encode(self.svg.encode()).decode()
 
 
 @contextmanager
@@ -46,12 +50,16 @@ def drawing(picture: Picture, height: float) -> Iterator[Figure]:
         yield figure
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    picture.address = "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
+    picture.svg = svg.getvalue().decode()
 
 
 def in_bytes(axis: Axis, ticks: int = 5) -> None:
     axis.set_major_locator(MaxNLocator(ticks, integer=True))
     axis.set_major_formatter(EngFormatter("B"))
+
+
+def bytes_text(amount: float) -> str:
+    return str(EngFormatter("B")(float(f"{amount:.3g}")))
 
 
 def label(name: str) -> str:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from insitu._explain.records import Copy, Explanation, Mistake
+from insitu._explain.records import Audit, AuditedCopy, Copy, Explanation, Mistake
 
 _SHORT = 80  # lines: such a program is shown whole
 _CONTEXT = 2  # lines on either side of a mark
@@ -19,18 +17,25 @@ class Line:
     text: str = ""
     skipped: int = 0  # lines that are left out just before it
     is_involved: bool = False  # it defines, writes or reads in some copy's conflict
-    copies: list[tuple[int, Copy]] = field(default_factory=list)  # each with its rank by cost
+    copies: list[tuple[str, int, Copy]] = field(default_factory=list)  # with kind and rank by cost
+    audited: list[AuditedCopy] = field(default_factory=list)
     mistakes: list[Mistake] = field(default_factory=list)
 
 
-def marked_lines(explanation: Explanation, most: int) -> list[Line]:
+def marked_lines(explanation: Explanation | Audit, most: int) -> list[Line]:
     marks: defaultdict[int, Line] = defaultdict(Line)
-    for rank, copy in enumerate(explanation.copies[:most], 1):
-        marks[copy.at.location.line].copies.append((rank, copy))
-        for mention in filter(None, (copy.definition, copy.write, copy.read)):
-            marks[mention.location.line].is_involved = True
-    for mistake in explanation.mistakes[:most]:
-        marks[mistake.at.location.line].mistakes.append(mistake)
+    if isinstance(explanation, Audit):
+        for audited in explanation.copies[:most]:
+            if audited.at:
+                marks[audited.at.location.line].audited.append(audited)
+    else:
+        for kind, each in (("copy", explanation.copies), ("refill", explanation.refills)):
+            for rank, copy in enumerate(each[:most], 1):
+                marks[copy.at.location.line].copies.append((kind, rank, copy))
+                for mention in filter(None, (copy.definition, copy.write, copy.read)):
+                    marks[mention.location.line].is_involved = True
+        for mistake in explanation.mistakes[:most]:
+            marks[mistake.at.location.line].mistakes.append(mistake)
 
     source = explanation.lines
     numbers = range(1, len(source) + bool(source and source[-1]))  # a last newline ends no line

@@ -1,4 +1,4 @@
-"""Figures of when each buffer is in use. Time is counted in the ops of the buffer program."""
+"""Figures of when each buffer is in use. Time is counted in the ops of the source."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from insitu._compare.details import Detail
+from insitu._compare.details import Detail, Step
 from insitu._compare.page.drawing import Picture, drawing, in_bytes, label
 from insitu._compare.tables import Table
 from insitu.rules.schedule import Buffer
@@ -20,57 +20,43 @@ _MOST_FUNCTIONS = 3
 _MOST_LISTED = 10  # buffers
 _MOST_SHAPES = 3000  # above this, a bitmap is smaller and quicker to show
 
-Curve = tuple[tuple[int, int], ...]  # a step, and the bytes that are live from there on
-
 
 def main_functions(details: Mapping[str, Detail]) -> list[str]:
-    """Those whose buffers take the most bytes."""
+    """Those in which the most bytes are live."""
     sizes = Counter[str]()
     for detail in details.values():
-        for buffer in detail.buffers:
-            sizes[buffer.function] += buffer.size
-    return [function for function, _ in sizes.most_common(_MOST_FUNCTIONS)]
-
-
-def live_bytes(buffers: Sequence[Buffer]) -> Curve:
-    changes = Counter({0: 0})
-    for buffer in buffers:
-        changes[buffer.first_step] += buffer.size
-        changes[buffer.last_step + 1] -= buffer.size
-    steps = sorted(changes)
-    return tuple(zip(steps, accumulate(changes[step] for step in steps), strict=True))
+        sizes.update({name: max(s.live for s in steps) for name, steps in detail.steps.items()})
+    return [function for function, size in sizes.most_common(_MOST_FUNCTIONS) if size]
 
 
 def live(details: Mapping[str, Detail], function: str, colours: Mapping[str, str]) -> Picture:
     """Strategies with the same curve share one line."""
-    curves: dict[Curve, list[str]] = {}
+    curves: dict[tuple[Step, ...], list[str]] = {}
     for name in colours:
-        if (detail := details.get(name)) and (detail.buffers or not detail.trouble):
-            curves.setdefault(live_bytes(_within(detail, function)), []).append(name)
-    picture = Picture("live-memory", f"The bytes in use over time in @{function}, by strategy")
-    with drawing(picture, max(3.2, 0.8 + 0.25 * len(details))) as figure:
+        if name in details and function in details[name].steps:
+            curves.setdefault(tuple(details[name].steps[function]), []).append(name)
+    picture = Picture("live-memory", f"The bytes that are live at each op of @{function}")
+    with drawing(picture, max(3.4, 0.8 + 0.25 * len(details))) as figure:
         axes, lines = figure.subplots(), []
-        end = max(curve[-1][0] for curve in curves)
-        for rank, (curve, names) in enumerate(curves.items()):
-            steps, amounts = [*(s for s, _ in curve), end], [*(float(n) for _, n in curve), 0]
-            look: dict[str, Any] = {"lw": 1.1 if rank else 1.8, "zorder": 2 if rank else 3}
-            lines += axes.step(steps, amounts, where="post", color=colours[names[0]], **look)
+        for rank, (steps, names) in enumerate(curves.items()):
+            amounts = [float(step.live) for step in (*steps, steps[-1])]
+            look: dict[str, Any] = {"lw": 1 if rank else 1.8, "zorder": 2 if rank else 3}
+            colour = colours[names[0]]
+            lines += axes.step(range(len(amounts)), amounts, where="post", color=colour, **look)
+            axes.plot(amounts.index(max(amounts)) + 0.5, max(amounts), "v", color=colour, ms=5)
         legends = ["\n".join(map(label, names)) for names in curves.values()]
         figure.legend(lines, legends, loc="outside right upper", fontsize=9, labelspacing=0.9)
-        _over_time(axes, function, "bytes in use")
+        _over_time(axes, function, steps, "live bytes")
     return picture
 
 
-def lifetimes(
-    detail: Detail, every: Mapping[str, Detail], functions: Sequence[str], colour: str
-) -> list[Picture]:
-    """A box for each buffer, in a band for its allocation. All strategies get the same axes."""
+def lifetimes(detail: Detail, functions: Sequence[str], colour: str) -> list[Picture]:
+    """A box for each buffer, in a band for its allocation."""
     pictures = []
     for function in functions:
         if not (buffers := _within(detail, function)):
             continue
-        others = [_within(other, function) for other in every.values()]
-        end = max(buffer.last_step + 1 for each in others for buffer in each)
+        end = len(detail.steps[function])
         heights = _allocation_sizes(buffers)
         floors = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
         picture = Picture("lifetimes", f"The lifetime of each buffer in @{function}")
@@ -85,7 +71,7 @@ def lifetimes(
             axes.add_collection(PolyCollection(bands, fc="#f1f1f1", ec="none", **look))
             axes.add_collection(PolyCollection(boxes, fc=(colour, 0.6), ec=colour, **look))
             axes.set(xlim=(0, end), ylim=(0, float(max(sum(heights.values()), 1))))
-            _over_time(axes, function, "allocations, stacked")
+            _over_time(axes, function, detail.steps[function], "allocations, stacked")
         pictures.append(picture)
     return pictures
 
@@ -96,11 +82,11 @@ def largest(detail: Detail) -> Table:
         [
             f"@{b.function}",
             f"{b.size:,}",
-            *map(str, (b.location.line, b.last_use.line, b.first_step, b.last_step)),
+            *map(str, (b.location.line, b.last_use.line)),
         ]
         for b in buffers
     ]
-    headings = ["function", "bytes", "made on line", "last used on line", "from op", "to op"]
+    headings = ["function", "bytes", "made on line", "last used on line"]
     title = f"The largest {len(rows)} of {len(detail.buffers):,} buffers"
     return Table(title if len(rows) < len(detail.buffers) else "The buffers", headings, rows)
 
@@ -121,9 +107,12 @@ def _box(start: int, stop: int, floor: int, height: int) -> list[tuple[float, fl
     return [(start, low), (stop, low), (stop, high), (start, high)]
 
 
-def _over_time(axes: Axes, function: str, amount: str) -> None:
-    axes.set(xlabel=f"ops of @{label(function)}, in order", ylabel=amount)
-    axes.set_xlim(left=0)
+def _over_time(axes: Axes, function: str, steps: Sequence[Step], amount: str) -> None:
+    axes.set(xlabel=f"the ops of @{label(function)} in the source, by line", ylabel=amount)
+    axes.set_xlim(0, len(steps))
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_formatter(
+        lambda at, _: str(steps[int(at)].line) if 0 <= at < len(steps) else ""
+    )
     in_bytes(axes.yaxis)

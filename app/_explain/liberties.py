@@ -1,0 +1,41 @@
+"""What each liberty that is off would save, and which copies it would remove."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from insitu._bufferize import Bufferized, bufferize
+from insitu._explain.mentions import mention, source_of
+from insitu._explain.records import Mention, Saving
+from insitu.analysis.explain.alternatives import is_copy, is_refill
+from insitu.ir import InputError, Program
+from insitu.rules.options import CRITERIA, LIBERTIES, Options
+
+
+def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Saving]:
+    """The trials share one time limit."""
+    shown = [name for name in ("traffic", "moved") if name in CRITERIA] + ["peak"] * options.dealloc
+    before = done.report.cost
+    off = [name for name in LIBERTIES if name not in options.allow]
+    for liberty in off if any(before[name] for name in shown) else ():
+        allow, seconds = (*options.allow, liberty), options.time_limit / len(off)
+        try:
+            freer = bufferize(program, replace(options, allow=allow, time_limit=seconds))
+        except InputError:  # no plan within its share of the time
+            continue
+        saves = {name: before[name] - freer.report.cost[name] for name in shown}
+        if any(amount > 0 for amount in saves.values()):
+            gone = _moved(done) - _moved(freer) if saves["traffic"] > 0 else Counter()
+            saves = {name: amount for name, amount in saves.items() if amount}
+            yield Saving(liberty=liberty, saves=saves, removes=tuple(gone))
+
+
+def _moved(done: Bufferized) -> Counter[Mention]:
+    problem, names = done._solved.problem, done._solved.problem.names
+    return Counter(
+        mention(names, names.of(source_of(problem.graph, charge.node)), charge.node.op)
+        for charge in done._solved.checked.charges
+        if is_copy(problem, charge) or is_refill(charge)
+    )

@@ -1,0 +1,85 @@
+"""What is live at the peak of a finished plan, and why each buffer has to be."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from insitu._explain.mentions import mention
+from insitu._explain.records import LiveBuffer, Mention, Peak
+from insitu.analysis.buffers.ops import ALLOCATIONS, VIEWS
+from insitu.analysis.cost.measure import live_at_peak, live_by_op
+from insitu.ir import Location, MemRefType, Op
+from insitu.rules.schedule import Buffer
+
+if TYPE_CHECKING:
+    from insitu._bufferize import Bufferized
+
+_BOOKKEEPING = {*ALLOCATIONS, *VIEWS, "memref.dealloc"}
+
+
+def peak_of(done: Bufferized) -> Peak | None:
+    """None unless buffers are freed, since the peak is then just all that is allocated."""
+    options = done._solved.problem.graph.options
+    return _Finder(done).peak() if options.dealloc and done.report.cost.peak else None
+
+
+class _Finder:
+    """An op of the output has the very location of the source's op that it comes from."""
+
+    def __init__(self, done: Bufferized) -> None:
+        self._done, self._names = done, done._solved.problem.names
+        self._options = done._solved.problem.graph.options
+        ops = list(done._measured.module.walk())
+        self._sources = {id(op.location): op for op in (*ops, *self._names.written.module.walk())}
+        live = live_by_op(done._measured, self._options)
+        self._op = max(ops, key=lambda op: (live.get(op, 0), _does_work(op)))
+        # Where each op of the source has its first and its last share in the output.
+        steps = [(id(op.location), at) for at, op in enumerate(ops) if op.name != "memref.dealloc"]
+        self._firsts, self._lasts = dict(reversed(steps)), dict(steps)
+        self._now = ops.index(self._op)
+        self._sharing: defaultdict[tuple[str, int], list[Buffer]] = defaultdict(list)
+        self._made: defaultdict[int, list[Buffer]] = defaultdict(list)
+        for buffer in done._plan.schedule.buffers:
+            self._sharing[buffer.function, buffer.allocation].append(buffer)
+            self._made[id(buffer.location)].append(buffer)
+
+    def peak(self) -> Peak:
+        report, live = self._done.report, live_at_peak(self._done._measured, self._options)
+        return Peak(
+            bytes=report.cost.peak,
+            lower_bound=round(
+                report.lower_bound_among_ties.get("peak", report.lower_bound["peak"])
+            ),
+            at=self._mention(self._op.location),
+            live=tuple(self._buffer(location, size) for location, size in live),
+        )
+
+    def _buffer(self, location: Location, size: int) -> LiveBuffer:
+        made = self._made.get(id(location), ())
+        tenants = [each for b in made for each in self._sharing[b.function, b.allocation]]
+        ahead = [b for b in tenants if self._lasts.get(id(b.last_use), -1) >= self._now]
+        if not ahead:
+            at = self._mention(location)
+            return LiveBuffer(at=at, bytes=size, reason="unplanned", last_use=None)
+        tenant = min(ahead, key=lambda buffer: self._firsts.get(id(buffer.location), 0))
+        last_use = self._mention(tenant.last_use)
+        if any(end is self._op.location for end in (tenant.location, tenant.last_use)):
+            reason = "in_use"
+        elif (
+            tenant.location is not location and self._firsts.get(id(tenant.location), 0) > self._now
+        ):
+            reason = "kept_for_reuse"
+        else:
+            reason = "result" if last_use.op.endswith(".return") else "read_later"
+        at = self._mention(tenant.location)
+        return LiveBuffer(at=at, bytes=size, reason=reason, last_use=last_use)
+
+    def _mention(self, location: Location) -> Mention:
+        op = self._sources.get(id(location), self._op)
+        name = self._names.listing.name(op.results[0]) if op.results else None
+        return mention(self._names, name or f"a buffer of '{op.name}'", op, location)
+
+
+def _does_work(op: Op) -> bool:
+    return op.name not in _BOOKKEEPING and any(isinstance(v.type, MemRefType) for v in op.operands)

@@ -1,0 +1,191 @@
+"""Explanations and audits as text for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from insitu._explain import records
+    from insitu._explain.records import Audit, Copy, Explanation, Mention, Mistake
+    from insitu._sites import Move
+
+_MOST_LISTED = 8  # names on one line
+_MOST_BUFFERS = 20
+
+
+def of_explanation(found: Explanation) -> str:
+    blocks = [
+        [_summary(found)],
+        *(_copy(found, copy, "copy") for copy in found.copies),
+        *(_copy(found, refill, "refill") for refill in found.refills),
+        *(_mistake(found, mistake) for mistake in found.mistakes),
+        *([_peak(found.peak)] if found.peak else []),
+        *(_saving(found, saving) for saving in found.savings),
+    ]
+    return _joined(blocks)
+
+
+def of_audit(found: Audit) -> str:
+    needless = [copy.bytes for copy in found.copies if copy.verdict == "needless"]
+    best = "the optimum" if found.is_proved else "the best found"
+    head = [
+        f"{found.against}: {_counted('copy', [copy.bytes for copy in found.copies])}, and "
+        f"{len(needless):,} of {_number(sum(needless))} bytes needless; "
+        f"traffic is {_number(found.traffic)}, and {best} is {_number(found.optimum)}",
+        f"the output is {found.verdict}",
+        *found.message.splitlines(),
+    ]
+    additions = [
+        f"{each.at.location}: {best} moves {_number(each.traffic)} bytes for {each.at.name} instead"
+        for each in found.additions
+    ]
+    return _joined([head, *map(_audited, found.copies), *([additions] if additions else [])])
+
+
+def cause_of(mistake: Mistake) -> str:
+    forced = f", which forces {_copies(mistake.forces)}" if mistake.forces else ""
+    return f"it chose to {_doing(mistake.took)}{forced}; better to {_doing(mistake.better)}"
+
+
+def reason_for(buffer: records.LiveBuffer) -> str:
+    last = buffer.last_use and f"{buffer.last_use.op} (line {buffer.last_use.location.line})"
+    return {
+        "in_use": "the op uses it",
+        "read_later": f"{last} uses it later",
+        "result": "it is returned",
+        "kept_for_reuse": "it is kept to be used again, which saves an allocation",
+        "unplanned": "the program allocates it, or a call or an earlier trip left it",
+    }[buffer.reason]
+
+
+def _summary(found: Explanation) -> str:
+    moved = _counted("copy", [copy.bytes for copy in found.copies])
+    if found.refills:
+        moved += f" and {_counted('refill', [refill.bytes for refill in found.refills])}"
+    best = "the optimum" if found.is_proved else "the best found"
+    if found.cost != found.optimum:
+        best = f"and {best} is {_number(found.optimum)}"
+    amount = f"{found.criterion} is {_number(found.cost)}, {best}"
+    if found.criterion == "traffic" and (own := round(found.traffic - found.cost)):
+        amount += f", beside {own:,} of the program's own copies"
+    return f"{found.file}: {moved} under {found.strategy}; {amount}"
+
+
+def _copy(found: Explanation, copy: Copy, kind: str) -> Iterator[str]:
+    yield f"{copy.at.location}: {kind} of {copy.at.name}, {_amount(copy.bytes, copy.times)}"
+    roles: dict[tuple[int, str], list[str]] = {}
+    ends = copy.definition, copy.at, copy.write, copy.read
+    for role, end in zip(("definition", kind, "write", "read"), ends, strict=True):
+        if end:
+            roles.setdefault((end.location.line, end.text), []).append(role)
+    width = max(len(", ".join(each)) for each in roles.values())
+    for (line, text), each in sorted(roles.items()):
+        yield f"  {', '.join(each):<{width}} {line:>5} | {text}"
+    if copy.at.origin:
+        yield f"  from: {copy.at.origin}"
+    yield f"  {copy.rule}: {copy.cause}"
+    if len(copy.alias_path) > 1:
+        yield f"  alias path: {' ~ '.join(_shortened([m.name for m in copy.alias_path]))}"
+    yield f"  without it: {_without(found, copy)}"
+
+
+def _without(found: Explanation, copy: Copy) -> str:
+    if copy.without is None:
+        return "no plan is legal" if copy.is_proved else "no legal plan was found in time"
+    change = copy.without - found.cost
+    more = f"{_number(abs(change))} {'more' if change > 0 else 'less'}" if change else "the same"
+    verb = "is" if copy.is_proved else "is at most"
+    instead = f", with {_copies(copy.instead)}" if copy.instead else ""
+    return f"{found.criterion} {verb} {_number(copy.without)} ({more}){instead}"
+
+
+def _mistake(found: Explanation, mistake: Mistake) -> Iterator[str]:
+    at, loss = mistake.at, f"{_number(mistake.loss)} of {found.criterion}"
+    yield f"{at.location}: {found.strategy} lost {loss} at {at.name}"
+    yield _quoted(at)
+    yield f"  {mistake.cause}"
+
+
+def _peak(peak: records.Peak) -> Iterator[str]:
+    bound = "" if peak.lower_bound < peak.bytes else ", and no plan that is as good has less"
+    yield f"{peak.at.location}: the peak is {peak.bytes:,} bytes, at {peak.at.op}{bound}"
+    yield _quoted(peak.at)
+    for each in peak.live[:_MOST_BUFFERS]:
+        size = f"{each.bytes:>{len(f'{peak.bytes:,}')},}"
+        yield f"  {size} for {each.at.name} (line {each.at.location.line}): {reason_for(each)}"
+    if rest := peak.live[_MOST_BUFFERS:]:
+        yield f"  and {sum(each.bytes for each in rest):,} bytes in {len(rest):,} smaller buffers"
+
+
+def _saving(found: Explanation, saving: records.Saving) -> Iterator[str]:
+    changes = (
+        f"{'save' if amount > 0 else 'add'} {_number(abs(amount))} of {criterion}"
+        for criterion, amount in saving.saves.items()
+    )
+    yield f"{found.file}: --allow {saving.liberty} would {' and '.join(changes)}"
+    if saving.removes:
+        yield f"  it removes {_copies(saving.removes)}"
+
+
+def _audited(copy: records.AuditedCopy) -> Iterator[str]:
+    what = f" of {copy.at.name}" if copy.at else ""
+    yield f"{copy.location}: {copy.verdict} copy{what}, {_amount(copy.bytes, copy.times)}"
+    if copy.at:
+        yield f"  for {copy.at.location}"
+        yield _quoted(copy.at)
+    yield f"  {copy.cause}"
+
+
+def _quoted(mention: Mention) -> str:
+    return f"  {mention.location.line:>5} | {mention.text}"
+
+
+def _amount(size: float, times: float) -> str:
+    return f"{_number(size)} bytes" + ("" if times == 1 else f" in {_number(times)} runs")
+
+
+def _counted(kind: str, sizes: Sequence[float]) -> str:
+    plural = "copies" if kind == "copy" else f"{kind}s"
+    if not sizes:
+        return f"no {plural}"
+    return f"{len(sizes):,} {plural if sizes[1:] else kind} of {_number(sum(sizes))} bytes"
+
+
+def _joined(blocks: Iterable[Iterable[str]]) -> str:
+    return "\n\n".join("\n".join(map(_printable, block)) for block in blocks) + "\n"
+
+
+def _doing(move: Move) -> str:
+    where = f"the buffer of {move.target}" if move.target else "a new buffer"
+    if move.kind in ("elide", "view"):
+        return f"be a view of {move.target}"
+    if move.kind == "guard":
+        return "stay in place under a branch"
+    if move.source:
+        return f"copy {move.source} into {where}"
+    if move.refilled:
+        return f"refill {where}"
+    return "stay in place" if move.kind == "inplace" else f"use {where}"
+
+
+def _copies(copies: Sequence[Mention]) -> str:
+    if len(copies) > 1 and len({copy.name for copy in copies}) == 1:
+        lines = _shortened([str(copy.location.line) for copy in copies])
+        return f"{len(copies)} copies of {copies[0].name} (lines {', '.join(lines)})"
+    listed = _shortened([f"{copy.name} (line {copy.location.line})" for copy in copies])
+    return f"{'a copy' if len(copies) == 1 else f'{len(copies)} copies'} of {', '.join(listed)}"
+
+
+def _shortened(words: list[str]) -> list[str]:
+    half = _MOST_LISTED // 2
+    return words if len(words) <= _MOST_LISTED else [*words[:half], "...", *words[-half:]]
+
+
+def _number(amount: float) -> str:
+    return f"{amount:,.3f}".rstrip("0").removesuffix(".")
+
+
+def _printable(line: str) -> str:
+    """A source line must not steer the terminal."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in line)

@@ -1,0 +1,31 @@
+"""Whether a bufferization is right: by a proof if there is one, and else by runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from insitu._prove import prove
+from insitu._verify import verify
+from insitu.ir import InputError, Program
+from insitu.rules.options import Options
+
+_EXAMPLES = 20
+
+
+def verdict_on(
+    source: Program, output: Program, options: Options, *, is_foreign: bool
+) -> tuple[str, str]:
+    """`proved`, `verified`, `wrong` or `undecided`, and for the last two the reason.
+
+    Another tool answers for its results, and not for promises that only insitu makes.
+    """
+    if is_foreign:
+        options = replace(options, dealloc=False, keep_arguments=False, results_owned=False)
+    try:
+        proof = prove(source, options, against=output, search=False, paired=not is_foreign)
+        if proof.verdict == "proved":
+            return "proved", ""
+        found = verify(source, options, against=output, examples=_EXAMPLES)
+    except InputError as error:
+        return "undecided", str(error)
+    return "verified" if found.verdict == "right" else found.verdict, found.message
