@@ -15,6 +15,7 @@ from insitu.ir.types import I1
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import (
     all_equal,
+    at_most,
     both,
     cases,
     either,
@@ -78,6 +79,7 @@ class _Arrangement:
     alive: tuple[tuple[Storage, Term], ...]  # where that differs from the start
     guard: Term
     holds: list[tuple[View, Slot]]
+    is_first: bool  # only the first trip begins so
     is_stale: bool = True
     passage: Passage = field(default_factory=lambda: Passage(None))
     notes: Notes = field(default_factory=Notes)
@@ -263,9 +265,11 @@ class _Invariant:
                 if self._holds(actual.get(view, view), slot.init if is_first else slot.next, edge)
             ]
             if known is None:
-                self._arrangements[key] = _Arrangement(named, tuple(flags.items()), steady, holds)
+                self._arrangements[key] = _Arrangement(named, tuple(flags.items()), steady, holds, is_first)
             elif len(holds) < len(known.holds) or either(known.guard, steady) != known.guard:
                 known.holds, known.guard, known.is_stale = holds, either(known.guard, steady), True
+            if known and not is_first:
+                known.is_first = False
         run.state = state
 
     def _cases(
@@ -402,7 +406,11 @@ class _Invariant:
             run.notes.absorb(arrangement.notes)
             for label, edge in arrangement.passage.exits.items():
                 edge.state.guard = both(edge.state.guard, equal(which, at))
-                found.setdefault(label, []).append((equal(which, at), edge))
+                if arrangement.is_first and self._loop.bounds:
+                    start, end, _ = self._loop.bounds
+                    edge.state.guard = both(edge.state.guard, at_most(end, start))
+                if edge.state.guard != 0:
+                    found.setdefault(label, []).append((equal(which, at), edge))
         return {label: join(arms) for label, arms in found.items()}
 
 

@@ -135,6 +135,8 @@ def compute(run: Run, op: Op, operands: Sequence[Term]) -> list[Term]:
     is_elementwise = op.dialect in ELEMENTWISE
     if op.name == "arith.select" and width_of(element_type(op.operands[0].type)):
         return [UNDEFINED if operands[0] is UNDEFINED else ite(truth(operands[0]), *operands[1:])]
+    if op.name == "arith.bitcast" and element_type(op.operands[0].type) == types[0]:
+        return [operands[0]]
     is_strict = is_elementwise and op.name != "arith.select"
     if is_strict and UNDEFINED in operands:
         return [UNDEFINED] * len(types)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu.ir import Op, PlainType
+from insitu.ir import Op, PlainType, Type, Value
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import (
     all_equal,
@@ -22,7 +22,7 @@ from insitu.verify.prove.choices import (
 from insitu.verify.prove.flow import branch
 from insitu.verify.prove.ops.control import counted
 from insitu.verify.prove.ops.linalg import tabulated
-from insitu.verify.prove.ops.scalars import mixed
+from insitu.verify.prove.ops.scalars import compute, mixed
 from insitu.verify.prove.ops.shapes import (
     as_ranked,
     check_window,
@@ -62,18 +62,16 @@ def _cast(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
 
 @handles("tensor.bitcast")
 def _bitcast(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
-    old, new = (element_type(value.type) for value in (op.operands[0], op.result))
-    source = run.read(operands[0])
-    return [tabulated(run, source.shape, new, lambda i: bitcast(source.at(i), old, new))]
+    old, new = (Value(_signless(element_type(x.type))) for x in (op.operands[0], op.result))
+    scalar, source = Op("arith.bitcast", (old,), (new,)), run.read(operands[0])
+    if step := as_ranked(run, source.shape, op.result.type):
+        source = source.through(step)
+    type_ = element_type(op.result.type)
+    return [tabulated(run, source.shape, type_, lambda i: compute(run, scalar, [source.at(i)])[0])]
 
 
-def bitcast(term: Term, old: Any, new: Any) -> Term:
-    """Integers of one width are the same numbers here, whatever their signs."""
-    if old == new or (width_of(old) and width_of(new)):
-        return term
-    return Operation(
-        ("arith.bitcast",), PlainType(f"i{bits}") if (bits := width_of(new)) else new, True
-    )(term)
+def _signless(type_: Type) -> Type:
+    return PlainType(f"i{bits}") if (bits := width_of(type_)) else type_
 
 
 @handles("tensor.dim", "memref.dim")
