@@ -17,7 +17,7 @@ from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
 from insitu.verify.prove.choices import at_most, both
 from insitu.verify.prove.functions import Unproved, prove_entry
-from insitu.verify.prove.record import MOST_UNROLLED, Effects, Extras, Output
+from insitu.verify.prove.record import Effects, Extras, Output
 from insitu.verify.prove.summaries import Summaries
 from insitu.verify.prove.tensors import Tensor
 from insitu.verify.prove.terms import Expr, Term, own_terms
@@ -25,7 +25,6 @@ from insitu.verify.symbols import Symbols, symbols_of
 
 __all__ = ["Effects", "Extras", "Gap", "Output", "entry_points", "find_gap"]
 
-_UNROLLED = (1, MOST_UNROLLED)  # the trips of a loop that needs no invariant, at each try
 _FRAMES = 60_000
 _DEMANDS, _EXTRAS = Demands(), Extras()
 
@@ -62,8 +61,8 @@ def find_gap(
     """None if the function is proved. With `aims`, a gap comes with its `suspects`."""
     symbols, target, gap = symbols_of(source), symbols_of(bufferized), None
     where: Location = symbols.ops[function].location
-    for unrolled in _UNROLLED:
-        summaries = Summaries(symbols, target, extras, demands, unrolled)
+    for is_thorough in (False, True):
+        summaries = Summaries(symbols, target, extras, demands, is_thorough)
         with own_terms(), _deep_recursion():
             try:
                 prove_entry(summaries, function, demands)
@@ -78,7 +77,7 @@ def find_gap(
                 else {}
             )
             gap = gap or Gap(function, str(stop.at(where)), suspects)
-        if not summaries.has_short_loop:
+        if not summaries.may_gain:
             break
     return gap
 

@@ -9,7 +9,8 @@ import insitu.verify.prove.ops  # noqa: F401
 from insitu.ir import MemRefType, Op, TensorType
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands, materialized_arguments, paired_results, protection
-from insitu.verify.prove.choices import both, either, equal, inside, is_empty, negated
+from insitu.verify.prove.choices import both, either, equal, forms_of, inside, is_empty, negated
+from insitu.verify.prove.facts import Fact
 from insitu.verify.prove.memory import Memref, Storage
 from insitu.verify.prove.narrowing import narrow
 from insitu.verify.prove.ops.boundaries import global_storage, initial_value, is_mutable
@@ -18,7 +19,7 @@ from insitu.verify.prove.run import Run
 from insitu.verify.prove.signatures import argument, passed, signature_of, storage_of
 from insitu.verify.prove.steps import dense_strides, dot
 from insitu.verify.prove.tensors import Tensor, filled
-from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Term, point, product
+from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Term, mask_of, point, product
 
 if TYPE_CHECKING:
     from insitu.verify.prove.summaries import Summaries
@@ -39,14 +40,20 @@ class Pair:
         self.name, self._summaries = name, summaries
         self.function = summaries.source.ops[name]
         self.same: dict[Term, Term] = {}
-        self._run_source()
-        if narrow(self.record.facts.all, self.same):
-            self._run_source()
+        self._run_source(())
+        if narrow(facts := self.record.facts.all, self.same):
+            # The second pass does not state again what the ranges say, but Z3 sees only its terms.
+            sums = (x for x in facts if x.guard == 1 and not mask_of(x.claim))
+            self._run_source(
+                [x for x in sums if any(y.kind != "symbol" for y in forms_of(x.claim))]
+            )
         self.settle(self.source)
 
-    def _run_source(self) -> None:
+    def _run_source(self, known: Sequence[Fact]) -> None:
         symbols, function = self._summaries.source, self.function
         self.record = self._summaries.new_record()
+        for fact in known:
+            self.record.facts.add(1, fact.claim, 0)
         run = self.source = Run(symbols, function, self.record, is_source=True)
         parameters = function.body.arguments
         self.inputs = [

@@ -8,7 +8,8 @@ unknown. A trip runs from each arrangement, and adds or weakens the ones that it
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from insitu.ir.types import I1
@@ -16,6 +17,7 @@ from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import (
     all_equal,
     at_most,
+    below,
     both,
     cases,
     either,
@@ -32,11 +34,12 @@ from insitu.verify.prove.memory import Access, Memref, State, Storage, View
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run
 from insitu.verify.prove.steps import Slice, dense_strides
-from insitu.verify.prove.tensors import Node, Tensor, filled
-from insitu.verify.prove.terms import UNDEFINED, Term, mask_of, point, unknown
+from insitu.verify.prove.tensors import Node, Tensor, filled, in_some_trip, placeholders
+from insitu.verify.prove.terms import UNDEFINED, Index, Term, mask_of, point, unknown
 
 _MOST_ARRANGEMENTS = 48
 _MOST_PARTNERS = 6
+_MOST_ROUNDS = 6
 _ENUMERATED = "enumerated"  # a scalar whose value is part of the arrangement
 
 Footprint = dict[View, Term]  # what a loop may write, and on which paths to it
@@ -94,6 +97,8 @@ class _Invariant:
         self._footprint: Footprint = {}
         self._roles: dict[int, list[Any]] = {}  # for each scalar, what it may still stand for
         self._refuted: set[int] = set()
+        self._scope = run.scope
+        self._writes: list[Access] = []  # all that a trip makes, once a closer look needs them
 
     @property
     def gaps(self) -> int:
@@ -116,7 +121,7 @@ class _Invariant:
             carried[view] = either(carried.get(view, 0), when)
         is_guess = key not in run.guesses
         self._footprint = run.guesses.get(key, carried)
-        self._roles = self._first_roles()
+        self._roles, rounds = self._first_roles(), 0
         while True:
             self._explore()
             written = self._written()
@@ -125,6 +130,10 @@ class _Invariant:
                 wider[view] = either(when, self._footprint.get(view, 0))
             if (written if is_guess else wider) != self._footprint:
                 self._footprint, self._roles = written if is_guess else wider, self._first_roles()
+            elif run.record.is_thorough and (new := self._new_writes()):
+                self._writes, self._roles = [*self._writes, *new], self._first_roles()
+                if (rounds := rounds + 1) > _MOST_ROUNDS:
+                    raise Undecided("what this loop writes differs each time that it is followed")
             elif self._refuted:
                 del self._roles[min(self._refuted)][0]
             else:
@@ -147,6 +156,13 @@ class _Invariant:
                 ]
                 roles[at] = [*fitting, *([_ENUMERATED] if type_ == I1 else [init]), UNDEFINED]
         return roles
+
+    def _new_writes(self) -> list[Access]:
+        accesses = (x for each in self._arrangements.values() for x in each.notes.accesses)
+        found = (
+            replace(x, lanes=None) for x in accesses if x.writes and self._entry.has(x.view.storage)
+        )
+        return [x for x in dict.fromkeys(found) if x not in self._writes]
 
     def _written(self) -> Footprint:
         found: Footprint = {}
@@ -220,7 +236,8 @@ class _Invariant:
             state.guard = both(state.guard, equal(slot.value.at(()), arrangement.values[0]))
         for view, when in self._footprint.items():
             if both(when, state.guard) != 0:
-                state.write(view, filled(view.shape), restrict(when, state.guard))
+                lanes = partial(self._was_written, self._writes, view) if self._writes else None
+                state.write(view, filled(view.shape), restrict(when, state.guard), lanes)
         held: dict[View, list[Slot]] = {}
         for view, slot in arrangement.holds:
             held.setdefault(view, []).append(slot)
@@ -229,6 +246,20 @@ class _Invariant:
             is_new = not self._is_untouched(view, state.guard)
             state.hold(view, [slot.node for slot in held[view]], 1, is_new=is_new)
         return state
+
+    def _was_written(self, writes: Sequence[Access], view: View, index: Index) -> Term:
+        """True at least of the elements that an earlier trip has written.
+
+        Uninterpreted functions of the element pick that trip, which does for a quantifier.
+        """
+        loop, whole = self._loop, view.storage.whole
+        place, actual = placeholders(len(whole.shape)), whole.place_of(view, index)
+        earlier = in_some_trip(self._mask, dict(zip(place, actual, strict=True)), self._scope)
+        covered = earlier(either(*(write.covers(whole, place) for write in writes)))
+        if loop.counters:
+            is_before = below(earlier(loop.counters[0]), loop.counters[0])
+            covered = both(covered, implies(loop.running, is_before))
+        return covered
 
     def _is_untouched(self, view: View, guard: Term) -> bool:
         if not self._entry.has(view.storage):
@@ -265,7 +296,9 @@ class _Invariant:
                 if self._holds(actual.get(view, view), slot.init if is_first else slot.next, edge)
             ]
             if known is None:
-                self._arrangements[key] = _Arrangement(named, tuple(flags.items()), steady, holds, is_first)
+                self._arrangements[key] = _Arrangement(
+                    named, tuple(flags.items()), steady, holds, is_first
+                )
             elif len(holds) < len(known.holds) or either(known.guard, steady) != known.guard:
                 known.holds, known.guard, known.is_stale = holds, either(known.guard, steady), True
             if known and not is_first:

@@ -35,10 +35,22 @@ def narrow(facts: Iterable[Fact], same: dict[Term, Term]) -> bool:
                     raise Undecided("the tensor program is defined on no input")
             claim = arms[possible[0]] if len(possible) == 1 else 1
     for form in forms:
+        _narrow_summands(form)
         if form.low == form.high:
             _equate(form, same)
     refresh_ranges()
     return bool(forms)
+
+
+def _narrow_summands(form: Expr) -> None:
+    parts = summands(form)[1]
+    for atom, weight in parts:
+        if abs(weight) == 1 and len(parts) > 1:
+            rest = [sorted((n * x.low, n * x.high)) for x, n in parts if x is not atom]
+            ends = form.low - sum(x[1] for x in rest), form.high - sum(x[0] for x in rest)
+            least, most = sorted(weight * end for end in ends)
+            if max(atom.low, least) <= min(atom.high, most):
+                atom.low, atom.high = max(atom.low, least), min(atom.high, most)
 
 
 def _equate(form: Expr, same: dict[Term, Term]) -> None:

@@ -16,8 +16,6 @@ from insitu.verify.prove.terms import FIRST_LOOP_BIT, Index, Term
 if TYPE_CHECKING:
     from insitu.verify.prove.summaries import Summaries
 
-MOST_UNROLLED = 8
-
 
 @dataclass(frozen=True, slots=True)
 class Output:
@@ -72,7 +70,7 @@ class Loop:
 class Record:
     extras: Extras
     summaries: Summaries
-    unrolled: int  # a loop of so many trips, or fewer, needs no invariant
+    is_thorough: bool  # short loops are unrolled, and others get a closer look at what they write
     shared_globals: Set[str]  # the tensor program's
     facts: Facts = field(default_factory=Facts)
     nodes: dict[Hashable, Node] = field(default_factory=dict)

@@ -47,18 +47,18 @@ class Summaries:
     """Both programs, and what is known of their recursive functions."""
 
     def __init__(
-        self, source: Symbols, target: Symbols, extras: Extras, demands: Demands, unrolled: int
+        self, source: Symbols, target: Symbols, extras: Extras, demands: Demands, is_thorough: bool
     ) -> None:
         self.source, self.target = source, target
-        self._extras, self._demands, self._unrolled = extras, demands, unrolled
+        self._extras, self._demands, self._is_thorough = extras, demands, is_thorough
         self._globals = {name for name, op in source.ops.items() if op.name.endswith(".global")}
         self._reached: dict[Op, set[Op]] = {}
         self._known: dict[Op, _Summary] = {}
         self._open: list[Op] = []
-        self.has_short_loop = False  # that another try could unroll
+        self.may_gain = False  # from a thorough try, since there is a loop
 
     def new_record(self) -> Record:
-        return Record(self._extras, self, self._unrolled, self._globals)
+        return Record(self._extras, self, self._is_thorough, self._globals)
 
     def reached(self, symbols: Symbols, function: Op) -> set[Op]:
         """The functions that a call of this one may lead to."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,7 +12,16 @@ from insitu.ir.types import MemRefType
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import Rewriting, choose, ite
 from insitu.verify.prove.steps import Slice, Step, is_identity
-from insitu.verify.prove.terms import UNDEFINED, Expr, Index, Term, depth_bit, point, unknown
+from insitu.verify.prove.terms import (
+    PLACEHOLDER,
+    UNDEFINED,
+    Expr,
+    Index,
+    Term,
+    depth_bit,
+    point,
+    unknown,
+)
 
 
 class Tensor:
@@ -150,6 +159,33 @@ def in_another_trip(varying: int) -> Rewriting:
         return _applied(term, args)
 
     return Rewriting(varying, replace)
+
+
+@dataclass(frozen=True, slots=True)
+class _InThatTrip:
+    head: Hashable
+    span: tuple[int, int]
+    mask: int
+
+
+def placeholders(rank: int) -> Index:
+    """An index that `in_some_trip` fills in, and that no trip has a part in."""
+    return tuple(unknown(("place", d), mask=PLACEHOLDER) for d in range(rank))
+
+
+def in_some_trip(varying: int, index: Mapping[Term, Term], scope: int) -> Rewriting:
+    """Turns each unknown that depends on `varying` into its value in a trip that an index picks."""
+
+    def replace(term: Expr, args: Index) -> Term:
+        if term in index:
+            return index[term]
+        if args and not getattr(term.head, "mask", 0) & varying:
+            return _applied(term, args)
+        span = term.head.span if args else (term.low, term.high)
+        head = _InThatTrip((term.head, varying), span, scope)
+        return unknown(head, (*args, *index.values(), 0), span, scope)
+
+    return Rewriting(varying | PLACEHOLDER, replace)
 
 
 def any_index(shape: Index) -> Index:

@@ -20,9 +20,9 @@ MAX_SIZE = 2**56  # of a dimension: no machine has the addresses for more
 _MAX_TERMS = 3_000_000
 
 # A term's mask says what it depends on. Each depth of index variables has a bit, and each loop.
-MAYBE_UNDEFINED, ACCUMULATOR = 1, 2
+MAYBE_UNDEFINED, ACCUMULATOR, PLACEHOLDER = 1, 2, 4
 MAX_DEPTH = 30
-FIRST_LOOP_BIT = 4 << MAX_DEPTH
+FIRST_LOOP_BIT = 8 << MAX_DEPTH
 
 
 class Expr:
@@ -132,7 +132,7 @@ def mask_of(*terms: Term) -> int:
 def depth_bit(depth: int) -> int:
     if depth >= MAX_DEPTH:
         raise Undecided("the bodies of structured ops nest too deeply")
-    return 4 << depth
+    return 8 << depth
 
 
 def deeper_bits(depth: int) -> int:
@@ -266,7 +266,15 @@ def maximum(left: Term, right: Term) -> Term:
 def _range(term: Expr) -> tuple[int, int]:
     args = term.args
     if term.kind == "sum":
-        return _range_of_sum(*term.head)
+        constant, parts = term.head
+        least, most = _range_of_sum(constant, parts)
+        for sign in (1, -1):  # the same sum without its constant may have been narrowed
+            key = "sum", (0, tuple([(atom, sign * weight) for atom, weight in parts])), args
+            if bare := _interned.get(key):
+                ends = sorted((constant + sign * bare.low, constant + sign * bare.high))
+                if bare is not term:
+                    least, most = max(least, ends[0]), min(most, ends[1])
+        return least, most
     if term.kind == "choice":
         return min(map(low, args[1:])), max(map(high, args[1:]))
     if term.kind == "min":

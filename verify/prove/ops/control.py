@@ -15,11 +15,13 @@ from insitu.verify.prove.loops import Cycle
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.scalars import applied, mixed, signed, unsigned
 from insitu.verify.prove.parallel import Inserts, Iterations, describe_parallel, follow_parallel
-from insitu.verify.prove.record import MOST_UNROLLED, Loop
+from insitu.verify.prove.record import Loop
 from insitu.verify.prove.regions import captured, run_cycle, run_region
 from insitu.verify.prove.run import Run, Val, handles
 from insitu.verify.prove.tensors import Tensor, width_of
 from insitu.verify.prove.terms import Index, Term, maximum, minimum, wrap
+
+_MOST_UNROLLED = 8
 
 
 def _arm(run: Run, region: Region) -> Callable[[], list[Any]]:
@@ -90,10 +92,8 @@ def counted(
     run.expect(below(0, step), "the loop's step is positive")
     counters: Sequence[Term] | None = None
     if isinstance(span := end - start, int) and isinstance(step, int) and step > 0:
-        if span <= step * run.record.unrolled:
+        if span <= step * (_MOST_UNROLLED if run.record.is_thorough else 1):
             counters = [start + offset for offset in range(0, span, step)]
-        elif span <= step * MOST_UNROLLED:
-            run.record.summaries.has_short_loop = True
     elif both(run.state.guard, below(start, end)) == 0:
         counters = []
     if counters is not None:

@@ -39,7 +39,7 @@ from insitu.verify.prove.ops.shapes import (
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Reshape, Slice
-from insitu.verify.prove.tensors import Operation, Tensor, element_type, filled, width_of
+from insitu.verify.prove.tensors import Tensor, element_type, filled, width_of
 from insitu.verify.prove.terms import UNDEFINED, Index, Term, linear, product
 from insitu.verify.values import declared_shape
 

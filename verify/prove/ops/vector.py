@@ -16,13 +16,15 @@ from insitu.verify.prove.choices import (
     choose,
     either,
     equal,
+    first_of,
     inside,
     is_empty,
+    ite,
     mapped,
     truth,
 )
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.ops.memref import at_window, has_layout
+from insitu.verify.prove.ops.memref import at_window
 from insitu.verify.prove.ops.opaque import require_twin
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
@@ -165,14 +167,17 @@ def _store(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
 
 @handles("vector.gather", "vector.scatter")
 def _scattered(run: Run, op: Op, operands: list[Any]) -> list[Any]:
-    """Offsets may run on into later rows, so a buffer must be as dense as the tensor."""
+    """Offsets may run on into later rows, so the strides are part of what it is given."""
     base, scalars = operands[0], [*operands[1:], *([] if run.mask is None else [run.mask])]
-    if isinstance(base, Memref):
-        for when, view in run.options(base):
-            run.expect(
-                has_layout(view, None, dense_strides(view.shape)), "the buffer is dense", when
-            )
     old = run.read(base)
+    layouts = (
+        [(1, dense_strides(old.shape))]
+        if isinstance(base, Tensor)
+        else [(c, x.strides) for c, x in run.options(base)]
+    )
+    for d, size in enumerate(old.shape):
+        stride = first_of([(when, strides[d]) for when, strides in layouts])
+        scalars.append(stride if d == len(old.shape) - 1 else ite(at_most(size, 1), 0, stride))
     is_gather = op.name == "vector.gather"
     type_ = op.result.type if is_gather else element_type(op.operands[0].type)
     node = run.node((op.name, len(scalars)), type_, [run.part(x) for x in (old, *scalars)])
