@@ -24,6 +24,8 @@ from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Term, mask_of, point
 if TYPE_CHECKING:
     from insitu.verify.prove.summaries import Summaries
 
+_GLOBAL_WRITERS = ("ml_program.global_store", "memref.get_global")
+
 
 class Unproved(Undecided):
     """`case` is where a claim may fail, and `premises` what is known there."""
@@ -209,7 +211,11 @@ def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
                 target.get("function_type").results[at - sum(x < at for x in signature.out_params)],
                 MemRefType,
             )
-            home = paired_results(function).get(at) if demands.paired else None
+            home = (
+                paired_results(function).get(at)
+                if demands.paired and not demands.results_owned
+                else None
+            )
             promised = storage_of(arguments[home]) if home is not None and is_memref else None
             _check_storage(pair, run, at, result, promised, demands.results_owned and is_memref)
     if demands.leaks:
@@ -240,12 +246,21 @@ def _compare_globals(pair: Pair, run: Run) -> None:
                 raise Unproved(f"@{name} begins with the same value", 1, pair).at(new.location)
 
 
+def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:
+    """False for a global that each call of the tensor program leaves as it was."""
+    name, source = run.symbols.names[storage.origin], pair.source.symbols
+    users = (op for op in source.program.module.walk() if op.name in _GLOBAL_WRITERS)
+    references = (op.get("global") or op.get("name") for op in users)
+    written = {x if isinstance(x, str) else x[-1] for x in references}
+    return name not in pair.record.shared_globals or storage.origin.get("sym_name") in written
+
+
 def _check_storage(
     pair: Pair, run: Run, at: int, result: Memref, home: Storage | None, is_owned: bool
 ) -> None:
     for when, view in run.options(result):
         root, some = view.storage.root, both(when, negated(is_empty(view.shape)))
-        if root.owner == "global" and not root.read_only:
+        if root.owner == "global" and not root.read_only and _may_change(pair, run, root):
             pair.demand(run, 0, f"no later call changes result {at}, which lies in a global", some)
         if home:
             text, index = f"result {at} is returned in its argument", point(view.shape, 0)

@@ -7,7 +7,7 @@ unknown. A trip runs from each arrangement, and adds or weakens the ones that it
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -179,7 +179,7 @@ class _Invariant:
 
     def _explore(self) -> None:
         self._arrangements, self._refuted = {}, set()
-        self._arrive(Edge(self._entry, list(self._cycle.inits)), is_first=True)
+        self._arrive(Edge(self._entry, list(self._cycle.inits)), None)
         while stale := [x for x in self._arrangements.values() if x.is_stale]:
             if len(self._arrangements) > _MOST_ARRANGEMENTS:
                 raise Undecided("the loop passes its buffers round in too many ways")
@@ -205,7 +205,7 @@ class _Invariant:
                 run.state = passage.back.state
                 again = without(loop.again, -(loop.bit << 1)) if loop.bounds else loop.again
                 run.require(again, "the loop goes on only when the tensor program's does")
-                self._arrive(passage.back, is_first=False)
+                self._arrive(passage.back, arrangement)
             if len(self._arrangements) == 1 or self._world_is_steady():
                 forget_world(passage, values[-1], self._entry.world)
 
@@ -271,12 +271,12 @@ class _Invariant:
             negated(touched), both(guard, inside(index, view.shape))
         )
 
-    def _arrive(self, edge: Edge, *, is_first: bool) -> None:
+    def _arrive(self, edge: Edge, source: _Arrangement | None) -> None:
         run, state = self._run, edge.state
         values = [*edge.values, state.world]
         for guard, chosen, alive in self._cases(state, values):
             run.state = state.fork(guard)
-            if not is_first:
+            if source:
                 self._check_scalars(values)
             fresh = self._summarize(chosen)
             named = tuple(fresh.get(value, value) for value in chosen)
@@ -292,17 +292,21 @@ class _Invariant:
             actual = {new: old for old, new in fresh.items()}
             holds = [
                 (view, slot)
-                for view, slot in (known.holds if known else self._candidates(named))
-                if self._holds(actual.get(view, view), slot.init if is_first else slot.next, edge)
+                for view, slot in (known.holds if known else self._candidates(named, actual))
+                if (view in actual or self._entry.has(view.storage))
+                if self._holds(actual.get(view, view), slot.next if source else slot.init, edge)
             ]
             if known is None:
-                self._arrangements[key] = _Arrangement(
-                    named, tuple(flags.items()), steady, holds, is_first
-                )
-            elif len(holds) < len(known.holds) or either(known.guard, steady) != known.guard:
+                new = _Arrangement(named, tuple(flags.items()), steady, holds, source is None)
+                self._arrangements[key] = new
+                continue
+            # A wrong guess about one view may have spoiled what a trip read, and so the others.
+            strays = [x for x in known.holds if x not in holds and x[0] not in named]
+            if source and strays and len(strays) + len(holds) < len(known.holds):
+                holds, source.is_stale = [x for x in known.holds if x not in strays], True
+            if len(holds) < len(known.holds) or either(known.guard, steady) != known.guard:
                 known.holds, known.guard, known.is_stale = holds, either(known.guard, steady), True
-            if known and not is_first:
-                known.is_first = False
+            known.is_first &= source is None
         run.state = state
 
     def _cases(
@@ -365,7 +369,8 @@ class _Invariant:
             ]
             if all(not x.mask & self._mask and x.storage is view.storage for x in sharing):
                 whole = self._summary(at, view.storage.whole)
-                renamed |= {x: _replayed(x, whole) for x in sharing}
+                steady = [*sharing, *view.storage.whole.parts(self._mask)]
+                renamed |= {x: _replayed(x, whole) for x in steady}
             elif all(x is view for x in sharing) and view.is_injective == 1:
                 renamed[view] = self._summary(at, view)
             else:
@@ -406,15 +411,20 @@ class _Invariant:
                     return now
         raise Undecided("the loop carries a buffer whose size is not that of a carried tensor")
 
-    def _candidates(self, carried: Sequence[Any]) -> list[tuple[View, Slot]]:
+    def _candidates(
+        self, carried: Sequence[Any], fresh: Collection[View]
+    ) -> list[tuple[View, Slot]]:
         views = [view for view in carried if isinstance(view, View)]
+        views += [x for view in views for x in view.parts(self._mask) if self._entry.has(x.storage)]
+        views += fresh
+        near = set(views)
         views += [link for view in self._footprint for link in view.chain()]
         views += [view for memref in self._cycle.captured for _, view in memref.options]
         written = {view.storage for view in self._footprint}
         return [
             (view, slot)
             for view in dict.fromkeys(views)
-            if view in carried or view.storage in written
+            if view in near or view.storage in written
             for slot in self._loop.slots
             if may_hold(view, slot)
         ]

@@ -49,7 +49,7 @@ def new_loop(run: Run, kind: str, bounds: Index) -> Loop:
     for at in range(0, len(bounds), 3):
         start, end, step = bounds[at : at + 3]
         if isinstance(start, int) and isinstance(step, int) and step > 0:
-            last = max((high(end) - 1 - start) // step, 1)
+            last = min(max((high(end) - 1 - start) // step, 1), MAX_SIZE)
             counter = start + step * unknown((loop, at), (), (0, last), mask)
         else:
             counter = unknown(

@@ -20,9 +20,9 @@ from insitu.verify.prove.choices import (
     negated,
     restrict,
 )
-from insitu.verify.prove.steps import Reshape, Step, Strides, dense_strides, is_identity
-from insitu.verify.prove.tensors import Lanes, Node, Tensor
-from insitu.verify.prove.terms import MAYBE_UNDEFINED, UNDEFINED, Index, Term, mask_of, product
+from insitu.verify.prove.steps import Reshape, Slice, Step, Strides, dense_strides, dot, is_identity
+from insitu.verify.prove.tensors import Lanes, Node, Tensor, filled
+from insitu.verify.prove.terms import MAYBE_UNDEFINED, UNDEFINED, Index, Term, low, mask_of, product
 
 _next_serial = count(1).__next__
 
@@ -62,11 +62,6 @@ class Storage:
         flat = self.whole.through(Reshape.whole(self.shape, (product(self.shape),)), 0, (1,))
         return flat.through(Strides(0 if is_dense else -1, (), ()), 0, ())
 
-    def shares_bytes(self, other: Storage) -> Term:
-        if self.root is not other.root or not (self.arena and other.arena):
-            return int(self.root is other.root)
-        return both(below(self.span[0], other.span[1]), below(other.span[0], self.span[1]))
-
 
 @dataclass(eq=False, slots=True)
 class View:
@@ -90,6 +85,28 @@ class View:
             mask = self.mask | mask_of(*step.terms)
             self._children[step] = View(self.storage, self, step, step.shape, offset, strides, mask)
         return self._children[step]
+
+    def parts(self, mask: int) -> Iterator[View]:
+        """This view, and those that have been made of it and do not depend on `mask`."""
+        if not self.mask & mask and not getattr(self.step, "may_stick_out", False):
+            yield self
+            for child in list(self._children.values()):
+                yield from child.parts(mask)
+
+    def shares_bytes(self, other: View) -> Term:
+        """For views of different storage, which may be sections of one arena."""
+        if self.storage.root is not other.storage.root:
+            return 0
+        (start, end), (other_start, other_end) = self._span, other._span
+        return both(below(start, other_end), below(other_start, end))
+
+    @property
+    def _span(self) -> tuple[Term, Term]:
+        if self.storage.arena:
+            return self.storage.span
+        if all(low(stride) >= 0 for stride in self.strides):  # an arena's elements are bytes
+            return self.offset, self.offset + dot([n - 1 for n in self.shape], self.strides) + 1
+        return 0, product(self.storage.shape)
 
     def chain(self) -> Iterator[View]:
         """This view, and those that it is a view of."""
@@ -224,7 +241,7 @@ class Access:
     def covers(self, view: View, index: Index) -> Term:
         """Whether this write may change an element of a view."""
         if view.storage is not self.view.storage:
-            return both(self.guard, view.storage.shares_bytes(self.view.storage))
+            return both(self.guard, view.shares_bytes(self.view))
         within, own = self.view.find(view, index)
         return both(self.guard, within, self.lanes(own) if self.lanes and within != 0 else 1)
 
@@ -282,15 +299,17 @@ class State:
         if storage.root.sections:
             for other in (storage.root, *storage.root.sections.values()):
                 if other is not storage and (other in self.contents or other.initial):
-                    self._spoil(other, both(condition, storage.shares_bytes(other)))
+                    self._spoil(other, view, both(condition, view.shares_bytes(other.whole)))
 
-    def _spoil(self, storage: Storage, condition: Term) -> None:
-        if condition == 1 and not storage.initial:
+    def _spoil(self, storage: Storage, written: View, condition: Term) -> None:
+        if condition == 1 and storage.arena:
             del self.contents[storage]
         elif condition != 0:
-            junk = Tensor(storage.shape, lambda index: UNDEFINED)
+            view, (start, end) = storage.whole, written.storage.span
+            if not storage.arena and len(storage.shape) == 1:
+                view = view.through(Slice.box((start,), (end - start,)), start, (1,))
             before = self.contents.get(storage)
-            self.contents[storage] = Write(before, condition, storage.whole, junk, None)
+            self.contents[storage] = Write(before, condition, view, filled(view.shape), None)
 
 
 def joined(arms: Sequence[tuple[Term, State]], guard: Term) -> State:

@@ -73,9 +73,13 @@ class Summaries:
             self._reached[function] = found
         return self._reached[function]
 
-    def is_recursive(self, symbols: Symbols, function: Op) -> bool:
-        """One function of each cycle is enough, but the programs must agree on which."""
-        return function in self.reached(symbols, function)
+    def needs_summary(self, run: Run, callee: Op) -> bool:
+        """A call from a wrapper to its own body is not one that the tensor program makes."""
+        names = run.symbols.names
+        is_own_body = (
+            names[callee] == names[run.function] + _FLAGGED and names[callee] not in self.source.ops
+        )
+        return callee in self.reached(run.symbols, callee) and not is_own_body
 
     def _original(self, symbols: Symbols, callee: Op) -> str:
         name = symbols.names[callee]

@@ -16,7 +16,7 @@ from typing import Any
 
 from insitu.verify.faults import Undecided
 
-MAX_SIZE = 2**56  # of a dimension: no machine has the addresses for more
+MAX_SIZE = 2**48  # of a dimension, and of the trips of a counted loop
 _MAX_TERMS = 3_000_000
 
 # A term's mask says what it depends on. Each depth of index variables has a bit, and each loop.

@@ -33,7 +33,7 @@ def _call(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     callee = run.symbols.resolve(op.get("callee"), run.function)
     if not callee.regions[0]:
         return _external(run, op, callee, operands)
-    if run.record.summaries.is_recursive(run.symbols, callee):
+    if run.record.summaries.needs_summary(run, callee):
         return run.record.summaries.call(run, op, callee, operands)
     return run_function(run, callee, operands)
 

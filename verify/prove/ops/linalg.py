@@ -212,7 +212,7 @@ def require_no_clash(
                 within, place = target.find(view, at)
                 clash = both(within, 1 if own is None else negated(all_equal(place, own)))
             else:
-                clash = view.storage.shares_bytes(target.storage)
+                clash = view.shares_bytes(target)
             run.require(
                 negated(clash), "it does not write what it has yet to read", both(when, also)
             )
