@@ -28,6 +28,7 @@ class Price:
     share: float = 1.0  # of the bytes, that a copy or a fill has to set
     pieces: int = 1  # the copies that this takes
     rearranged: float = 0.0  # read and written by the tensor's own op, if that only moves data
+    strided: float = 0.0  # what counts in its stead if it becomes a view that is slow to read
     is_copy: bool = False  # that op is a `linalg.copy`
     odds: float = 1.0  # that the op runs if it is guarded
 
@@ -41,7 +42,7 @@ class Price:
             refilled = odds * self.bytes * (1 if move.refill.producer else self.share)
         amounts = {
             "traffic": 2 * copied + refilled,
-            "moved": 2 * copied + refilled + runs * self.rearranged,
+            "moved": 2 * copied + refilled + (self.rearranged if runs else self.strided),
             "copied": copied,
             "refilled": refilled,
             "allocated": self.bytes * allocates,
@@ -60,11 +61,10 @@ class Prices:
     def __init__(self, graph: Graph, frequencies: Frequencies, own: CostFunction | None) -> None:
         self._graph, self.frequencies, self.own = graph, frequencies, own
         criteria = [name for name in graph.options.criteria if name != "peak"]
-        self.criteria = tuple(dict.fromkeys([*criteria, "traffic", "allocated"]))
+        moved = ["moved"] if graph.slow_views else []
+        self.criteria = tuple(dict.fromkeys([*criteria, *moved, "traffic", "allocated"]))
         self.stages = ("pins", *(["own"] if own else []), *self.criteria)
         self.zero: Vector = (0,) * len(self.stages)
-        # Under a memory limit, a slow view is taken only where no plan fits without it.
-        self._avoided_views = set() if graph.options.criteria[0] == "peak" else graph.slow_views
         self._prices: dict[tuple[object, ...], Price] = {}
         self._vectors: dict[tuple[object, ...], tuple[Vector, Vector]] = {}
 
@@ -81,7 +81,9 @@ class Prices:
             if node.op.name == "linalg.copy":
                 return replace(price, is_copy=True)
             read = self.frequencies.total(node.scope.block, self._factors(source))
-            return replace(price, rearranged=price.bytes + read)
+            # More than the transpose, so that only the need for memory makes it a view.
+            strided = 2 * price.bytes + read if node in self._graph.slow_views else 0
+            return replace(price, rearranged=price.bytes + read, strided=strided)
         if condition := self._graph.conditions.get(node.op):
             odds = self._graph.options.assume_odds
             return replace(price, odds=odds if condition.holds else 1 - odds)
@@ -115,10 +117,9 @@ class Prices:
         price = self.of(node)
         refill = move.refill and (bool(move.refill.producer), bool(move.replaces))
         work = bool(move.source), refill, move.parent is None
-        is_avoided = move.kind == "view" and node in self._avoided_views
         # Unknown sizes are all priced alike, though a slice is never larger than its whole.
         is_part = bool(node.base and isinstance(node.base.view, Slice)) and not node.is_static
-        key = price, move.kind, work, bool(node.pin), node.is_destination, is_part, is_avoided
+        key = price, move.kind, work, bool(node.pin), node.is_destination, is_part
         if self.own or key not in self._vectors:
             amounts = price.by_criterion(move)
             own = [self.own(node, move, price)] if self.own else []
@@ -127,7 +128,7 @@ class Prices:
             # Among equals, stay in place, and copy at the write rather than ahead of it.
             fresh = 0 if is_part else 3 - node.is_destination
             tie = {"inplace": 0, "elide": 0, "fresh": fresh}.get(move.kind, 1)
-            displaced = int(is_avoided or (bool(node.pin) and move.kind != "inplace"))
+            displaced = int(bool(node.pin) and move.kind != "inplace")
             self._vectors[key] = (displaced, *self.zero[2:], tie), tuple(paid)
         return self._vectors[key]
 
