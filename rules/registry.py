@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from insitu.ir import Builder, MemRefType, Op, PlainType, Type, Value
 from insitu.rules.effects import Effects
-
-if TYPE_CHECKING:
-    from insitu.rules.extract.describer import Describer
 
 # Both build ops, and return the values that stand for the op's results.
 OwnRewrite = Callable[[Builder, Op, Sequence[Value]], Sequence[Value] | None]
@@ -25,8 +21,7 @@ class Declared:
     rewrite: OwnRewrite | None = None  # a plugin's; by default, the same op on buffers
 
 
-# Ops that steer control, or that are made of several steps, describe themselves step by step.
-Model = Declared | Callable[["Describer", Op], None]
+Model = Declared
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -75,7 +75,8 @@ class Prices:
             self._prices[key] = Price(total(block, self._factors(node)), total(block))
         price = self._prices[key]
         if node.parts:
-            counts = [prod(n or 0 for n in each.shape or ()) for each in (node, *node.parts)]
+            shapes = node.shape or (), *(part.shape for part in node.parts)
+            counts = [prod(size or 0 for size in shape) for shape in shapes]
             price = replace(price, share=sum(counts[1:]) / counts[0], pieces=len(node.parts))
         if source := self._graph.rearranged.get(node):
             if node.op.name == "linalg.copy":

@@ -72,10 +72,6 @@ def pose(
     Given a deadline, even an infinite one, the problem is cut short at that time or on Ctrl-C.
     """
     frequencies = Frequencies(graph.program, graph.options, graph.indices)
-    calls = frequencies.call_graph
-    recursive = {f for group in calls.groups if calls.is_recursive(group) for f in group}
-    for call in graph.calls.values():
-        call.may_recurse = call.callee.op in recursive
     prices, names = Prices(graph, frequencies, cost), Names(graph, written)
     facts = None
 

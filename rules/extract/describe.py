@@ -6,7 +6,7 @@ from insitu.ir import Op, Program, Value
 from insitu.ir.indices import Indices
 from insitu.ir.program import is_function
 from insitu.rules.extract.declared import describe_effects
-from insitu.rules.extract.describer import Describer, Watch
+from insitu.rules.extract.describer import Describer, Model, Watch
 from insitu.rules.extract.dialects import (
     arith,
     bufferization,
@@ -25,7 +25,7 @@ from insitu.rules.extract.program_index import ProgramIndex
 from insitu.rules.extract.result_sizes import ResultSizes, result_sizes
 from insitu.rules.model.graph import Graph
 from insitu.rules.options import Options
-from insitu.rules.registry import Declared, Model, Registry
+from insitu.rules.registry import Declared, Registry
 
 _DIALECTS = (arith, bufferization, func, linalg, ml_program, scf, tensor, vector)
 _BUILT_IN: dict[str, Model] = {
@@ -53,13 +53,11 @@ def _describe(program: Program, options: Options, registry: Registry, sizes: Res
     graph = Graph(program, options, registry, Indices(index.definitions, program.module))
     graph.has_map_layouts = index.has_map_layouts
     watch = Watch(watch_entry, watch_memory) if index.has_outside_storage else None
-    d = Describer(graph, index, _visit, watch)
-    d.result_sizes = sizes
+    d = Describer(graph, index, sizes, _visit, watch)
     d.anchored = _anchored(d)
     if program.module in index.around_tensors:
         _visit(d, program.module)
-    for call in graph.calls.values():
-        func.link_call(call)
+    func.link_calls(graph)
     return graph
 
 

@@ -18,7 +18,7 @@ def open_ambient(d: Describer, signature: Signature) -> None:
         if d.index.parents[variable] is d.index.parents[signature.op]:
             node = signature.ambient[variable] = global_node(d, variable)
             node.is_observed = True
-    if d.aliases.unrestricted:
+    if d.outside.aliases.unrestricted:
         signature.ambient[MEMORY] = d.new(TensorType(None, I8), at=d.now)
 
 
@@ -46,20 +46,20 @@ def memref_node(d: Describer, memref: Value, *, restrict: bool) -> Node:
 
 
 def _storage(d: Describer, memref: Value) -> Node:
-    if memref not in d.memrefs:
+    if memref not in d.outside.memrefs:
         assert isinstance(memref.type, MemRefType)
         scope, point = d.graph.born.get(memref, (d.scope, d.now))
         type_ = TensorType(memref.type.shape, memref.type.element)
-        node = d.memrefs[memref] = d.graph.add_node(type_, d.op, scope, point)
+        node = d.outside.memrefs[memref] = d.graph.add_node(type_, d.op, scope, point)
         d.size(node)
         node.supply, node.declared, node.space = memref, memref.type, memref.type.space
         node.is_observed = True
-    return d.memrefs[memref]
+    return d.outside.memrefs[memref]
 
 
 def mix_with_memory(d: Describer, node: Node) -> None:
     if d.function and (memory := d.function.ambient.get(MEMORY)):
-        d.graph.blurs.append((node, memory))
+        d.graph.may_alias.append((node, memory))
         d.hold([node], Need.STORAGE)
 
 
@@ -67,13 +67,15 @@ def keep_materialized(d: Describer, owner: Owner, target: Owner, storage: Node) 
     """From here on, the storage of a destination keeps what it holds now."""
     witness = d.view(storage, None, storage.type, inherits=False)
     witness.is_computed = True
-    d.materializations.add(made := Materialization(owner, target, witness))
+    d.outside.materializations.add(made := Materialization(owner, target, witness))
     return made
 
 
 def write_over_materializations(d: Describer, owner: Owner, written: Node) -> None:
     """A write that the program itself asks for."""
-    d.graph.spared += [(written, each.witness) for each in d.materializations.into(owner, d.scope)]
+    d.graph.spared += [
+        (written, each.witness) for each in d.outside.materializations.into(owner, d.scope)
+    ]
 
 
 def watch_entry(d: Describer) -> None:
@@ -84,16 +86,18 @@ def watch_entry(d: Describer) -> None:
 
 
 def _carry_over(d: Describer, scopes: list[Scope | None]) -> None:
-    for made in [each for scope in scopes if scope for each in d.materializations.kept_in(scope)]:
+    for made in [
+        each for scope in scopes if scope for each in d.outside.materializations.kept_in(scope)
+    ]:
         memref = made.destination
         if (
             isinstance(memref, Value)
-            and memref in d.memrefs
-            and d.scope.sees(d.memrefs[memref].scope)
+            and memref in d.outside.memrefs
+            and d.scope.sees(d.outside.memrefs[memref].scope)
         ):
-            earlier = d.materializations.into(memref, d.scope)
+            earlier = d.outside.materializations.into(memref, d.scope)
             if not any(each.is_kept and each.destination is memref for each in earlier):
-                keep_materialized(d, memref, memref, d.memrefs[memref])
+                keep_materialized(d, memref, memref, d.outside.memrefs[memref])
 
 
 def watch_memory(d: Describer, op: Op) -> None:
@@ -106,7 +110,7 @@ def watch_memory(d: Describer, op: Op) -> None:
     calls = any(map(writes_unseen, ops))
     if not memrefs and not calls:
         return
-    d.last_memory_effect = d.tick()
+    d.outside.last_effect = d.tick()
     if op.name == "bufferization.materialize_in_destination":
         # The op's model has recorded the write to its destination, but not to that one's aliases.
         _write_memrefs(d, op, [kin for kin in _kin(d, memrefs) if kin not in memrefs])
@@ -116,14 +120,14 @@ def watch_memory(d: Describer, op: Op) -> None:
         if any(map(may_write, ops)):
             write_ambient(d, globals_too=calls and op not in d.index.around_tensors)
     d.tick()
-    for node, memref in d.exposed:
+    for node, memref in d.outside.exposed:
         if (memref is None or memref in memrefs) and d.scope.sees(node.scope):
             d.read(node)
 
 
 def _leave_block(d: Describer, last: Op) -> None:
     d.tick()
-    for made in d.materializations.kept_in(d.scope):
+    for made in d.outside.materializations.kept_in(d.scope):
         d.read(made.witness)
         for position in d.tensors(last.operands) if made.is_exclusive else ():
             d.graph.separate.append((made.witness, d.node(last.operands[position])))
@@ -134,10 +138,10 @@ def _leave_block(d: Describer, last: Op) -> None:
 
 def _look_at_materializations(d: Describer, op: Op, memrefs: list[Value]) -> None:
     for memref in _kin(d, memrefs):
-        sources = d.aliases.sources
+        sources = d.outside.aliases.sources
         is_nested = any(memref in sources(other) or other in sources(memref) for other in memrefs)
         gives_up = is_nested and (op.name == "memref.dealloc" or "writable" in op.attributes)
-        for made in d.materializations.into(memref, d.scope):
+        for made in d.outside.materializations.into(memref, d.scope):
             if made.is_kept and op.name != "memref.dealloc":
                 use = d.read(made.witness)
                 # What is given up in a loop need only last until the loop starts.
@@ -147,7 +151,7 @@ def _look_at_materializations(d: Describer, op: Op, memrefs: list[Value]) -> Non
 
 
 def _write_memrefs(d: Describer, op: Op, memrefs: list[Value]) -> None:
-    nodes = [d.memrefs[memref] for memref in memrefs]
+    nodes = [d.outside.memrefs[memref] for memref in memrefs]
     for memref, node in zip(memrefs, nodes, strict=True):
         d.tick()
         # Elsewhere, another path may still use the memref.
@@ -159,7 +163,7 @@ def _write_memrefs(d: Describer, op: Op, memrefs: list[Value]) -> None:
 def _kin(d: Describer, memrefs: list[Value]) -> list[Value]:
     """Of the memrefs behind tensors, those in scope that may alias these, oldest first."""
     born = d.graph.born
-    found = {other for memref in memrefs for other in d.aliases.behind_tensors(memref)}
+    found = {other for memref in memrefs for other in d.outside.aliases.behind_tensors(memref)}
     visible = [other for other in found if other in born and d.scope.sees(born[other][0])]
-    visible.sort(key=d.aliases.position)
+    visible.sort(key=d.outside.aliases.position)
     return [other for other in visible if _storage(d, other).supply is other]

@@ -5,15 +5,13 @@ Only such a result can become an out-parameter, since the caller has to allocate
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from insitu.ir import Op, Value
 from insitu.ir.indices import Formula, Term, combine, unknowns
+from insitu.rules.extract.steps import Steps
 from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Node, Signature
-
-if TYPE_CHECKING:
-    from insitu.rules.extract.describer import Describer
 
 Input = tuple[int, int | None]  # an argument, and which of its dimensions if it is a tensor
 
@@ -68,7 +66,7 @@ def _may_fail(term: Term) -> bool:
     return is_unsafe or _may_fail(term.left) or _may_fail(term.right)
 
 
-def sizes_at_call(d: Describer, sizes: Sizes) -> list[Term]:
+def sizes_at_call(d: Steps, sizes: Sizes) -> list[Term]:
     """In terms of the operands of the call that is being described."""
 
     def passed(term: Term) -> Term:

@@ -1,13 +1,13 @@
 """A program as the rules see it: tensors, where each may be stored, and who uses it when.
 
-No op's name appears here. Each dialect describes its ops in these terms.
+No op's name appears here. Each dialect describes its ops in these terms. Once its moves are
+offered, a graph is frozen.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING
 
 from insitu.ir import Attribute, Block, Op, Program, TensorType, Type, Value
 from insitu.ir.dominance import ControlFlow
@@ -15,9 +15,7 @@ from insitu.ir.indices import Indices, Term
 from insitu.ir.types import is_static
 from insitu.rules.model.views import Slice, View
 from insitu.rules.options import Options
-
-if TYPE_CHECKING:
-    from insitu.rules.registry import Registry
+from insitu.rules.registry import Registry
 
 # Points order what happens in a program. They are tuples so that one fits between any two.
 Point = tuple[int, ...]
@@ -289,7 +287,7 @@ class Graph:
     jumps: list[Jump] = field(default_factory=list)
     calls: dict[Op, Call] = field(default_factory=dict)
     wishes: list[Wish] = field(default_factory=list)
-    blurs: list[tuple[Node, Node]] = field(default_factory=list)  # may lie anywhere in an older one
+    may_alias: list[tuple[Node, Node]] = field(default_factory=list)  # anywhere in an older one
     separate: list[tuple[Node, Node]] = field(default_factory=list)  # must never share storage
     lasting: list[tuple[Node, Point, Point]] = field(default_factory=list)  # storage held between
     also_feeds: list[tuple[Node, Node]] = field(default_factory=list)  # contents pass on unseen
@@ -317,6 +315,10 @@ class Graph:
     agenda: dict[Op, list[Node]] = field(default_factory=dict)  # to be stored before the op runs
     taken: dict[tuple[Op, int], Node] = field(default_factory=dict)  # by operand
     given: dict[Value, Node] = field(default_factory=dict)  # by result or block argument
+
+    @property
+    def blurs(self) -> list[tuple[Node, Node]]:
+        return self.may_alias
 
     def add_node(self, type_: Type, op: Op, scope: Scope, point: Point) -> Node:
         self.nodes.append(Node(len(self.nodes) + 1, type_, op, scope, point))

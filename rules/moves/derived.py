@@ -25,7 +25,8 @@ class DerivedViews:
     def take(self, base: Node, steps: Sequence[Step], user: Node) -> Node:
         """A view of a tensor, taken just before the tensor that may be stored in it is born."""
         chain = [base]
-        for view, type_ in steps or [(None, user.type)]:
+        links: Sequence[tuple[View | None, Type]] = steps or [(None, user.type)]
+        for view, type_ in links:
             point = self.just_before(user.point)
             self._hold(chain[-1], point, user)
             node = self._graph.add_node(type_, user.op, user.scope, point)

@@ -88,7 +88,7 @@ def _not_ours(graph: Graph, elisions: Mapping[Node, Elision]) -> set[Node]:
         givers = [node.base] if node.base and not node.is_destination else node.incoming
         for giver in [elisions[node].source] if node in elisions else givers:
             takers[giver].append(node)
-    for node, older in graph.blurs:
+    for node, older in graph.may_alias:
         takers[older].append(node)
     return closure((node for node in graph.nodes if node.guard), lambda node: takers.get(node, ()))
 

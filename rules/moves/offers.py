@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from insitu.rules.model.contents import is_worth_keeping
+from insitu.rules.model.frozen import freeze
 from insitu.rules.model.graph import Graph, Move, Node
 from insitu.rules.moves.derived import DerivedViews
 from insitu.rules.moves.early import EarlyValues
@@ -15,7 +16,7 @@ from insitu.rules.moves.refill import credit_fills, fillings, read_refill_inputs
 
 
 def offer_moves(graph: Graph, *, prune: bool = True) -> None:
-    """Unless told not to, leaves out moves that no legal or cheapest plan would make."""
+    """Completes the graph. Pruning leaves out moves that no legal or cheapest plan would make."""
     moves, derived, early = graph.options.moves, DerivedViews(graph), EarlyValues(graph)
     spread_refills(graph)
     if "disjoint" in moves and not graph.has_map_layouts:
@@ -36,6 +37,7 @@ def offer_moves(graph: Graph, *, prune: bool = True) -> None:
         offer_guards(graph, early)
     derived.serve_their_users()
     read_refill_inputs(graph)
+    freeze(graph)
 
 
 def _fixed(graph: Graph, node: Node) -> list[Move]:

@@ -1,7 +1,7 @@
 """A second form of a program, in which a loop that pads its argument carries the padded tensor.
 
-The argument becomes the interior of that frame, so that a pad only has to write the border, and
-the next trip's value can be built in a frame from the start. The cheaper form is the one used.
+The argument becomes the interior of that tensor. A pad then only has to write the border, and the
+next trip's value can be built in a padded tensor from the start. The cheaper form is the one used.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _NEEDED_MOVES = {"disjoint", "place", "rotate"}
 
 
 @dataclass(frozen=True, slots=True)
-class _Frame:
+class _Padding:
     pad: Op
     low: tuple[int, ...]
     high: tuple[int, ...]
@@ -32,8 +32,8 @@ class _Frame:
         empty = b.value("tensor.empty", [], self.pad.result.type)
         return _slice(b, "tensor.insert_slice", [value, empty], self.low, self.interior, None)
 
-    def open(self, b: Builder, frame: Value, interior: Value) -> None:
-        _slice(b, "tensor.extract_slice", [frame], self.low, self.interior, interior)
+    def open(self, b: Builder, padded: Value, interior: Value) -> None:
+        _slice(b, "tensor.extract_slice", [padded], self.low, self.interior, interior)
 
     def slabs(self) -> Iterator[tuple[list[int], list[int]]]:
         """The border, as the offsets and sizes of boxes that do not overlap."""
@@ -45,82 +45,85 @@ class _Frame:
                     rest = whole[d + 1 :]
                     yield [*self.low[:d], start, *[0] * len(rest)], [*sizes[:d], width, *rest]
 
-    def fill_border(self, b: Builder, frame: Value) -> None:
+    def fill_border(self, b: Builder, padded: Value) -> None:
         b.ops += self.pad.body.ops[:-1]
         for offsets, sizes in self.slabs():
-            type_ = TensorType(tuple(sizes), tensor_type(frame).element)
+            type_ = TensorType(tuple(sizes), tensor_type(padded).element)
             slab = b.value("tensor.splat", self.pad.body.terminator.operands, type_)
-            frame = _slice(b, "tensor.insert_slice", [slab, frame], offsets, sizes, None)
+            padded = _slice(b, "tensor.insert_slice", [slab, padded], offsets, sizes, None)
         b.ops[-1] = replace(b.ops[-1], results=self.pad.results)
 
 
-def framed(program: Program, options: Options) -> Program | None:
+def hoist_pads(program: Program, options: Options) -> Program | None:
     """None if no loop pads what it carries, or if the options rule the form out."""
     if not _NEEDED_MOVES.issubset(options.moves) or options.test_analysis_only:
         return None
     if options.dialect_filter or not any(op.name == "tensor.pad" for op in program.module.walk()):
         return None
-    (module,) = _reframe(program.module)
+    (module,) = _hoist(program.module)
     return None if module is program.module else replace(program, module=module)
 
 
-def _reframe(op: Op) -> Sequence[Op]:
-    regions = tuple(tuple(map(_reframe_block, region)) for region in op.regions)
+framed = hoist_pads
+
+
+def _hoist(op: Op) -> Sequence[Op]:
+    regions = tuple(tuple(map(_hoist_in_block, region)) for region in op.regions)
     if regions != op.regions:
         op = replace(op, regions=regions)
-    frames = _frames(op) if op.name == "scf.for" else {}
-    return _carry_frames(op, frames) if frames else [op]
+    paddings = _paddings(op) if op.name == "scf.for" else {}
+    return _carry_padded(op, paddings) if paddings else [op]
 
 
-def _reframe_block(block: Block) -> Block:
-    ops = tuple(new for op in block.ops for new in (_reframe(op) if op.regions else [op]))
+def _hoist_in_block(block: Block) -> Block:
+    ops = tuple(new for op in block.ops for new in (_hoist(op) if op.regions else [op]))
     return block if ops == block.ops else Block(block.arguments, ops)
 
 
-def _frames(loop: Op) -> dict[int, _Frame]:
+def _paddings(loop: Op) -> dict[int, _Padding]:
     """The first plain pad of each carried tensor, by its position."""
     carried = {value: position for position, value in enumerate(loop.body.arguments[1:])}
-    found: dict[int, _Frame] = {}
+    found: dict[int, _Padding] = {}
     for op in loop.body.ops:
         if op.name == "tensor.pad" and len(op.operands) == 1 and op.operands[0] in carried:
-            frame = _Frame(op, op.get("static_low"), op.get("static_high"))
+            padding = _Padding(op, op.get("static_low"), op.get("static_high"))
             types = tensor_type(op.operands[0]), tensor_type(op.result)
             is_plain = all(is_static(type_) and not type_.encoding for type_ in types)
-            widths = *frame.low, *frame.high, 0
+            widths = *padding.low, *padding.high, 0
             is_plain &= min(widths) == 0 < max(widths) and "nofold" not in op.attributes
             if is_plain and padding_value(op) is not None:
-                found.setdefault(carried[op.operands[0]], frame)
+                found.setdefault(carried[op.operands[0]], padding)
     return found
 
 
-def _carry_frames(loop: Op, frames: dict[int, _Frame]) -> list[Op]:
+def _carry_padded(loop: Op, paddings: dict[int, _Padding]) -> list[Op]:
     outside, inside = Builder(loop.location), Builder(loop.location)
     counter, *arguments = loop.body.arguments
     inits, results = list(loop.operands[3:]), list(loop.results)
     pads = {}
-    for i, frame in frames.items():
-        inits[i] = frame.around(outside, inits[i])
+    for i, padding in paddings.items():
+        inits[i] = padding.around(outside, inits[i])
         arguments[i], results[i] = (Value(inits[i].type, loop.location) for _ in range(2))
-        frame.open(inside, arguments[i], loop.body.arguments[i + 1])
-        pads[frame.pad] = frame, arguments[i]
+        padding.open(inside, arguments[i], loop.body.arguments[i + 1])
+        pads[padding.pad] = padding, arguments[i]
     *ops, last = loop.body.ops
     for op in ops:
         inside.location = op.location
         if op in pads:
-            frame, argument = pads[op]
-            frame.fill_border(inside, argument)
+            padding, argument = pads[op]
+            padding.fill_border(inside, argument)
         else:
             inside.ops.append(op)
     inside.location = last.location
     yields = [
-        frames[i].around(inside, v) if i in frames else v for i, v in enumerate(last.operands)
+        paddings[i].around(inside, v) if i in paddings else v for i, v in enumerate(last.operands)
     ]
     inside.ops.append(replace(last, operands=tuple(yields)))
     region = (inside.block([counter, *arguments]),)
     operands = (*loop.operands[:3], *inits)
     outside.ops.append(replace(loop, operands=operands, results=tuple(results), regions=(region,)))
-    for i, frame in frames.items():
-        frame.open(outside, results[i], loop.results[i])
+    for i, padding in paddings.items():
+        padding.open(outside, results[i], loop.results[i])
     return outside.ops
 
 

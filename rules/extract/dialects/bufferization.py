@@ -5,7 +5,7 @@ from __future__ import annotations
 from insitu.ir import MemRefType, Op, TensorType
 from insitu.ir.layouts import may_coincide
 from insitu.rules.extract.declared import check_space
-from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.dialects.tensor import only_read, sizes_of
 from insitu.rules.extract.dialects.unknown import describe_unknown
 from insitu.rules.extract.memref_effects import (
@@ -16,7 +16,6 @@ from insitu.rules.extract.memref_effects import (
     write_over_materializations,
 )
 from insitu.rules.model.graph import Guard, Need
-from insitu.rules.registry import Model
 
 
 def _alloc_tensor(d: Describer, op: Op) -> None:
@@ -43,9 +42,11 @@ def _dealloc_tensor(d: Describer, op: Op) -> None:
 
 
 def _to_tensor(d: Describer, op: Op) -> None:
-    node = memref_node(d, op.operands[0], restrict=op not in d.aliases.unrestricted)
+    node = memref_node(d, op.operands[0], restrict=op not in d.outside.aliases.unrestricted)
     node.type, node.is_computed = op.result.type, True
-    may_dangle = op.result not in d.anchored and d.aliases.is_freed_elsewhere(op.operands[0])
+    may_dangle = op.result not in d.anchored and d.outside.aliases.is_freed_elsewhere(
+        op.operands[0]
+    )
     is_writable = "writable" in op.attributes and not may_coincide(op.operands[0].type)
     node.guard = Guard.LENT if is_writable and not may_dangle else Guard.READ_ONLY
     d.bind(op.result, node if op.result in d.anchored else d.site(node))
@@ -65,7 +66,7 @@ def _to_buffer(d: Describer, op: Op) -> None:
         d.write(node)
     d.tick()
     d.read(node)
-    d.memrefs[op.result] = node
+    d.outside.memrefs[op.result] = node
     # Once the memref is handed on, any other may be it.
     escapes = any(
         user.regions
@@ -74,7 +75,7 @@ def _to_buffer(d: Describer, op: Op) -> None:
         or any(isinstance(result.type, MemRefType) for result in user.results)
         for user in d.index.users[op.result]
     )
-    d.exposed.append((node, None if escapes else op.result))
+    d.outside.exposed.append((node, None if escapes else op.result))
 
 
 def _materialize(d: Describer, op: Op) -> None:
@@ -94,16 +95,18 @@ def _materialize_in_memref(d: Describer, op: Op) -> None:
     # A value that is built in the memref must be known to go no further than this block.
     may_place = restrict and not d.scope.siblings
     storage = memref_node(d, target, restrict=restrict)
-    storage.floor = max(d.scope.start, d.last_memory_effect) if may_place else None
+    storage.floor = max(d.scope.start, d.outside.last_effect) if may_place else None
     node = d.view(storage, None, storage.type, inherits=False)
     node.is_destination = node.is_observed = True
-    piece = d.transfer(source, node, None, wish=may_place and d.memrefs[target].supply is target)
-    d.graph.spared += [(piece, exposed) for exposed, _ in d.exposed]
+    piece = d.transfer(
+        source, node, None, wish=may_place and d.outside.memrefs[target].supply is target
+    )
+    d.graph.spared += [(piece, exposed) for exposed, _ in d.outside.exposed]
     write_over_materializations(d, target, piece)
-    d.last_memory_effect = d.tick()
+    d.outside.last_effect = d.tick()
     d.use(node, Need.CONTENTS)
-    if d.memrefs[target].supply is target:
-        keep_materialized(d, target, target, d.memrefs[target]).is_exclusive = may_place
+    if d.outside.memrefs[target].supply is target:
+        keep_materialized(d, target, target, d.outside.memrefs[target]).is_exclusive = may_place
     if d.index.by_name["bufferization.to_tensor"] and not may_place:
         source.guard = source.guard or Guard.LENT  # it may be in the memref, beyond this block too
 

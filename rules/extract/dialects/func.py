@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from insitu.ir import Attribute, Block, MemRefType, Op, TensorType, Type
+from insitu.ir.call_graph import CallGraph
 from insitu.ir.layouts import may_coincide
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
@@ -15,7 +16,7 @@ from insitu.rules.extract.arguments import (
     paired_arguments,
     writable_marks,
 )
-from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.dialects.unknown import (
     describe_unknown,
     hand_over,
@@ -25,8 +26,7 @@ from insitu.rules.extract.dialects.unknown import (
 from insitu.rules.extract.memref_effects import MEMORY, open_ambient, write_ambient
 from insitu.rules.extract.result_sizes import sizes_at_call
 from insitu.rules.model.buffer_types import converted, dense_type
-from insitu.rules.model.graph import Call, Guard, Need, Node, Signature
-from insitu.rules.registry import Model
+from insitu.rules.model.graph import Call, Graph, Guard, Need, Node, Signature
 
 
 def signature_of(d: Describer, function: Op) -> Signature:
@@ -271,8 +271,17 @@ def _out_buffer(d: Describer, callee: Op, position: int) -> Node:
     return node
 
 
-def link_call(call: Call) -> None:
-    """Once every function is described, tie what a call passes to what its callee takes."""
+def link_calls(graph: Graph) -> None:
+    """Once every function is described, tie what each call passes to what its callee takes."""
+    if graph.calls:
+        calls = CallGraph(graph.program)
+        recursive = {f for group in calls.groups if calls.is_recursive(group) for f in group}
+        for call in graph.calls.values():
+            call.may_recurse = call.callee.op in recursive
+            _link(call)
+
+
+def _link(call: Call) -> None:
     callee = call.callee
     pairs = [(node, callee.parameters[i]) for i, node in call.lent.items()]
     pairs += [(node, callee.outs[i]) for i, node in call.outs.items()]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from insitu.ir import AffineMap, MemRefType, Op, TensorType, Value
 from insitu.rules.effects import Effects, Update
-from insitu.rules.registry import Declared, Model
+from insitu.rules.extract.describer import Model
+from insitu.rules.registry import Declared
 
 
 def structured(op: Op) -> Effects:

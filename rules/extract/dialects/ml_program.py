@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from insitu.ir import Op
 from insitu.ir.types import is_static
-from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.memref_aliases import CALLS
 from insitu.rules.extract.memref_effects import (
     global_node,
@@ -12,7 +12,6 @@ from insitu.rules.extract.memref_effects import (
     write_over_materializations,
 )
 from insitu.rules.model.graph import Guard, Node
-from insitu.rules.registry import Model
 
 
 def _global(d: Describer, op: Op) -> None:
@@ -39,9 +38,9 @@ def _is_sequential(d: Describer) -> bool:
 
 def _open(d: Describer, variable: Op, node: Node) -> None:
     """Values may be built in a view of the global from its last load or store on."""
-    earliest = d.scope.start, d.last_memory_effect, d.global_effects.get(variable, ())
+    earliest = d.scope.start, d.outside.last_effect, d.outside.global_effects.get(variable, ())
     node.floor = max(earliest)
-    for made in d.materializations.into(variable, d.scope):
+    for made in d.outside.materializations.into(variable, d.scope):
         if made.is_kept and made.witness.scope is d.scope:
             d.read(made.witness)
             made.is_kept = False
@@ -55,15 +54,15 @@ def _load(d: Describer, op: Op) -> None:
         _open(d, variable, loaded)
     else:
         loaded.guard = Guard.READ_ONLY
-    d.global_effects[variable] = d.now
+    d.outside.global_effects[variable] = d.now
     d.bind(op.result, d.site(loaded))
 
 
 def _dying_loads(d: Describer) -> set[Op]:
     """The loads of this block after which nothing can see the global until it is stored to."""
     block = d.scope.block
-    if block not in d.dying_loads:
-        found, stored = d.dying_loads.setdefault(block, set()), set[object]()
+    if block not in d.outside.dying_loads:
+        found, stored = d.outside.dying_loads.setdefault(block, set()), set[object]()
         for op in reversed(block.ops):
             if op.name == "ml_program.global_store":
                 stored.add(op.get("global"))
@@ -74,7 +73,7 @@ def _dying_loads(d: Describer) -> set[Op]:
                     stored.clear()
                 elif inner.name.startswith("ml_program.global_load"):
                     stored.discard(inner.get("global"))
-    return d.dying_loads[block]
+    return d.outside.dying_loads[block]
 
 
 def _store(d: Describer, op: Op) -> None:
@@ -87,7 +86,7 @@ def _store(d: Describer, op: Op) -> None:
         target.is_destination = target.is_observed = True
     piece = d.transfer(source, target, None, wish=target is not storage)
     write_over_materializations(d, variable, piece)
-    d.global_effects[variable] = d.now
+    d.outside.global_effects[variable] = d.now
     if target is not storage:
         made = keep_materialized(d, variable, variable, storage)
         made.is_exclusive = True

@@ -8,11 +8,10 @@ from itertools import combinations
 
 from insitu.ir import Op, TensorType, Value
 from insitu.ir.indices import Term
-from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.dialects.tensor import slice_of
 from insitu.rules.model.graph import Need, Node, Wish
 from insitu.rules.model.views import Slice
-from insitu.rules.registry import Model
 
 
 def _branches(d: Describer, op: Op) -> None:

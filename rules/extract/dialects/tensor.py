@@ -12,12 +12,12 @@ from insitu.ir.layouts import Groups
 from insitu.ir.types import Shape, is_static
 from insitu.rules.effects import Alias, Effects, New, Read, Update
 from insitu.rules.extract.declared import check_space, describe_effects
-from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS, constant, elementwise
 from insitu.rules.extract.dialects.unknown import describe_regions
 from insitu.rules.model.graph import Node
 from insitu.rules.model.views import Border, Cast, Collapse, Expand, Slice, static
-from insitu.rules.registry import Declared, Model
+from insitu.rules.registry import Declared
 
 
 def tensor_type(value: Value) -> TensorType:

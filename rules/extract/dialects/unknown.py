@@ -70,8 +70,8 @@ def keep_tensors(
 
 
 def may_alias(d: Describer, results: Sequence[Node], operands: Sequence[Node]) -> None:
-    d.graph.blurs += [(result, operand) for result in results for operand in operands]
-    d.graph.blurs += [(later, earlier) for earlier, later in combinations(results, 2)]
+    d.graph.may_alias += [(result, operand) for result in results for operand in operands]
+    d.graph.may_alias += [(later, earlier) for earlier, later in combinations(results, 2)]
     if results:
         d.hold([*operands, *results])
 
