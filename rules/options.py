@@ -10,7 +10,7 @@ GREEDY_ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "random"
 STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
 MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "elide", "rotate", "reuse")
 LIBERTIES = ("reorder", "view", "guard")
-CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs")
+CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs", "moved")
 EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
 LAYOUT_CONVERSIONS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
 EXPORT_FORMATS = ("facts", "souffle", "smt2", "wcnf")
@@ -119,7 +119,8 @@ class Options:
     @property
     def criteria(self) -> tuple[str, ...]:
         """The objective, most important criterion first."""
-        default = ("traffic", "peak" if self.dealloc else "allocated")
+        data = ("moved", "traffic") if "view" in self.allow else ("traffic", "moved")
+        default = (*data, "peak" if self.dealloc else "allocated")
         return tuple(dict.fromkeys(self.objective)) or default
 
 

@@ -44,7 +44,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     flag(
         "--objective",
         f"some of {listed(known.CRITERIA)}, the most important first "
-        "(default: traffic,allocated, or traffic,peak under --dealloc)",
+        "(default: traffic,moved,allocated; peak for allocated under --dealloc, "
+        "and moved first under --allow view)",
         metavar="A,B",
         type=_names,
     )
