@@ -12,6 +12,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -20,7 +21,10 @@ from unittest.mock import patch
 from clingo import ast
 
 import insitu
+from insitu.analysis.solve.planner import local_facts
 from insitu.rules.ground import grounding, specification
+from insitu.rules.ground.evaluation import Evaluation
+from insitu.rules.ground.oracles import IndexProofs
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from properties.agreement import Subject
@@ -36,6 +40,7 @@ class Mutant:
     file: str
     change: str
     text: str  # of the whole file
+    probe: str  # a body that holds wherever the change can make a difference
 
 
 def is_condition(literal: ast.AST) -> bool:
@@ -46,17 +51,21 @@ def is_condition(literal: ast.AST) -> bool:
 def mutants(file: str) -> Iterator[Mutant]:
     statements: list[ast.AST] = []
     ast.parse_string(grounding.rule_text(file), statements.append)
-    rules = [each for each in statements if each.ast_type == ast.ASTType.Rule]
+    rules = [each for each in statements if each.ast_type != ast.ASTType.Comment]
     for at, rule in enumerate(rules):
+        if rule.ast_type != ast.ASTType.Rule:
+            continue
         place = f"{file}.lp:{rule.location.begin.line}"
-        edits: dict[str, list[ast.AST]] = {f"{place}: no {rule.head}": []}
+        edits = [(f"no {rule.head}", [], list(map(str, rule.body)))]
         for condition in filter(is_condition, rule.body):
             rest = [other for other in rule.body if other != condition]
-            edits[f"{place}: without {condition}"] = [rule.update(body=rest)]
-        for change, edited in edits.items():
-            yield Mutant(
-                file, change, "\n".join(map(str, [*rules[:at], *edited, *rules[at + 1 :]]))
+            opposite = str(condition.atom) if condition.sign else f"not {condition}"
+            edits.append(
+                (f"without {condition}", [rule.update(body=rest)], [*map(str, rest), opposite])
             )
+        for change, edited, probe in edits:
+            text = "\n".join(map(str, [*rules[:at], *edited, *rules[at + 1 :]]))
+            yield Mutant(file, f"{place}: {change}", text, ", ".join(probe) or "#true")
 
 
 class Witness:
@@ -65,22 +74,48 @@ class Witness:
     def __init__(self, name: str, subject: Subject) -> None:
         self.name, self._subject = name, subject
         self._fast = list(subject.fast())
-        self._specified = [subject.specified(subject.moves(plan)) for plan in subject.plans]
+        self._plans = [subject.moves(plan) for plan in subject.plans]
+        self._specified = list(map(subject.specified, self._plans))
         if found := subject.disagreement(self._fast, self._specified):
             sys.exit(f"the rules disagree as they are, on {name}: {found}")
 
-    def kills(self, mutant: Mutant) -> bool:
-        original = grounding.rule_text
+    def victims(self, alive: list[Mutant]) -> Iterator[Mutant]:
+        subject, forged = self._subject, self._subject.forged
+        probed = [self._probed(moves, alive) for moves in self._plans]
+        for number, mutant in enumerate(alive):
+            with in_force(mutant):
+                if mutant.file != "spec":
+                    dies = subject.disagreement(specified=self._specified) is not None
+                else:
+                    rows = zip(self._plans, self._specified, probed, strict=True)
+                    verdicts = (subject.specified(p) if number in hit else v for p, v, hit in rows)
+                    dies = subject.disagreement(self._fast, verdicts) is not None or any(
+                        rule not in subject.specified(moves)[0] for rule, moves in forged
+                    )
+            if dies:
+                yield mutant
 
-        def rule_text(file: str) -> str:
-            return mutant.text if file == mutant.file else original(file)
+    def _probed(self, moves: dict, alive: list[Mutant]) -> set[int]:
+        """The mutants of the specification that may judge a plan otherwise."""
+        facts = local_facts(self._subject.graph, moves)
+        probes = [f"probe({n}) :- {m.probe}." for n, m in enumerate(alive) if m.file == "spec"]
+        lines = [grounding.rule_text("spec"), *probes, *facts.of(set(facts.graph.nodes))]
+        rows = Evaluation([], lines, IndexProofs(facts.windows)).rows(("probe", 1))
+        return {row.arguments[0].number for row in rows}
 
-        known = {"fast": self._fast} if mutant.file == "spec" else {"specified": self._specified}
-        with (
-            patch.object(grounding, "rule_text", rule_text),
-            patch.object(specification, "rule_text", rule_text),
-        ):
-            return self._subject.disagreement(**known) is not None
+
+@contextmanager
+def in_force(mutant: Mutant) -> Iterator[None]:
+    original = grounding.rule_text
+
+    def rule_text(file: str) -> str:
+        return mutant.text if file == mutant.file else original(file)
+
+    with (
+        patch.object(grounding, "rule_text", rule_text),
+        patch.object(specification, "rule_text", rule_text),
+    ):
+        yield
 
 
 def witnesses(drawn: int, scratch: Path) -> Iterator[Witness]:
@@ -88,7 +123,7 @@ def witnesses(drawn: int, scratch: Path) -> Iterator[Witness]:
         for eager in False, True:
             yield Witness(
                 name,
-                Subject(hazard(name).program, insitu.Options(), Random(0), count=32, eager=eager),
+                Subject(hazard(name).program, insitu.Options(), Random(0), count=8, eager=eager),
             )
     (plugin := scratch / "kernel.py").write_text(PLUGIN)
     options = insitu.Options(plugins=(plugin,))
@@ -111,7 +146,7 @@ def main() -> int:
         parser.error("no mutant matches")
     with tempfile.TemporaryDirectory() as scratch:
         for witness in witnesses(arguments.drawn, Path(scratch)):
-            for mutant in [each for each in alive if witness.kills(each)]:
+            for mutant in list(witness.victims(alive)):
                 print(f"{mutant.change}: killed by {witness.name}", flush=True)
                 alive.remove(mutant)
             if not alive:

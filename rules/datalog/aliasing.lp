@@ -1,28 +1,25 @@
 % Which tensors overlap, as in spec.lp, but only where it can matter: a pair is derived when the
 % younger of the two is born, and only if the older is still held then. A chain of n updates
 % therefore has n pairs. The moves are left open, so each atom is a condition on the plan.
+% A `#program` is left out where it has no facts, since each of its joins costs an index.
 
 chosen(0).
 
 % link(Q, N, P, Fit): N is born in the storage of P.
-link(may, N, P, F)                :- edge(M, N, P, F), chosen(M).
-link(must, N, P, (exact, A, B))   :- edge(M, N, P, (exact, A, B)), chosen(M), traced(N).
+link(may, N, P, (K, A, B))      :- edge(M, N, P, K, A, B), chosen(M).
+link(must, N, P, (exact, A, B)) :- edge(M, N, P, exact, A, B), chosen(M), traced(N).
 
 overlaps(Q, N, P, F) :- link(Q, N, P, F).
 overlaps(Q, V, N, (K, B, A)) :-
     overlaps(Q, N, V, (K, A, B)), born(N, T), held(Q, V, S, E), S < T, T < E, not fans_out(N, V).
 
-% N inherits what its parent overlaps. A hub has many children, so an index finds those that are
-% born while V is held, in a window that may touch V's.
+% N inherits what its parent overlaps.
 overlaps(Q, N, V, G) :-
     link(Q, N, P, (exact, 0, 0)), not hub(P), overlaps(Q, P, V, G),
     born(N, T), held(Q, V, S, E), S < T, T <= E.
 through(Q, N, V, F, G) :-
     link(Q, N, P, F), F != (exact, 0, 0), not hub(P), overlaps(Q, P, V, G),
     born(N, T), held(Q, V, S, E), S < T, T <= E.
-meets(Q, @heirs(P, S, E, C), P, V, (K, C, D)) :-
-    hub(P), overlaps(Q, P, V, (K, C, D)), held(Q, V, S, E).
-through(Q, N, V, F, G) :- meets(Q, N, P, V, G), link(Q, N, P, F).
 
 % through(Q, N, V, F, G): N lies at F in a tensor that lies at G in V.
 overlaps(Q, N, V, G)             :- through(Q, N, V, (exact, 0, 0), G).
@@ -33,6 +30,17 @@ overlaps(may, N, V, (near, 0, W)) :-
     through(may, N, V, (K, A, B), (K2, C, D)), box(D, W), @apart(B, C, 0) = 0,
     (K, A, B) != (exact, 0, 0), (K2, C, D) != (exact, 0, 0), (K, K2, B) != (exact, exact, C).
 
+% A copy has nothing to do if its source is in its target already.
+stays(N) :- copies(M, N, S), chosen(M), overlaps(must, N, S, (exact, 0, 0)).
+
+#program hubs.
+% A hub has many children, so an index finds those that are born while V is held, in a window that
+% may touch V's.
+meets(Q, @heirs(P, S, E, C), P, V, (K, C, D)) :-
+    hub(P), overlaps(Q, P, V, (K, C, D)), held(Q, V, S, E).
+through(Q, N, V, F, G) :- meets(Q, N, P, V, G), link(Q, N, P, F).
+
+#program jumps.
 % A jump passes each S to its R. Windows whose indices it may compute anew do not survive it.
 brings(Q, J, R, V, F) :-
     jump(J, S, R), overlaps(Q, S, V, F), born(R, T), held(Q, V, T2, E), T2 < T, T <= E.
@@ -52,6 +60,7 @@ steady(R) :- ways_in(R, _), not comes_round(R, _).
 steady(R) :- comes_round(R, S), overlaps(must, S, R, (exact, 0, 0)).
 overlaps(must, R, V, F) :- ways_in(R, I), agreed(R, I, V, F), steady(R).
 
+#program calls.
 % A call's result lies where the callee's exit does, among what the call lends.
 link(may, R, N, (exact, 0, 0)) :-
     returns(T, R, X), overlaps(may, X, P, (exact, 0, 0)), lends(T, N, P).
@@ -60,6 +69,3 @@ link(must, R, N, (exact, 0, 0)) :-
 link(may, R, N, (near, 0, 0)) :-
     returns(T, R, X), overlaps(may, X, P, F), lends(T, N, P), F != (exact, 0, 0).
 overlaps(may, R, R2, (near, 0, 0)) :- returns(T, R, X), overlaps(may, X, X2, _), returns(T, R2, X2).
-
-% A copy has nothing to do if its source is in its target already.
-stays(N) :- copies(M, N, S), chosen(M), overlaps(must, N, S, (exact, 0, 0)).

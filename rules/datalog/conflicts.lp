@@ -3,9 +3,6 @@
 % written(T, N): all of N is written at point T.
 written(T, N) :- writes(M, T, N), chosen(M).
 written(T, N) :- copies(M, N, _), chosen(M), born(N, T), not stays(N).
-written(T, N) :- lends(T, N, P), changed(P).
-changed(P) :- parameter(P), written(_, P).
-changed(P) :- written(_, N), overlaps(may, N, P, _), parameter(P).
 
 % seen(W, (M, U)): under move M, use U sees the write to W. The index gives the first such use.
 seen(W, @observers(W, T, V, F)) :-
@@ -20,32 +17,14 @@ conflict(written_twice, W, V) :- written(T, W), overlaps(may, W, V, _), written(
 conflict(copy_onto_itself, N, S) :-
     copies(M, N, S), chosen(M), overlaps(may, N, S, F), F != (exact, 0, 0).
 
-conflict(shared_storage, N, V) :- separate(N, V), overlaps(may, N, V, _).
-
-conflict(use_after_free, N, V) :-
-    frees(T, N), overlaps(may, N, V, _), held(may, V, _, _), @is_live(V, T) = 1.
-
 % guarded(N, Why): N lies in storage that may not be written.
 guarded(N, write_to_read_only) :- read_only(N).
 guarded(N, parallel_race)      :- enters_parallel(M, N), chosen(M).
 guarded(N, Why) :- link(may, N, P, _), guarded(P, Why).
-guarded(R, Why) :- jump(_, S, R), guarded(S, Why).
-guarded(R, Why) :- returns(_, R, X), guarded(X, Why).
 conflict(Why, N, N) :- written(_, N), guarded(N, Why).
-
-% A wide jump passes too many tensors to relate in pairs. Those that share storage with another of
-% them are never written afterwards, which is stricter than spec.lp, so no bound rests on it.
-guarded(R, crowded) :- wide(J), jump(J, S, R), overlaps(may, S, S2, _), jump(J, S2, _).
-guarded(S, crowded) :- fans_out(S, P), link(may, S, P, _), taken_twice(P).
-taken_before(S2) :- next_in_fan(S, S2), fans_out(S, P), link(may, S, P, _).
-taken_before(S2) :- next_in_fan(S, S2), taken_before(S).
-taken_twice(P)   :- taken_before(S), fans_out(S, P), link(may, S, P, _).
-conflict(crowded, N, V) :- separate(N, V), guarded(N, crowded), guarded(V, crowded).
 
 % A caller's tensor is written only where the program names it as a destination.
 lent(N) :- link(may, N, P, _), lent(P), not destination(N).
-lent(R) :- jump(_, S, R), lent(S).
-lent(P) :- lends(_, N, P), lent(N).
 conflict(input_overwritten, N, P) :- borrows(M, N, P), chosen(M), lent(P).
 
 % lays(N, L): N's buffer may have layout L.
@@ -58,3 +37,30 @@ conflict(allocation_banned, N, N) :- banned(M, N), chosen(M).
 % A tensor that is only a means to others is left out if none of them takes it up.
 used(P) :- takes_up(M, N, P), chosen(M), used(N).
 used(0).
+
+#program jumps.
+guarded(R, Why) :- jump(_, S, R), guarded(S, Why).
+lent(R) :- jump(_, S, R), lent(S).
+
+#program calls.
+written(T, N) :- lends(T, N, P), changed(P).
+changed(P) :- parameter(P), written(_, P).
+changed(P) :- written(_, N), overlaps(may, N, P, _), parameter(P).
+guarded(R, Why) :- returns(_, R, X), guarded(X, Why).
+lent(P) :- lends(_, N, P), lent(N).
+
+#program demands.
+conflict(shared_storage, N, V) :- separate(N, V), overlaps(may, N, V, _).
+
+conflict(use_after_free, N, V) :-
+    frees(T, N), overlaps(may, N, V, _), held(may, V, _, _), @is_live(V, T) = 1.
+
+#program crowds.
+% A wide jump passes too many tensors to relate in pairs. Those that share storage with another of
+% them are never written afterwards, which is stricter than spec.lp, so no bound rests on it.
+guarded(R, crowded) :- wide(J), jump(J, S, R), overlaps(may, S, S2, _), jump(J, S2, _).
+guarded(S, crowded) :- fans_out(S, P), link(may, S, P, _), taken_twice(P).
+taken_before(S2) :- next_in_fan(S, S2), fans_out(S, P), link(may, S, P, _).
+taken_before(S2) :- next_in_fan(S, S2), taken_before(S).
+taken_twice(P)   :- taken_before(S), fans_out(S, P), link(may, S, P, _).
+conflict(crowded, N, V) :- separate(N, V), guarded(N, crowded), guarded(V, crowded).

@@ -30,11 +30,11 @@ class Rule:
         body = ", ".join(map(str, self.tree.body))
         return f"{self.tree.head} :- {body}." if body else f"{self.tree.head}."
 
-    @property
+    @cached_property
     def head(self) -> AST:
         return cast(AST, self.tree.head.atom.symbol)
 
-    @property
+    @cached_property
     def body(self) -> list[tuple[AST, bool]]:
         """Each atom, and whether it is negated."""
         atoms = (x for x in self.tree.body if x.atom.ast_type == ASTType.SymbolicAtom)

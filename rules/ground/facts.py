@@ -46,10 +46,17 @@ class Facts:
         self._spared = set(graph.spared)
         parts = self._tensors, self._writes, self._jumps, self._calls, self._windows
         more = self._layouts, self._demand, self._bans
+        self.programs = {"base"}  # the parts of the rules that have any facts
         lines = (line for part in (*parts, *more) for line in part())
         self.pages = list(iter(lambda: "\n".join(islice(lines, _FACTS_PER_PAGE)), ""))
         self.hubs = Hubs(graph, self._children, self.windows)
         self.hub_facts = "".join(f"hub({hub})." for hub in self.hubs)
+        needs = {
+            "hubs": self.hub_facts,
+            "calls": graph.calls,
+            "demands": graph.separate or any(write.frees for write in graph.writes),
+        }
+        self.programs.update(name for name, given in needs.items() if given)
         del self._children, self._families, self._own_writes, self._relevant, self._traced
 
     def conditions(self, node: Node, move: Move | None) -> list[int]:
@@ -123,8 +130,10 @@ class Facts:
 
     def _edges(self, numbers: list[int], node: Node, parent: Node, fit: Fit) -> Iterator[str]:
         self._children[parent].append((self.timeline.step(node.point), node, fit))
-        kind, own, other = fit
-        return (f"edge({n},{node.id},{parent.id},({kind},{own},{other}))." for n in numbers)
+        kind, own, other = (
+            fit  # clingo takes a fact with a tuple for a rule, at many times the cost
+        )
+        return (f"edge({n},{node.id},{parent.id},{kind},{own},{other})." for n in numbers)
 
     def _writes(self) -> Iterator[str]:
         for write in self.graph.writes:
@@ -142,12 +151,18 @@ class Facts:
 
     def _jumps(self) -> Iterator[str]:
         wide = []
+        uncalled = self.graph.signatures.keys() - {c.callee.op for c in self.graph.calls.values()}
         for number, jump in enumerate(self.graph.jumps, 1):
-            if pairs := list(self._pairs(jump.pairs)):
+            # What leaves a function that nobody calls can meet nothing more.
+            _, first = jump.pairs[0]
+            is_last = first.op in uncalled and not first.value and not self.graph.separate
+            if (self._complete or not is_last) and (pairs := list(self._pairs(jump.pairs))):
+                self.programs.add("jumps")
                 yield f"since({number},{self.timeline.step(jump.since)})."
                 yield from (f"jump({number},{sent},{received})." for sent, received in pairs)
                 if is_wide(jump, self._families.of):
                     wide.append(jump)
+                    self.programs.add("crowds")
                     yield f"wide({number})."
         for parent, sites in fans(self.graph, wide, self._children):
             yield from (f"fans_out({site.id},{parent.id})." for site in sites)

@@ -15,7 +15,6 @@ from insitu.rules.ground.facts import Facts
 from insitu.rules.ground.oracles import Oracles
 
 _WANTED = "#show chosen/1. #show conflict/3. #show stays/1. #show used/1."
-_OPEN = "{ chosen(M) } :- option(M)."
 # clingo can be stopped only from within a function that a rule calls. This rule derives nothing.
 _HEARTBEAT = "overlaps(Q, N, V, F) :- overlaps(Q, N, V, F), N \\ 256 = 0, @is_late(V) = 1."
 
@@ -41,9 +40,14 @@ def _control(facts: Facts, extra: Iterable[str], deadline: float = inf) -> cling
     return control
 
 
+def _ground(control: clingo.Control, facts: Facts, deadline: float = inf) -> None:
+    control.ground([(name, ()) for name in sorted(facts.programs)], Oracles(facts, deadline))
+
+
 def _options(facts: Facts, moves: Iterable[int] | None = None) -> str:
-    listed = [f"1..{len(facts.moves)}"] if moves is None else moves
-    return _OPEN + "".join(f"option({move})." for move in listed)
+    if moves is None:
+        return f"{{ chosen(1..{len(facts.moves)}) }}."
+    return "{ chosen(M) } :- option(M)." + "".join(f"option({move})." for move in moves)
 
 
 def ground(
@@ -58,11 +62,20 @@ def ground(
     with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
         control = _control(facts, [_options(facts, moves), *extra, _WANTED], deadline)
         control.register_backend(clingo.BackendType.Aspif, f"/dev/fd/{file.fileno()}", replace=True)
-        control.ground(context=Oracles(facts, deadline))
+        _ground(control, facts, deadline)
         control.solve()
         del control  # writes the rest of the file
+        if len(facts.pages) > 1:
+            _release_free_memory()
         file.seek(0)
         return read_aspif(file)
+
+
+def _release_free_memory() -> None:
+    """glibc keeps what clingo has freed, and Python's own allocator cannot use that."""
+    import ctypes
+
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 def derive(
@@ -70,7 +83,7 @@ def derive(
 ) -> list[list[tuple[int | str, ...]]]:
     """The rows of some relations, by name and arity, with the moves fixed."""
     control = _control(facts, [extra, "".join(f"chosen({move})." for move in chosen)])
-    control.ground(context=Oracles(facts))
+    _ground(control, facts)
     with control.solve(yield_=True) as models:
         model, atoms = next(iter(models)), control.symbolic_atoms
         found = ([a.symbol for a in atoms.by_signature(*each)] for each in wanted)
@@ -86,7 +99,7 @@ def _row(atom: clingo.Symbol) -> tuple[int | str, ...]:
 def second_opinion(facts: Facts, program: str) -> list[int] | None:
     """The least cost that clingo's own solver finds for a `#minimize`, or None if none is legal."""
     control = _control(facts, [_options(facts), ":- conflict(_, _, _).", program])
-    control.ground(context=Oracles(facts))
+    _ground(control, facts)
     costs: list[list[int]] = []
     control.solve(on_model=lambda model: costs.append(model.cost))
     return costs[-1] if costs else None
