@@ -7,6 +7,7 @@ Each row of the other factor walks the matrix once. Each side gets its fastest l
 
 from __future__ import annotations
 
+from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -53,6 +54,7 @@ def _ratio(rows: int, size: int, scratch: Path) -> float:
 
 
 def main() -> None:
+    ArgumentParser(description=__doc__).parse_args()
     print("| Walks |", " | ".join(map(str, _WALKS)), "|")
     with TemporaryDirectory() as scratch:
         for size in _SIZES:
