@@ -36,7 +36,7 @@ class Causes:
             if charge.move.source
         ]
         self._blurred: defaultdict[Node, list[Node]] = defaultdict(list)
-        for node, older in problem.graph.blurs:
+        for node, older in problem.graph.may_alias:
             self._blurred[node].append(older)
 
     def of(self, copy: Node) -> Cause:

@@ -28,7 +28,9 @@ def freed_by_insitu(output: Program, options: Options) -> Program:
     return apply_schedule(output, plan_memory(output, [], freeing))
 
 
-def freed_foreign(source: Program, output: Program, options: Options) -> tuple[Program, str]:
+def freed_foreign(
+    source: Program, output: Program, options: Options, *, trusts_mlir: bool
+) -> tuple[Program, str]:
     """Another tool's output with its buffers freed, and who freed them, unless it did itself.
 
     MLIR's pipeline may clone a buffer or allocate lists of pointers. Those bytes are no part of
@@ -41,11 +43,12 @@ def freed_foreign(source: Program, output: Program, options: Options) -> tuple[P
         before[name] for name in ("memref.alloc", "bufferization.clone")
     ):
         return output, ""
-    with suppress(InputError):
-        freed = run_passes(output, _DEALLOCATION)
-        after = _census(freed)
-        if all(after[name] == before[name] for name in _MAKING):
-            return freed, "freed-by-mlir"
+    if trusts_mlir:
+        with suppress(InputError):
+            freed = run_passes(output, _DEALLOCATION)
+            after = _census(freed)
+            if all(after[name] == before[name] for name in _MAKING):
+                return freed, "freed-by-mlir"
     return freed_by_insitu(output, options), "freed-by-insitu"
 
 

@@ -66,7 +66,9 @@ class Judge:
         from insitu._explain.audit import refuse_tensors
 
         refuse_tensors(output, self._options)
-        freed, by_whom = freed_foreign(self._source, output, self._options)
+        freed, by_whom = freed_foreign(
+            self._source, output, self._options, trusts_mlir=self._request.trusts_mlir
+        )
         blank = replace(blank, pipeline=f"{blank.pipeline} {by_whom}".strip())
         yield replace(blank, cost=measured(freed, self._options), output=self._keep(blank, freed))
         yield from self._verdict(output, is_foreign=True)

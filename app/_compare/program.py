@@ -20,6 +20,7 @@ _TRADE_OFF_STEPS = 16  # at most, from the peak of the least traffic down to the
 _GRACE_SECONDS = 5  # for the sandbox to stop a tool that is out of time
 
 Answers = tuple[list[Row], dict[str, Detail]]
+Run = Callable[[File, Request, Row], Iterator[Answer]]
 Producer = Callable[[Sequence[Row]], Callable[[], Iterator[Answer]]]  # given the rows still wanted
 
 
@@ -48,10 +49,10 @@ class _Contest:
             rows.append(self._best_pipeline[1])
         for name in (*request.orders, *request.costs):
             blank = self._blank(name, request.options)
-            rows.append(self._one(blank, partial(runs.contender, self._file, request)))
+            rows.append(self._one(blank, request, runs.contender))
         for name, command in request.tools.items():
             blank = replace(self._blank(name), pipeline=command if command != name else "")
-            rows.append(self._one(blank, partial(runs.tool, self._file, request), _GRACE_SECONDS))
+            rows.append(self._foreign(blank, request, runs.tool, _GRACE_SECONDS))
         rows = self._against(rows[0], rows, "strategies")
         if request.each_move and rows[0].cost:
             rows += self._each_move(ours)
@@ -65,7 +66,7 @@ class _Contest:
         options = replace(self._options, moves=("inplace",), allow=(), strategy="optimal")
         request = replace(self._request, options=replace(options, dealloc=False), detailed=False)
         blank = replace(self._blank("optimal", options), pipeline=pipeline.with_analysis("optimal"))
-        in_place = self._one(blank, partial(runs.in_one_shots_place, self._file, request, pipeline))
+        in_place = self._foreign(blank, request, partial(runs.in_one_shots_place, pipeline))
         optimum, *orders = self._solve(["optimal", *peer.ORDERS], allow=())
         greedy = min(orders, key=self._rank)
         greedy = replace(greedy, pipeline=greedy.strategy)
@@ -108,7 +109,7 @@ class _Contest:
 
     def _one_shot(self, name: str, pipeline: peer.Pipeline) -> Row:
         blank = replace(self._blank(name), pipeline=str(pipeline))
-        return self._one(blank, partial(runs.one_shot, self._file, self._request, pipeline))
+        return self._foreign(blank, self._request, partial(runs.one_shot, pipeline))
 
     def _each_move(self, names: Sequence[str]) -> list[Row]:
         """Every strategy with no move and with all, and the optimum with or without each."""
@@ -161,9 +162,16 @@ class _Contest:
             found.append(replace(row, series=series))
         return found
 
-    def _one(self, blank: Row, run: Callable[[Row], Iterator[Answer]], grace: float = 0) -> Row:
-        detailed = self._request.detailed
-        return self._guarded([blank], lambda _: partial(run, blank), grace, detailed=detailed)[0]
+    def _foreign(self, blank: Row, request: Request, run: Run, grace: float = 0) -> Row:
+        """MLIR's `optimize-allocation-liveness` crashes on some calls in loops."""
+        row = self._one(blank, request, run, grace)
+        if row.status == "crashed":
+            return self._one(blank, replace(request, trusts_mlir=False), run, grace)
+        return row
+
+    def _one(self, blank: Row, request: Request, run: Run, grace: float = 0) -> Row:
+        produce = partial(run, self._file, request, blank)
+        return self._guarded([blank], lambda _: produce, grace, detailed=request.detailed)[0]
 
     def _guarded(
         self,

@@ -35,6 +35,7 @@ class Request:
     outputs: str | None  # a folder
     timeout: float
     detailed: bool = False
+    trusts_mlir: bool = True  # to free another tool's output, though its passes may crash
 
     def __post_init__(self) -> None:
         if not self.timeout > 0:

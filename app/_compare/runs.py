@@ -89,7 +89,7 @@ def contender(file: File, request: Request, blank: Row) -> Iterator[Answer]:
 
 
 def in_one_shots_place(
-    file: File, request: Request, pipeline: peer.Pipeline, blank: Row
+    pipeline: peer.Pipeline, file: File, request: Request, blank: Row
 ) -> Iterator[Answer]:
     """A pipeline of the peer's, with the solver deciding what stays in place."""
     from insitu._bufferize import bufferize
@@ -105,7 +105,7 @@ def in_one_shots_place(
         yield _failed(blank, error)
 
 
-def one_shot(file: File, request: Request, pipeline: peer.Pipeline, blank: Row) -> Iterator[Answer]:
+def one_shot(pipeline: peer.Pipeline, file: File, request: Request, blank: Row) -> Iterator[Answer]:
     try:
         source = file.parse(request.options)
         start = time.perf_counter()
@@ -152,8 +152,9 @@ def survey(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[Answ
                 yield replace(blank, status=REPEAT)
                 continue
             seen.add(digest)
-            needs_peak = "peak" in options.criteria
-            counted = freed_foreign(source, output, options)[0] if needs_peak else output
+            counted = output
+            if "peak" in options.criteria:
+                counted, _ = freed_foreign(source, output, options, trusts_mlir=False)
             yield replace(blank, status="measured", cost=measured(counted, options))
         except InputError as error:
             yield _failed(blank, error)

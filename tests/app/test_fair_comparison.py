@@ -175,3 +175,10 @@ def test_a_copy_that_runs_half_the_time_is_half_a_copy():
         }""")
     (row,) = insitu.compare(source, strategies=[], check=False).rows
     assert (row.cost.copied, number(row.cost["copies"])) == (8, "0.5")
+
+
+def test_a_row_survives_a_crash_of_mlirs_deallocation():
+    row = rows(case("greedy_callee_makes_caller_copy"), strategies=["one-shot"], check=False)[
+        "one-shot"
+    ]
+    assert (row.cost.allocated, row.cost.peak) == (2048, 256)
