@@ -59,7 +59,7 @@ def _origins(graph: Graph, plan: Plan) -> defaultdict[Node, set[_Origin]]:
         for result, _ in call.returns
     }
     within = defaultdict(list)
-    for node, older in graph.blurs:
+    for node, older in graph.may_alias:
         within[node].append(older)
 
     def step(node: Node) -> set[_Origin]:

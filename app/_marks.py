@@ -163,7 +163,7 @@ class _Marks:
     def _sharing(self) -> DisjointSets[Node]:
         """The tensors that may share storage within a function."""
         graph, sets = self._graph, DisjointSets[Node]()
-        pairs = [*graph.blurs, *(pair for jump in graph.jumps for pair in jump.pairs)]
+        pairs = [*graph.may_alias, *(pair for jump in graph.jumps for pair in jump.pairs)]
         pairs += [(n, m.parent) for n in graph.nodes if (m := self._plan.move(n)) and m.parent]
         while sum(sets.unite(*pair) for pair in pairs):
             pairs = [

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from insitu.ir import Op, TensorType
 from insitu.rules.effects import Effects, Update
-from insitu.rules.registry import Declared, Model
+from insitu.rules.registry import Declared
 
 DIALECTS = ("iree_linalg_ext", "tm_tensor")
 
@@ -46,7 +46,7 @@ _SHARED = {
     "sort": _updates,
     "topk": _updates,  # the inits are the best so far
 }
-MODELS: dict[str, Model] = {
+MODELS: dict[str, Declared] = {
     "iree_linalg_ext.fft": Declared(_updates),
     "iree_linalg_ext.gather": Declared(_overwrites),
     **{f"{d}.{name}": Declared(effects) for d in DIALECTS for name, effects in _SHARED.items()},
