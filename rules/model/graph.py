@@ -111,6 +111,7 @@ class Move:
     source: Node | None = None  # copied in first
     refill: Refill | None = None  # or made again
     borrows: bool = False  # writes storage that the program did not name as a destination
+    is_eager: bool = False  # saves a temporary, but holds a larger buffer for longer
     replaces: Node | None = None  # a fill: where that goes unused, this refill is no extra work
 
     @property

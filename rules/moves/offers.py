@@ -62,7 +62,8 @@ def _choices(
     ways, moves = fillings(graph, source, prune), []
     if node.base and node.base.space == node.space and not overwrites.spoils(node, node.base):
         moves.append(Move("inplace", node.base))
-    moves += [Move("place", target, *way, borrows) for target, borrows in places for way in ways]
+    for target, borrows, is_eager in places:
+        moves += [Move("place", target, *way, borrows, is_eager) for way in ways]
     if source is None and "overwrite" in graph.options.moves:
         moves += overwrites.offers(node)
     return moves + [Move("fresh", None, *way) for way in ways]

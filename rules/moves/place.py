@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +25,13 @@ Steps = tuple[Step, ...]
 class Place(NamedTuple):
     target: Node
     is_borrowed: bool
+    is_eager: bool
+
+
+class _Origin(NamedTuple):
+    node: Node
+    steps: Steps  # the views that lead to it from the wish's source
+    is_input: bool  # an elementwise op lies between the two
 
 
 def find_places(
@@ -35,9 +42,10 @@ def find_places(
     for wish in graph.wishes:
         if wish.source.is_defined and (wish.target.base or wish.target).is_needed:
             placed: set[Node] = set()
-            for node, steps in reversed(list(origins.of(wish))):
+            for origin in reversed(list(origins.of(wish))):
+                node = origin.node
                 follows = node.base in placed and node is not wish.source
-                if (follows and origins.only_updates(node)) or placer.offer(node, wish, steps):
+                if (follows and origins.only_updates(node)) or placer.offer(origin, wish):
                     placed.add(node)
     return placer.places
 
@@ -57,12 +65,12 @@ class _Origins:
             if use.need is Need.CONTENTS:
                 self._reads[use.node].append(use)
 
-    def of(self, wish: Wish) -> Iterator[tuple[Node, Steps]]:
-        """Each with the views that lead to it from the source, later tensors first."""
-        pending: list[tuple[Node, Steps]] = [(wish.source, ())]
+    def of(self, wish: Wish) -> Iterator[_Origin]:
+        """Later tensors come first."""
+        pending = [_Origin(wish.source, (), is_input=False)]
         seen = {wish.source, wish.target}
         while pending:
-            node, steps = pending.pop()
+            node, steps, is_input = origin = pending.pop()
             if not wish.scope.holds(node.scope):
                 continue
             claims = node.is_placeable and not _repeats_within(node.scope, wish.scope)
@@ -72,11 +80,13 @@ class _Origins:
                 self._graph.dropped_offers.append(wish.target)
                 continue
             if claims and not node.pin:
-                yield node, steps
+                yield origin
             for other, more in earlier:
                 if other not in seen:
                     seen.add(other)
-                    pending.append((other, (*steps, *more)))
+                    pending.append(
+                        _Origin(other, (*steps, *more), is_input or other in node.in_step)
+                    )
 
     def only_updates(self, node: Node) -> bool:
         """True if a tensor can follow its base anywhere, and gains nothing by parting from it."""
@@ -107,13 +117,14 @@ class _Placer:
         self._offered: set[tuple[object, ...]] = set()
         self._partial = {use.feeds for use in graph.uses if use.skips_window}
 
-    def offer(self, node: Node, wish: Wish, later: Sequence[Step]) -> bool:
+    def offer(self, origin: _Origin, wish: Wish) -> bool:
         """False if the wish's target cannot be had when the tensor is born."""
+        node = origin.node
         found = self._anchor(wish.target, node)
         if found is None or found[0].space != node.space:
             return False
         anchor, steps = found[0], []
-        for view, type_ in (*found[1], *later):
+        for view, type_ in (*found[1], *origin.steps):
             if (known := self._known(view, node)) is None:
                 return False
             steps.append((known, type_))
@@ -123,7 +134,10 @@ class _Placer:
             if anchor.point >= node.point:
                 anchor.sizes = self._floated_sizes(anchor, node)
                 anchor.point = self._derived.just_before(_arrival(node, anchor.scope))
-            self.places[node].append(Place(self._derived.take(anchor, steps, node), wish.borrows))
+            is_part = any(isinstance(view, Slice) for view, _ in steps)
+            is_eager = origin.is_input and is_part and anchor.floor is not None
+            target = self._derived.take(anchor, steps, node)
+            self.places[node].append(Place(target, wish.borrows, is_eager))
         return True
 
     def _anchor(self, target: Node, user: Node) -> tuple[Node, list[Step]] | None:
