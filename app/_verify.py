@@ -46,11 +46,13 @@ def verify(
     native: bool = False,
     examples: int = 100,
     seed: int = 0,
+    paired: bool = True,
 ) -> Verified:
     """Compare a tensor program with its bufferization, or with the program `against`.
 
-    Without `inputs`, each public function gets up to `examples` drawn ones. Raises InputError if
-    a file is at fault.
+    Without `inputs`, each public function gets up to `examples` drawn ones. Without `paired`, a
+    result need not come back in the argument that is marked for it. Raises InputError if a file is
+    at fault.
     """
     if examples < 1:
         raise ValueError("examples must be one or more")
@@ -61,7 +63,9 @@ def verify(
     entries = {name: function_named(symbols, name) for name in names}
     output = _bufferized(program, options) if against is None else as_program(against)
     meanings = meanings_of(options.plugins)
-    compare = partial(check, program, output, extensions=meanings, **demands_of(options))
+    compare = partial(
+        check, program, output, extensions=meanings, paired=paired, **demands_of(options)
+    )
     if native and not llvm.is_installed():
         return Verified("undecided", str(InputError(nowhere, llvm.MISSING)))
     if not entries:

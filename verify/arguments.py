@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from insitu.ir import PlainType, Program, Type, VectorType
+from insitu.ir import INDEX, PlainType, Program, Type, VectorType
 from insitu.verify.calls import function_named
 from insitu.verify.dialects.arith import wrapped
 from insitu.verify.faults import Undecided
@@ -45,8 +45,9 @@ def arguments(program: Program, function: str, *others: Program) -> st.SearchStr
 def boundary_inputs(program: Program, function: str, *others: Program) -> Iterator[list[Array]]:
     """Inputs that go through the constants of the programs, so that none is left to chance.
 
-    In the first, elements lie on both sides of them all. Then the sizes, the scalars and all the
-    elements in turn lie above one constant after another, then below, and then at each.
+    In the first, elements lie on both sides of them all. In the next only the indices change, for
+    two calls in a row. Then the sizes, the scalars and all the elements in turn lie above one
+    constant after another, then below, and then at each.
     """
     types, numbers = _parameter_types(program, function), mentioned(program, *others)
     shapes, random = [declared_shape(type_) for type_ in types], np.random.default_rng(0)
@@ -54,10 +55,12 @@ def boundary_inputs(program: Program, function: str, *others: Program) -> Iterat
     has_integers = any(map(_is_integer, types))
     has_elements = not all(map(_is_integer, types))
 
-    def built(size: int, integer: int, pool: Sequence[float] = ()) -> list[Array]:
+    def built(
+        size: int, integer: int, pool: Sequence[float] = (), *, only_index: bool = False
+    ) -> list[Array]:
         values, first = [], 1
         for type_, declared in zip(types, shapes, strict=True):
-            if _is_integer(type_):
+            if _is_integer(type_) and (type_ == INDEX or not only_index):
                 values.append(wrapped(np.asarray(integer % 2**64, np.uint64), type_))
                 continue
             declared = (None,) if declared is None else declared
@@ -69,6 +72,8 @@ def boundary_inputs(program: Program, function: str, *others: Program) -> Iterat
 
     if has_elements:
         yield built(16, 1, _around(numbers))
+    if INDEX in types:
+        yield from (built(4, index, only_index=True) for index in (1, 0, 1))
     for side in (1, -1, 0):
         for number in numbers:
             if isinstance(number, int):

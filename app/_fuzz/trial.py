@@ -27,6 +27,7 @@ from insitu.verify.strategies import Example
 
 OUTPUT_NAME = "<output>"
 DIED = Trial("failed", "the process died on this program", "crash")
+_STEPS = 50_000  # far more than a drawn program takes, unless shrinking has left it an endless loop
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,7 @@ class Subject:
 
 def _checker(example: Example, output: Program, options: Options) -> Callable[..., Outcome]:
     keywords = {"extensions": meanings_of(options.plugins), **demands_of(options)}
-    return partial(check, example.program, output, example.function, **keywords)
+    return partial(check, example.program, output, example.function, max_steps=_STEPS, **keywords)
 
 
 def _ran(example: Example, output: Program, options: Options) -> Trial:

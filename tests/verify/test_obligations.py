@@ -185,3 +185,17 @@ def test_a_task_runs_both_early_and_late():
         assert "result 0 is 8, and should be 2" in judged(
             source, program_(M, inside, after), donated=True
         )
+
+
+def test_a_gather_needs_a_last_stride_of_one():
+    def gathering(type_):
+        return function(
+            f"(%t: {type_}) -> vector<1xi32>",
+            f"""%at = arith.constant dense<1> : vector<1xi32>  %on = arith.constant dense<true> : vector<1xi1>
+            %r = vector.gather %t[%c0] [%at], %on, %at : {type_}, vector<1xi32>, vector<1xi1>, vector<1xi32> into vector<1xi32>
+            return %r : vector<1xi32>""",
+        )
+
+    assert judged(gathering("T"), gathering(M)) == "right"
+    strided = gathering("memref<4xi32, strided<[?], offset: ?>>")
+    assert "last stride is not 1" in judged(gathering("T"), strided)

@@ -38,6 +38,20 @@ DRAWN_TEXT = (
     *("buffer_layout = strided", "buffer_layout = affine_map", "memory_space", "module @"),
     *("tensor<?", "tensor<*", "tensor<i32>", "xcomplex<", "xvector<"),
 )
+RARE_HAZARDS = (
+    *(
+        "op that needs a dense buffer",
+        "negative stride",
+        "stride of zero",
+        "layout without strides",
+    ),
+    *("one of two unit dimensions dropped", "index that wraps round", "integers of several widths"),
+    *("equal values in two regions", "pad whose region is undefined inside", "asynchronous task"),
+    *("tensor in the region of a reduction", "restrict memref that is reached another way"),
+    *("chain that ends in a larger tensor", "offset that is read from a tensor"),
+    *("op that only moves elements", "global that is loaded, updated and stored"),
+    *("dynamic size with a bound", "select between a tensor and its update"),
+)
 
 
 @cache
@@ -78,6 +92,7 @@ def test_the_ops_layouts_and_attributes_all_come_up():
         ("update of a constant", 50),
         ("partial write", 50),
         ("masked write", 50),
+        *((hazard, 5) for hazard in RARE_HAZARDS),
     ],
 )
 def test_hazards_are_dense(hazard, least):
@@ -140,7 +155,7 @@ def test_a_program_shrinks_to_the_op_that_matters(op, fewest):
         return is_plain and op in example.ops and example.ops.count("func.func") == 1
 
     found = find(programs(), has_it, settings=limits, random=Random(0))
-    assert len(found.ops) <= 15  # the largest single step, as Hypothesis shrinks by whole steps
+    assert len(found.ops) <= 24  # the largest single step, as Hypothesis shrinks by whole steps
     while smaller := next((each for each in pruned(found) if op in each.ops), None):
         found = smaller
     assert len(found.ops) <= fewest

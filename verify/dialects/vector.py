@@ -281,8 +281,10 @@ def _scattered(machine: Machine, buffer: Buffer, operands: list[Data]) -> tuple[
     *starts, offsets, mask = operands
     active = mask.defined("the mask") & (True if machine.lanes is None else machine.lanes)
     steps = _part(offsets, active).defined("an offset").astype(np.int64)
+    if starts and steps.any() and buffer.strides[-1] != 1 and buffer.shape[-1] > 1:
+        raise Fault(f"the operand's last stride is not 1: {buffer.geometry}")
     first = buffer.offset + sum(integer(x) * s for x, s in zip(starts, buffer.strides, strict=True))
-    addresses = first + steps * (buffer.strides[-1] if starts else 1)
+    addresses = first + steps
     if not np.isin(addresses, buffer.addresses).all():
         raise Fault("out of bounds: an offset leads outside the operand")
     return active, addresses

@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
-from insitu.ir import INDEX, InputError, Op
+from insitu.ir import INDEX, InputError, Op, Type
 from insitu.verify.strategies.example import Example, size_of
 from insitu.verify.strategies.values import listed
 
@@ -31,6 +32,7 @@ _MOST_SUBSTITUTIONS = 12  # for one op
 def pruned(example: Example) -> Iterator[Example]:
     """Smaller programs that are valid MLIR. One may have no meaning on its inputs."""
     for edit in (
+        _with_one_op,
         _without_op,
         _without_result,
         _without_last_op,
@@ -64,6 +66,27 @@ def _statements(example: Example, lines: list[str]) -> Iterator[tuple[Op, int, i
             if not depth and not (end < len(lines) and re.match(r" *(case|default) ", lines[end])):
                 break
         yield op, start, end, _NAME.findall(lines[start])[: len(op.results)]
+
+
+def _with_one_op(example: Example, lines: list[str]) -> Iterator[Example]:
+    """An op by itself, with arguments for its operands."""
+    for op, start, end, results in _statements(example, lines):
+        names = _NAME.findall(lines[start])[len(results) :]
+        if end > start + 1 or len(results) != 1 or not 0 < len(names) == len(op.operands):
+            continue
+        types = {name: value.type for name, value in zip(names, op.operands, strict=True)}
+        if all(type_ == INDEX or _HOLDS_NUMBERS.fullmatch(str(type_)) for type_ in types.values()):
+            parameters = listed(f"{name}: {type_}" for name, type_ in types.items())
+            header = f"func.func @{example.function}({parameters}) -> ({op.result.type}) {{"
+            body = [lines[start].lstrip(), f"func.return {results[0]} : {op.result.type}"]
+            inputs = [0 if x == INDEX else _contents(x, at) for at, x in enumerate(types.values())]
+            edited = _of(example, [header, *(f"  {line}" for line in body), "}"])
+            yield replace(edited, inputs=(inputs,))
+
+
+def _contents(type_: Type, seed: int) -> Any:
+    shape = [size or 0 for size in getattr(type_, "shape", ())]
+    return ((np.arange(math.prod(shape)) + 7 * seed) % 127).reshape(shape).tolist()
 
 
 def _without_op(example: Example, lines: list[str]) -> Iterator[Example]:
@@ -171,12 +194,11 @@ def _with_op_as_argument(example: Example, lines: list[str]) -> Iterator[Example
             continue
         type_ = op.result.type
         if _HOLDS_NUMBERS.fullmatch(str(type_)):
-            shape = [size or 0 for size in getattr(type_, "shape", ())]
-            contents = ((np.arange(math.prod(shape)) + 7 * start) % 127).reshape(shape)
+            contents = _contents(type_, start)
             longer = listed(filter(None, [parameters, f"{results[0]}: {type_}"]))
             header = "".join([head, longer, *tail])
             edited = _of(example, [*lines[:at], header, *lines[at + 1 : start], *lines[end:]])
-            yield replace(edited, inputs=tuple([*x, contents.tolist()] for x in example.inputs))
+            yield replace(edited, inputs=tuple([*x, contents] for x in example.inputs))
 
 
 def _without_argument(example: Example, lines: list[str]) -> Iterator[Example]:

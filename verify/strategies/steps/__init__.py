@@ -1,6 +1,7 @@
 """The kinds of step that make up a drawn program: a file for each dialect, and for each theme."""
 
 from insitu.verify.strategies.steps import (  # noqa: F401
+    aliases,
     arith,
     bufferization,
     builtin,
@@ -8,10 +9,13 @@ from insitu.verify.strategies.steps import (  # noqa: F401
     chances,
     combinations,
     func,
+    indices,
+    layouts,
     linalg,
     ml_program,
     plugged,
     scf,
+    tasks,
     tensor,
     vector,
 )
