@@ -45,9 +45,9 @@ def arguments(program: Program, function: str, *others: Program) -> st.SearchStr
 def boundary_inputs(program: Program, function: str, *others: Program) -> Iterator[list[Array]]:
     """Inputs that go through the constants of the programs, so that none is left to chance.
 
-    In the first, elements lie on both sides of them all. In the next only the indices change, for
-    two calls in a row. Then the sizes, the scalars and all the elements in turn lie above one
-    constant after another, then below, and then at each.
+    In the first, elements lie on both sides of them all. The next have the least sizes, or differ
+    only in their indices, for two calls in a row. Then the sizes, the scalars and all the elements
+    in turn lie above one constant after another, then below, and then at each.
     """
     types, numbers = _parameter_types(program, function), mentioned(program, *others)
     shapes, random = [declared_shape(type_) for type_ in types], np.random.default_rng(0)
@@ -72,6 +72,8 @@ def boundary_inputs(program: Program, function: str, *others: Program) -> Iterat
 
     if has_elements:
         yield built(16, 1, _around(numbers))
+    if has_sizes:
+        yield from (built(size, 0) for size in (0, 1))
     if INDEX in types:
         yield from (built(4, index, only_index=True) for index in (1, 0, 1))
     for side in (1, -1, 0):

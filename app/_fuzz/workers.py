@@ -35,7 +35,7 @@ class Workers(Generic[T, R]):
         done = 0
         while done < len(items):
             # One lot at a time, so that a caller who pauses to shrink finds the workers free.
-            lot = items[done : done + 16 * self._jobs]
+            lot = items[done : done + 64 * self._jobs]
             for result in self._results(lot):
                 done += 1
                 yield result

@@ -3,14 +3,21 @@
 import os
 import shlex
 import shutil
+from argparse import ArgumentParser
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import insitu
+from insitu._fuzz.mixing import DRAWN, as_flags, mixed
 from insitu._fuzz.workers import Workers
 from insitu.cli import main
+from insitu.commands.flags import add_options, options_from
+from insitu.rules.options import MOVES
+from support import PROGRAMS
 
+GRID = PROGRAMS.parents[1] / "examples" / "grid_plugin.py"
 SUBTRACTS = "sed s/linalg.add/linalg.sub/ {}"
 ONE_SHOT = (
     "mlir-opt-22 {} --one-shot-bufferize='bufferize-function-boundaries allow-return-allocs-from-loops'"
@@ -89,6 +96,7 @@ def test_a_campaign_that_decides_nothing_says_so(capsys):
         (["--examples", "0"], "examples must be one or more"),
         (["--jobs", "0"], "jobs must be one or more"),
         (["--max-ops", "1"], "max-ops must be at least 2"),
+        (["--tool", "cat {}", "--mixed-options"], "exclude each other"),
         (["--test-analysis-only"], "no buffer program"),
     ],
 )
@@ -119,3 +127,84 @@ def test_a_fault_of_one_shot_is_found_and_confirmed():
     (failure,) = insitu.fuzz(tool=ONE_SHOT, examples=2000, seed=1, one_shot=True).failures
     assert len(failure.example.ops) <= 12
     assert "a native run confirms it" in failure.message
+
+
+def test_mixed_options_are_drawn_around_those_that_are_given(capsys, monkeypatch):
+    seen, bufferize = [], insitu.bufferize
+
+    def recording(program, options):
+        seen.append(options)
+        return bufferize(program, options)
+
+    monkeypatch.setattr(insitu, "bufferize", recording, raising=False)
+    flags = ("--mixed-options", "--max-ops", "8", "--moves", "all", "--keep-arguments")
+    status, out, _ = fuzz(capsys, *flags)
+    assert status == 0 and "20 right" in out
+    assert {(x.moves, x.keep_arguments, x.donate_arguments) for x in seen} == {(MOVES, True, False)}
+    assert {x.dealloc for x in seen} == {True, False} and len({x.strategy for x in seen}) > 2
+
+
+def test_a_failure_keeps_its_options_as_it_shrinks_and_names_them(capsys, monkeypatch):
+    bufferize = insitu.bufferize
+
+    def leaking(program, options):
+        return bufferize(program, replace(options, dealloc=False))
+
+    monkeypatch.setattr(insitu, "bufferize", leaking, raising=False)
+    status, out, err = fuzz(capsys, "--mixed-options", "--max-ops", "8", "--examples", "100")
+    assert status == 1 and "leak" in err and "--dealloc" in out.split("under the options")[1]
+    assert main(shlex.split(out.split("to see it again: insitu")[1])) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_flags_give_the_options_back(seed):
+    options = mixed(insitu.Options(plugins=["a b.py"], check_parallel_regions=False), DRAWN, seed)
+    parser = ArgumentParser()
+    add_options(parser)
+    assert options_from(parser.parse_args(as_flags(options))) == options
+
+
+SCALES = """
+import numpy as np
+from insitu.plugin import Effects, Update
+
+def register(plugin):
+    def scale(op, x):
+        return [x[0] * x[1]] if op.results else np.copyto(x[0], x[0] * x[1])
+
+    plugin.op("my.scale", Effects(results=[Update(operand=0, keeps_old=KEEPS)]))
+    plugin.meaning("my.scale", scale)
+    plugin.draw("my.scale", ["tensor<4xi32>", "i32"], ["tensor<4xi32>"])
+"""
+
+
+def test_the_ops_of_a_plugin_are_drawn_and_false_effects_show():
+    for name, keeps in (("true.py", "True"), ("false.py", "False")):
+        Path(name).write_text(SCALES.replace("KEEPS", keeps))
+    true, false = (
+        insitu.fuzz(insitu.Options(plugins=[name]), examples=count, max_ops=10)
+        for name, count in (("true.py", 40), ("false.py", 500))
+    )
+    assert true.verdicts["right"] == 40 and true.ops["my.scale"]
+    assert "my.scale" in false.failures[0].example.ops
+
+
+def test_so_are_ops_on_its_own_types():
+    found = insitu.fuzz(insitu.Options(plugins=[GRID]), examples=40)
+    assert found.verdicts["right"] == 40 and found.ops["grid.bump"]
+
+
+def test_an_op_whose_operand_nothing_gives_cannot_be_drawn():
+    Path("p.py").write_text('def register(plugin): plugin.draw("my.op", ["!my.type"], [])')
+    with pytest.raises(ValueError, match=r"cannot draw 'my\.op': nothing .* gives a !my\.type"):
+        insitu.fuzz(insitu.Options(plugins=["p.py"]))
+
+
+@pytest.mark.parametrize("saved", ["fuzz/failure", "verify/counterexample"])
+def test_what_the_first_release_saved_still_shows_its_fault(saved):
+    stem = PROGRAMS.parent / "released" / saved
+    assert (
+        insitu.verify(f"{stem}.mlir", against=f"{stem}.out", inputs=f"{stem}.json").verdict
+        == "wrong"
+    )
+    assert insitu.verify(f"{stem}.mlir", inputs=f"{stem}.json").verdict == "right"

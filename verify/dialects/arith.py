@@ -74,6 +74,19 @@ def on_integers(read: Reading, function: Callable[..., Any]) -> Operation:
     return operation
 
 
+def _modular(function: Callable[[Array, Array], Array]) -> Operation:
+    """NumPy's integers wrap round as a machine's do, so its own widths need no widening."""
+    widened = on_integers(signed, function)
+
+    def operation(op: Op, operands: list[Data]) -> Data:
+        left, right = operands
+        if bits_of(op.results[0].type) != 8 * left.values.itemsize:
+            return widened(op, operands)
+        return computed(function(left.values, right.values), operands)
+
+    return operation
+
+
 def _dividing(read: Reading, function: Callable[[Array, Array], Array]) -> Operation:
     def operation(op: Op, operands: list[Data]) -> Data:
         divisor = operands[1]
@@ -165,12 +178,12 @@ FLOAT_OPERATIONS: dict[str, Callable[..., Any]] = {
     "minnumf": np.fmin,
 }
 _OPERATIONS: dict[str, Operation] = {
-    "addi": on_integers(signed, np.add),
-    "subi": on_integers(signed, np.subtract),
-    "muli": on_integers(signed, np.multiply),
-    "andi": on_integers(signed, np.bitwise_and),
-    "ori": on_integers(signed, np.bitwise_or),
-    "xori": on_integers(signed, np.bitwise_xor),
+    "addi": _modular(np.add),
+    "subi": _modular(np.subtract),
+    "muli": _modular(np.multiply),
+    "andi": _modular(np.bitwise_and),
+    "ori": _modular(np.bitwise_or),
+    "xori": _modular(np.bitwise_xor),
     "maxsi": on_integers(signed, np.maximum),
     "minsi": on_integers(signed, np.minimum),
     "maxui": on_integers(unsigned, np.maximum),

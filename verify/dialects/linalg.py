@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu.ir import AffineMap, Attribute, Op, PlainType, VectorType
+from insitu.ir import AffineMap, Attribute, Op, PlainType, Value, VectorType
 from insitu.ir.affine import Dim
 from insitu.verify.buffers import Buffer, scratch
 from insitu.verify.faults import Fault, Undecided
@@ -57,7 +57,7 @@ def _structured(machine: Machine, op: Op, operands: list[Any]) -> list[Data]:
     sizes = _loop_sizes(maps, buffers)
     if 0 not in sizes:
         machine.spend(math.prod(sizes) * len(body.ops) // ELEMENTS_PER_STEP)
-        used = {value for inner in body.ops for part in inner.walk() for value in part.operands}
+        used, _ = _uses(op)
         point, accesses = grids(sizes), {}
         for position, (buffer, map_) in enumerate(zip(buffers, maps, strict=True)):
             if buffer is not None:
@@ -68,6 +68,14 @@ def _structured(machine: Machine, op: Op, operands: list[Any]) -> list[Data]:
         together = _independent_loops(machine, op, maps[inputs:], list(accesses.values()))
         _iterate(machine, op, operands, accesses, sizes, together)
     return [as_tensor(b) for b, x in zip(outputs, operands[inputs:], strict=True) if b is not x]
+
+
+@lru_cache(maxsize=64)
+def _uses(op: Op) -> tuple[set[Value], bool]:
+    """The values that an op's body uses, and whether it asks where the loops have got to."""
+    _, *inner = op.walk()
+    used = {value for part in inner for value in part.operands}
+    return used, any(part.name == "linalg.index" for part in inner)
 
 
 def _is_buffer(value: Any) -> bool:
@@ -141,7 +149,7 @@ def _iterate(
         return array if together else array.reshape(trips)
 
     addresses = {position: by_trip(access.addresses) for position, access in accesses.items()}
-    indexed = any(inner.name == "linalg.index" for inner in op.walk())
+    _, indexed = _uses(op)
     counters = [by_trip(grid) for grid in grids(sizes)] if indexed else []
     arguments = operands[: len(op.body.arguments)]
     reads = [position for position, access in accesses.items() if access.is_read]

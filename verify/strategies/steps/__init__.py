@@ -12,6 +12,7 @@ from insitu.verify.strategies.steps import (  # noqa: F401
     indices,
     layouts,
     linalg,
+    linalg_ext,
     ml_program,
     plugged,
     scf,
