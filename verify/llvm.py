@@ -16,6 +16,8 @@ MISSING = (
     "on Debian or Ubuntu, run `apt-get install mlir-22-tools`"
 )
 _SECONDS = 120
+# The runner would leave a folder for perf behind, and take long over a crash.
+_NO_TRACES = {"JITDUMPDIR": os.devnull, "LLVM_DISABLE_SYMBOLIZATION": "1"}
 _LOWERING = (
     "--remove-shape-constraints",
     "--cse",  # which drops the witnesses that nothing uses now
@@ -89,7 +91,7 @@ def _run(command: list[str], text: str, *descriptors: int) -> subprocess.Complet
             errors="replace",
             timeout=_SECONDS,
             pass_fds=descriptors,
-            env={**os.environ, **settings, "LLVM_DISABLE_SYMBOLIZATION": "1"},
+            env={**os.environ, **settings, **_NO_TRACES},
         )
     except subprocess.TimeoutExpired:
         raise Undecided(f"{Path(command[0]).name} gives no answer in {_SECONDS} s") from None

@@ -53,6 +53,12 @@ def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | N
     expected = _observed(original, kept)
 
     with tempfile.TemporaryFile() as file:
+        # The program cannot say that the disk is full, so the room is tried here.
+        file.write(
+            bytes(8 + sum(8 * len(x.shape) + 2 * x.values.nbytes for x in expected.values()))
+        )
+        file.seek(0)
+        file.truncate()
         harness = Harness(file.fileno())
         rows = zip(plan.passed, signature.inputs, strict=True)
         arguments = [(_argument(harness, *row), row[1]) for row in rows]

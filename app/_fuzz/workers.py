@@ -25,7 +25,10 @@ class Workers(Generic[T, R]):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, error: object, *details: object) -> None:
+        if error is not None and self._pool is not None:
+            for process in self._pool._processes.values():  # public only from Python 3.14
+                process.terminate()
         self._close()
 
     def __call__(self, items: Sequence[T]) -> Iterator[R]:

@@ -92,7 +92,7 @@ def _contents(type_: Type, seed: int) -> Any:
 def _without_op(example: Example, lines: list[str]) -> Iterator[Example]:
     """Each result that is still used gives way to a value that the op took in."""
     for op, start, end, results in _statements(example, lines):
-        if op.get("sym_name") == example.function:
+        if op.get("sym_name") == example.function or op.name.endswith(("return", "yield")):
             continue
         before, rest = "\n".join(lines[:start]), "\n".join(lines[end:])
         known, wanted = set(_NAME.findall(before)), set(_NAME.findall(rest))
