@@ -157,7 +157,7 @@ def counterpart(
         raise Fault(f"@{name} is gone").at(Location(symbols.program.name))
     old, new = source.get("function_type"), function.get("function_type")
     added = len(out_parameters(function)) - len(out_parameters(source))
-    out_params = _passed_results(old.results, added)
+    out_params = passed_results(old.results, added)
     inputs = [*old.inputs, *(old.results[at] for at in out_params)]
     results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
     if not (_correspond(inputs, new.inputs) and _correspond(results, new.results)):
@@ -185,7 +185,7 @@ def out_parameters(function: Op) -> Sequence[Value]:
     return function.body.arguments[first:]
 
 
-def _passed_results(results: Sequence[Type], count: int) -> list[int]:
+def passed_results(results: Sequence[Type], count: int) -> list[int]:
     """insitu passes the tensors of constant size. MLIR's pass takes memrefs too, of any size."""
     shaped = [at for at, type_ in enumerate(results) if _is_shaped(type_)]
     static = [at for at in shaped if is_static(results[at])]

@@ -68,7 +68,7 @@ class Fuzzed:
     moves: Mapping[str, int]
     failures: tuple[Failure, ...] = ()
     gap: Gap | None = None
-    proofs: Mapping[str, int] = field(default_factory=dict)  # proved, wrong and undecided
+    proofs: Mapping[str, int] = field(default_factory=dict)  # proved and undecided
 
 
 def fuzz(
@@ -204,5 +204,5 @@ def _summary(
         {move: tally.moves[move] for move in moves},
         tuple(failures),
         gap,
-        {name: tally.proofs[name] for name in ("proved", "wrong", "undecided") if tally.proofs},
+        {name: tally.proofs[name] for name in ("proved", "undecided") if tally.proofs},
     )

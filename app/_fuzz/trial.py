@@ -13,6 +13,7 @@ from typing import Any
 
 import insitu
 from insitu._fuzz.mixing import mixed
+from insitu._prove import prove
 from insitu._run import meanings_of
 from insitu._tool import Refusal, run_tool
 from insitu._verify import demands_of
@@ -82,6 +83,8 @@ class Subject:
         except InputError as error:
             return Trial("failed", str(error), f"invalid: {_gist(str(error))}", text)
         trial = _ran(example, output, options)
+        if self.proves:
+            trial = _with_proof(trial, example, output, options)
         if trial.verdict == "failed":
             trial = replace(trial, output=write(output) if b"\0" in printed else text)
         return replace(trial, copies=_adds_copies(example, output), has_tensors=_tensors(output))
@@ -102,6 +105,23 @@ def _ran(example: Example, output: Program, options: Options) -> Trial:
         if outcome.verdict != "right":
             trial = Trial("undecided", outcome.message)
     return trial
+
+
+def _with_proof(trial: Trial, example: Example, output: Program, options: Options) -> Trial:
+    """A proof of an output that ran wrong is a failure of its own kind, and the gravest."""
+    ran_wrong = trial.verdict == "failed"
+    try:
+        proof = prove(
+            example.program, options, against=output, function=example.function, search=False
+        )
+    except Exception as error:
+        return trial if ran_wrong else crash(error)
+    if proof.verdict == "proved" and ran_wrong:
+        note = f"{OUTPUT_NAME}:1:1: note: and yet the prover proves this output"
+        trial = replace(trial, message=f"{trial.message}\n{note}", kind=f"proved but {trial.kind}")
+    elif proof.verdict == "undecided" and not ran_wrong:
+        trial = replace(trial, doubt=proof.message)
+    return replace(trial, proof=proof.verdict)
 
 
 def _wrong(message: str, arguments: Sequence[Any] | None, then: Sequence[Any] | None) -> Trial:

@@ -12,6 +12,7 @@ import pytest
 import insitu
 from insitu._fuzz.mixing import DRAWN, as_flags, mixed
 from insitu._fuzz.workers import Workers
+from insitu._prove import Proof
 from insitu.cli import main
 from insitu.commands.flags import add_options, options_from
 from insitu.rules.options import MOVES
@@ -208,3 +209,15 @@ def test_what_the_first_release_saved_still_shows_its_fault(saved):
         == "wrong"
     )
     assert insitu.verify(f"{stem}.mlir", inputs=f"{stem}.json").verdict == "right"
+
+
+def test_outputs_are_proved_as_well_as_run(capsys):
+    _, out, _ = fuzz(capsys, "--max-ops", "6")
+    assert "proofs: 20 proved, 0 undecided (100.0% proved)" in out
+    assert "proofs:" not in fuzz(capsys, "--max-ops", "6", "--no-prove")[1]
+
+
+def test_a_proof_of_an_output_that_runs_wrong_is_a_failure(monkeypatch):
+    monkeypatch.setattr("insitu._fuzz.trial.prove", lambda *_, **__: Proof("proved"))
+    (failure,) = insitu.fuzz(tool=SUBTRACTS, examples=50, max_ops=6).failures
+    assert "and yet the prover proves this output" in failure.message

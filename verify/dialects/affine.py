@@ -78,7 +78,7 @@ def _grouped(op: Op, side: str, operands: list[Data]) -> list[list[int]]:
 
 @handles("affine.if")
 def _if(machine: Machine, op: Op, operands: list[Data]) -> list[Any]:
-    map_, relations = _constraints(op.get("condition"))
+    map_, relations = constraints(op.get("condition"))
     rows = zip(_apply(map_, operands), relations, strict=True)
     sides = ((integer(side, "the condition"), relation) for side, relation in rows)
     holds = all(side == 0 if relation == "==" else side >= 0 for side, relation in sides)
@@ -87,7 +87,7 @@ def _if(machine: Machine, op: Op, operands: list[Data]) -> list[Any]:
 
 
 @cache
-def _constraints(integer_set: str) -> tuple[AffineMap, list[str]]:
+def constraints(integer_set: str) -> tuple[AffineMap, list[str]]:
     """A set prints each constraint as `... >= 0` or `... == 0`: the left sides make a map."""
     text = re.sub(r" [>=]= 0", "", integer_set).replace("affine_set", "affine_map")
     return Attribute(text.replace(" : ", " -> ")).value, re.findall(r"[>=]=", integer_set)

@@ -59,7 +59,7 @@ def hidden_alias(d: Draft) -> None:
     promises = d.dice.choose("restrict", "restrict writable")
     buffer = d.compute(form.memref, f"memref.alloc() {_MARK * is_freed} : {form.memref}")
     _fill(d, buffer)
-    ways = [buffer, d.dice.choose(_view, _view, _selected, _stored, _returned)(d, buffer)]
+    ways = [buffer, d.dice.choose(*(_view, _selected, _returned) * 3, _stored)(d, buffer)]
     if d.dice.chance(0.5):
         ways.reverse()
 

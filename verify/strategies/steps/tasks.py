@@ -39,7 +39,7 @@ def parallel_reduction(d: Draft) -> None:
     d.hazards.add("tensor in the region of a reduction")
 
 
-@step(4, ops=7, varies=True, one_shot=False)
+@step(1, ops=7, varies=True, one_shot=False)
 def task(d: Draft) -> None:
     """A task reads a tensor that is updated, or seems dead, before the task is awaited."""
     tensor = pick(d, lambda form: form.size)
