@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from insitu.ir import MemRefType, Op, TensorType, Type, Value
-from insitu.verify.calls import passed_results as passed_results
+from insitu.verify.calls import passed_results
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import equal
 from insitu.verify.prove.memory import Memref, Storage

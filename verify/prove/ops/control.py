@@ -7,7 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 from insitu.ir import Op, Region, Type
-from insitu.verify.dialects.affine import constraints as constraints
+from insitu.verify.dialects.affine import constraints
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import at_most, below, both, equal, negated, restrict, truth
 from insitu.verify.prove.flow import Edge, Passage, branch, resume, selected
