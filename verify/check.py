@@ -204,7 +204,7 @@ class _Trial:
             if not (isinstance(types[at], TensorType) and isinstance(type_, MemRefType)):
                 continue
             assert isinstance(result, Buffer)
-            if at in pairs and self.demands.paired:
+            if at in pairs and self.demands.paired and not self.demands.results_owned:
                 argument = done.arguments[pairs[at]]
                 if isinstance(argument, Buffer) and not _fills(result, argument):
                     cause = f"result {at} is not returned in argument {pairs[at]}, as promised"

@@ -23,7 +23,7 @@ class Demands:
     donated: bool = False  # any argument may be written
     keep_arguments: bool = False  # to be a destination does not make an argument writable
     results_owned: bool = False  # the caller will free each result
-    paired: bool = True  # a paired result must come back in its argument
+    paired: bool = True  # a paired result must come back in its argument, unless it is owned
 
 
 def paired_results(function: Op) -> dict[int, int]:

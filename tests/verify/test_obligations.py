@@ -129,7 +129,8 @@ ASIDE = f"%o = memref.alloc() : {M}  {ADDS}"
 def test_a_paired_argument_is_donated_and_must_hold_its_result(mark):
     source = function(f"(%t: T {{{mark}}}) -> T", DOUBLES)
     in_place, aside = (function(f"(%m: {M}) -> {M}", body) for body in (IN_PLACE, ASIDE))
-    assert judged(source, in_place, keep_arguments=True, results_owned=True) == "right"
+    assert judged(source, in_place, keep_arguments=True) == "right"
+    assert judged(source, aside, results_owned=True) == "right"
     assert "result 0 is not returned in argument 0" in judged(source, aside)
     assert judged(source, aside, paired=False) == "right"
 

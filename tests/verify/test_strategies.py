@@ -50,7 +50,7 @@ RARE_HAZARDS = (
     *("tensor in the region of a reduction", "restrict memref that is reached another way"),
     *("chain that ends in a larger tensor", "offset that is read from a tensor"),
     *("op that only moves elements", "global that is loaded, updated and stored"),
-    "op of a front end",
+    *("op of a front end", "result that is paired with an argument"),
     *("dynamic size with a bound", "select between a tensor and its update"),
 )
 

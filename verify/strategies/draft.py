@@ -81,6 +81,7 @@ class Draft:
         self.dice = self._header = header
         self.base = Form(header.choose(*_ELEMENTS), header.choose(*_SHAPES))
         self.dynamic = header.chance(0.35) and not switches.constant
+        self.pairs = header.chance(0.15) and not switches.one_shot  # results with arguments
         self.entry = Function("entry")
         self.place = Place(self.entry, [], [])
         self.symbols: list[str] = []  # the text of each finished function and global

@@ -135,7 +135,7 @@ def could_be_a_view(d: Draft) -> None:
 @step(7, ops=4)
 def partly_needed(d: Draft) -> None:
     """An update needs a copy, but covers most of it, or most of the result is never read."""
-    old = pick(d, lambda form: form.rank and form.shape[0] > 2, (4,))
+    old = pick(d, lambda form: form.rank and form.shape[0] > 2 and form.size >= 16, (6, 4))
     size = old.form.shape[0]
     count = size - d.dice.between(1, 2)
     window = rows(old.form, d.dice.below(size - count + 1), count)

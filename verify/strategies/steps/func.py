@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from insitu.verify.strategies.draft import Draft, Function
@@ -28,7 +29,26 @@ def finish_entry(d: Draft) -> None:
             *(d.use(d.dice.among(again)) for _ in range(d.dice.choose(0, 1, 1, 2)) if again),
         ]
         d.emit(f"func.return {typed(*returned)}")
+    if d.pairs:
+        _pair_results(d, returned)
     d.finish(d.entry, d.place.lines, types(returned), "")
+
+
+def _pair_results(d: Draft, returned: Sequence[Value]) -> None:
+    """Promise that some results come back in arguments of their types, as JAX does."""
+    mark = d.dice.choose("tf.aliasing_output = {} : i32", "iree.abi.output = {} : index")
+    parameters = d.entry.parameters
+    for position, result in enumerate(returned):
+        fitting = [
+            at
+            for at, each in enumerate(parameters)
+            if isinstance(each.value, Tensor) and not each.attributes
+            if each.value.type == result.type and not each.value.form.dynamic
+        ]
+        if fitting and d.dice.chance(0.7):
+            at = d.dice.choose(*fitting)
+            parameters[at] = replace(parameters[at], attributes=f" {{{mark.format(position)}}}")
+            d.hazards.add("result that is paired with an argument")
 
 
 def leave_function(d: Draft) -> list[Tensor]:

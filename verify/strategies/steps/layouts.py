@@ -138,3 +138,10 @@ def unit_dimensions(d: Draft) -> None:
         groups = [[n, n + 1] if n == at else [n] for n in range(4) if n != at + 1]
         derive(d, d.define(less, f"tensor.collapse_shape {view} {groups} : {part} into {less}"))
     d.hazards.add("one of two unit dimensions dropped")
+
+
+@step(2, ops=2, varies=True, one_shot=False)
+def unranked_bitcast(d: Draft) -> None:
+    tensor = pick(d)
+    source = _unranked(d, tensor)
+    d.define(tensor.form, f"tensor.bitcast {source} : {source.type} to {tensor.type}")
