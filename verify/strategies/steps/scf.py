@@ -33,9 +33,7 @@ def loop(
     *,
     affine: bool = False,
 ) -> list[Tensor]:
-    trips = (
-        most if affine and (not d.dice.chance(0.4) or d.switches.constant) else trip_count(d, most)
-    )
+    trips = most if affine and not d.dice.chance(0.4) else trip_count(d, most)
     dialect, steps = "affine", f"0 to {trips}"
     if not affine:
         dialect, steps = "scf", f"{d.constant(0)} to {trips} step {d.constant(1)}"
