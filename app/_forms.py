@@ -15,7 +15,7 @@ from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Progress
 from insitu.ir import InputError, Op, Program
 from insitu.rules.cost import Standing
-from insitu.rules.moves.pad_hoisting import framed
+from insitu.rules.moves.pad_hoisting import hoist_pads
 from insitu.rules.options import Options
 
 
@@ -72,7 +72,7 @@ class _Contest:
 
     def rank(self, program: Program) -> tuple[float, ...] | None:
         if program not in self._best:
-            forms = [program, *filter(None, [framed(program, self._options)])]
+            forms = [program, *filter(None, [hoist_pads(program, self._options)])]
             found = [solved for form in forms if (solved := self._solve(form))]
             self._best[program] = min(found, key=self._rank, default=None)
         solved = self._best[program]

@@ -22,7 +22,7 @@ from insitu.rules.cost import Standing
 from insitu.rules.ground.relations import public_program
 from insitu.rules.model.naming import Names
 from insitu.rules.model.plan import Plan
-from insitu.rules.moves.pad_hoisting import framed
+from insitu.rules.moves.pad_hoisting import hoist_pads
 from insitu.rules.options import Options
 
 
@@ -78,7 +78,7 @@ def pose_problem(
 
 
 def has_other_forms(program: Program, options: Options) -> bool:
-    return "reorder" in options.allow or framed(program, options) is not None
+    return "reorder" in options.allow or hoist_pads(program, options) is not None
 
 
 def _own_rules(options: Options) -> OwnRules | None:

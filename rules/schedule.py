@@ -25,12 +25,26 @@ Point = Op | Edge  # just before an op, or on the way along an edge
 
 
 @dataclass(frozen=True, slots=True)
+class Veil:
+    """Further names for an arena, from calls of an identity function that LLVM cannot see into.
+
+    LLVM vectorizes a loop over two objects behind a check at run time, but gives up on two parts
+    of one object. `memref.distinct_objects` is no remedy: on such parts LLVM 22 miscompiles it.
+    """
+
+    function: str
+    beside: Op  # the function that it stands before
+    names: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Storage:
     """An allocation, with a formula for each of its dynamic sizes."""
 
     buffer: Value
     sizes: tuple[Term, ...]
     attributes: PMap[str, Attribute]
+    veil: Veil | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +55,7 @@ class View:
     storage: Value
     offset: int = 0
     sizes: tuple[Value, ...] = ()  # its dynamic ones, if the storage has only a bound on them
+    through: Value | None = None  # the name of a veiled storage that it goes by
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import count
 
 from insitu.analysis.buffers.aliases import Aliases
 from insitu.analysis.buffers.ops import junctions
@@ -15,13 +16,16 @@ from insitu.ir.attributes import Attribute
 from insitu.ir.indices import unknowns
 from insitu.ir.program import Block, Op, Value
 from insitu.ir.types import I8, MemRefType
-from insitu.rules.schedule import Buffer, Point, Schedule, Storage, View
+from insitu.rules.schedule import Buffer, Point, Schedule, Storage, Veil, View
+
+_SMALLEST_VEILED = 16_384  # bytes; the loops over a smaller arena are too short to matter
 
 
 class Layout:
     """Gathers the part of a schedule that says where buffers live."""
 
-    def __init__(self, sizes: Sizes) -> None:
+    def __init__(self, module: Op, sizes: Sizes) -> None:
+        self._module, self._symbols = module, set[str]()
         self.dropped: set[Op] = set()
         self._sizes = sizes
         self._storages: dict[Op, list[Storage]] = defaultdict(list)
@@ -115,20 +119,35 @@ class Layout:
         storage = Value(MemRefType((arena.size,), I8, None, first.type.space), first.alloc.location)
         attributes = first.alloc.attributes.set("alignment", Attribute.integer(arena.alignment))
         anchor = aliases.enclosing(aliases.function.body, first.start)
-        self._storages[anchor].append(Storage(storage, (), attributes))
+        veil, names = None, dict[int, Value]()
+        if arena.size >= _SMALLEST_VEILED and aliases.function.name == "func.func":
+            # Buffers that are live together differ in offset, so they differ in name too.
+            names = {offset: Value(storage.type, storage.location) for offset in arena.offsets}
+            veil = Veil(self._new_symbol(aliases.function), aliases.function, (*names.values(),))
+        self._storages[anchor].append(Storage(storage, (), attributes, veil))
         self._arenas.add(storage)
         self._counts["reused"] += len(arena.slots) - 1
         for slot, offset in zip(arena.slots, arena.offsets, strict=True):
             self._describe(slot, aliases, storage, offset)
-            self._house(slot.tenants, storage, offset)
+            self._house(slot.tenants, storage, offset, names.get(offset))
 
-    def _house(self, tenants: list[Tenant], storage: Value, offset: int) -> None:
+    def _new_symbol(self, function: Op) -> str:
+        self._symbols = self._symbols or {op.get("sym_name") for op in self._module.walk()}
+        names = (f"{function.get('sym_name')}_arena{n or ''}" for n in count())
+        self._symbols.add(name := next(name for name in names if name not in self._symbols))
+        return name
+
+    def _house(
+        self, tenants: list[Tenant], storage: Value, offset: int, through: Value | None = None
+    ) -> None:
         for tenant in tenants:
             if tenant.site.name == "memref.alloc":
                 self.dropped.add(tenant.site)
             if tenant.buffer is not storage:
                 sizes = tenant.site.operands if tenant.is_bounded else ()
-                self._views[tenant.site].append(View(tenant.buffer, storage, offset, sizes))
+                self._views[tenant.site].append(
+                    View(tenant.buffer, storage, offset, sizes, through)
+                )
 
     def _describe(self, slot: Slot, aliases: Aliases, allocation: object, offset: int) -> None:
         self._counts["reused"] += len(slot.tenants) - 1

@@ -28,8 +28,6 @@ def plan_memory(
     options: Options,
     policy: Policy | None = None,
     donated: Mapping[str, Sequence[int]] | None = None,
-    *,
-    shares: bool = True,
 ) -> Schedule:
     """`owned` are the allocs that may move or share. `dealloc` frees the program's own too.
 
@@ -37,9 +35,9 @@ def plan_memory(
     """
     if not (owned or (options.dealloc and _allocates(draft))):
         return Schedule()
-    policy = policy or (Policy.of(options) if shares else Policy())
+    policy = policy or Policy.of(options)
     owned, graph, sizes = set(owned), CallGraph(draft), Sizes(draft, options)
-    aliases_in, layout, donors = find_aliases(graph), Layout(sizes), {}
+    aliases_in, layout, donors = find_aliases(graph), Layout(draft.module, sizes), {}
     for function, aliases in aliases_in.items():
         if not owned.isdisjoint(aliases.steps):
             given = (donated or {}).get(function.get("sym_name"), ())

@@ -27,6 +27,7 @@ from insitu.rules.cost import Cost
 _SHORT_STEPS = 10_000_000  # of Z3's, for each criterion but the first
 # Plans that are scheduled one by one, times the tensors in each.
 _LONG_TRIALS, _SHORT_TRIALS = 5_000, 100
+_MOST_TRIALS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,8 +97,6 @@ class MemorySearch:
             if rank == 1 and limit is not None:
                 if goal == "peak" or self._cost.peak > limit:
                     self._lower("peak", 0 if goal == "peak" else limit, is_long=True)
-                if self._cost.peak > limit and self._problem.graph.slow_views and goal != "peak":
-                    self._allow_slow_views(limit)
                 if self._cost.peak > limit:
                     return
                 self._limits.setdefault("peak", limit)
@@ -108,16 +107,9 @@ class MemorySearch:
             else:
                 self._cheapen(prices.stages.index(goal), is_long=rank == 1)
 
-    def _allow_slow_views(self, limit: int) -> None:
-        """The first stage counts them, so it now has to give way to the limit."""
-        self._caps, self._bounds["peak"] = {}, 0
-        self._lower("peak", limit, is_long=True)
-        if self._cost.peak <= limit:
-            self._limits["peak"] = limit
-            self._cheapen(0, is_long=False)
-
     def _effort(self, is_long: bool) -> tuple[Effort, int]:
         trials = (_LONG_TRIALS if is_long else _SHORT_TRIALS) // len(self._problem.graph.nodes)
+        trials = min(trials, _MOST_TRIALS)
         return Effort(self._deadline, None if is_long else _SHORT_STEPS), trials
 
     def _lower(self, goal: str, enough: int, *, is_long: bool) -> None:

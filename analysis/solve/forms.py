@@ -1,4 +1,4 @@
-"""Chooses between a program and its framed form, by the prices of their plans."""
+"""Chooses between a program and its form with hoisted pads, by the prices of their plans."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from insitu.analysis.solve.planner import solve
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import InputError, Program
-from insitu.rules.moves.pad_hoisting import framed
+from insitu.rules.moves.pad_hoisting import hoist_pads
 from insitu.rules.options import Options
 
 _SHARE = 0.25  # of the time limit, for each of the two trial searches
@@ -18,7 +18,7 @@ def pose_cheaper_form(
     program: Program, options: Options, pose: Callable[[Program], Problem]
 ) -> Problem:
     problem = pose(program)
-    other = framed(program, options)
+    other = hoist_pads(program, options)
     if other is None:
         return problem
     try:

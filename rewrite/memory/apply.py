@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from insitu.ir.attributes import Attribute
+from insitu.ir.attributes import UNIT, Attribute
 from insitu.ir.builder import Builder
 from insitu.ir.program import Block, Op, Program, Region, Value
 from insitu.ir.types import I1, FunctionType
 from insitu.rewrite.memory.emit import Emitter
-from insitu.rules.schedule import Edge, Point, Schedule
+from insitu.rules.schedule import Edge, Point, Schedule, Veil
 
 
 def apply_schedule(draft: Program, schedule: Schedule) -> Program:
@@ -28,7 +28,11 @@ class _Rebuilder:
         self._views, self._releases = schedule.views, schedule.releases
         self._passed, self._received = schedule.passed, schedule.received
         self._returned, self._renamed = schedule.returned, schedule.renamed
-        self._scheduled = self._dropped.union(
+        self._veils: dict[Op, list[Op]] = {}
+        for storage in (storage for row in self._storages.values() for storage in row):
+            if veil := storage.veil:
+                self._veils.setdefault(veil.beside, []).append(_identity(veil, storage.buffer))
+        self._scheduled = self._dropped.union(self._veils).union(
             self._storages, self._views, self._releases, self._passed, self._received, self._renamed
         )
         self._renames: dict[Value, Value] = {}
@@ -82,6 +86,7 @@ class _Rebuilder:
             if not (op in self._scheduled or op.successors or op in self._returned):
                 out.ops.append(self.op(op, ()))
                 continue
+            out.ops += self._veils.get(op, ())
             for release in self._releases.get(op, ()):
                 out.release(release)
             for storage in self._storages.get(op, ()):
@@ -140,6 +145,21 @@ class _Rebuilder:
         out.ops.append(Op("cf.br", operands, successors=(target,), location=branch.location))
         detours.append(out.block(arguments))
         return len(region) + len(detours) - 1
+
+
+def _identity(veil: Veil, arena: Value) -> Op:
+    out, argument = Builder(arena.location), Value(arena.type, arena.location)
+    out.op("func.return", [argument])
+    attributes = {
+        "sym_name": Attribute.string(veil.function),
+        "sym_visibility": Attribute.string("private"),
+        "function_type": Attribute.of_type(FunctionType((arena.type,), (arena.type,))),
+        "no_inline": UNIT,
+        "passthrough": Attribute.array(
+            [Attribute.string(word) for word in ("noinline", "optnone")]
+        ),
+    }
+    return Builder(arena.location).op("func.func", [], [], attributes, [(out.block([argument]),)])
 
 
 def _with_flags(function: Op, flags: int, name: str | None) -> list[Op]:

@@ -40,9 +40,13 @@ class Emitter(Builder):
         sizes = [self._size(size, dimensions) for size in storage.sizes]
         attributes = {**storage.attributes, **segment_sizes(len(sizes), 0)}
         self._define(storage.buffer, self.op("memref.alloc", sizes, [], attributes))
+        if storage.veil:
+            callee = {"callee": Attribute.symbol(storage.veil.function)}
+            for name in storage.veil.names:
+                self._define(name, self.op("func.call", [storage.buffer], [], callee))
 
     def view(self, view: View) -> None:
-        storage, wanted = self.use(view.storage), view.buffer.type
+        storage, wanted = view.through or self.use(view.storage), view.buffer.type
         assert isinstance(wanted, MemRefType) and isinstance(storage.type, MemRefType)
         self.location = view.buffer.location
         if view.offset or storage.type.element != wanted.element:
