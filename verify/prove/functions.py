@@ -11,6 +11,7 @@ from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands, materialized_arguments, paired_results, protection
 from insitu.verify.prove.choices import both, either, equal, forms_of, inside, is_empty, negated
 from insitu.verify.prove.facts import Fact
+from insitu.verify.prove.loops import as_tensor
 from insitu.verify.prove.memory import Memref, Storage
 from insitu.verify.prove.narrowing import narrow
 from insitu.verify.prove.ops.boundaries import global_storage, initial_value, is_mutable
@@ -18,13 +19,13 @@ from insitu.verify.prove.ops.calls import run_function
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.signatures import argument, passed, signature_of, storage_of
 from insitu.verify.prove.steps import dense_strides, dot
-from insitu.verify.prove.tensors import Tensor, filled
+from insitu.verify.prove.tensors import Tensor, element_type, filled
 from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Term, mask_of, point, product
 
 if TYPE_CHECKING:
     from insitu.verify.prove.summaries import Summaries
 
-_GLOBAL_WRITERS = ("ml_program.global_store", "memref.get_global")
+GLOBAL_WRITERS = ("ml_program.global_store", "memref.get_global")
 
 
 class Unproved(Undecided):
@@ -53,7 +54,7 @@ class Pair:
 
     def _run_source(self, known: Sequence[Fact]) -> None:
         symbols, function = self._summaries.source, self.function
-        self.record = self._summaries.new_record()
+        self.record = self._summaries.new_record(self.name)
         for fact in known:
             self.record.facts.add(1, fact.claim, 0)
         run = self.source = Run(symbols, function, self.record, is_source=True)
@@ -68,9 +69,8 @@ class Pair:
         self.shadows: dict[int, Storage] = {}
         for op, at in materialized_arguments(symbols, function).items():
             if at not in self.shadows:
-                self.shadows[at] = run.allocate(
-                    at, self.inputs[at].shape, op.result.type.element, "tensor"
-                )  # type: ignore[union-attr]
+                shape, element = as_tensor(self.inputs[at]).shape, element_type(op.result.type)
+                self.shadows[at] = run.allocate(at, shape, element, "tensor")
             self.record.shadows[op] = self.shadows[at]
         self.results = run_function(run, function, self.arguments)
 
@@ -127,6 +127,28 @@ class Pair:
         for at, (wanted, got) in enumerate(zip(self.results, results, strict=False)):
             self.compare(run, wanted, got, f"result {at}")
         self.compare(run, self.source.state.world, run.state.world, "the order of effects")
+
+    def compare_globals(self, run: Run) -> None:
+        source = self.source
+        names = {each.symbols.names[symbol] for each in (source, run) for symbol in each.globals}
+        for name in sorted(names & self.record.shared_globals):
+            old, new = source.symbols.ops[name], run.symbols.ops.get(name)
+            if (
+                new is None
+                and old in source.globals
+                and source.globals[old] not in source.state.contents
+            ):
+                continue
+            if new is None or not new.name.endswith(".global"):
+                raise Undecided(f"@{name} is gone").at(old.location)
+            wanted, got = (Memref.of(global_storage(*x).whole) for x in ((source, old), (run, new)))
+            self.compare(run, wanted, got, f"global @{name}")
+            if is_mutable(old) or is_mutable(new):
+                first, second = initial_value(old), initial_value(new)
+                if (first is None) != (second is None) or (
+                    first and second and not run.comparison().tensors(first, second, 1, 0)
+                ):
+                    raise Unproved(f"@{name} begins with the same value", 1, self).at(new.location)
 
     def require_no_leak(self, run: Run, results: Sequence[Any]) -> None:
         """What the tensor program leaks, or marks as its own to free, is excused."""
@@ -203,7 +225,7 @@ def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
         pair.compare(
             run, Memref.of(shadow.whole), arguments[at], f"what is materialized in argument {at}"
         )
-    _compare_globals(pair, run)
+    pair.compare_globals(run)
     kinds = function.get("function_type").results
     for at, result in enumerate(results):
         if isinstance(kinds[at], TensorType) and at not in signature.out_params:
@@ -223,33 +245,10 @@ def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
     pair.settle(run)
 
 
-def _compare_globals(pair: Pair, run: Run) -> None:
-    source = pair.source
-    names = {each.symbols.names[symbol] for each in (source, run) for symbol in each.globals}
-    for name in sorted(names & pair.record.shared_globals):
-        old, new = source.symbols.ops[name], run.symbols.ops.get(name)
-        if (
-            new is None
-            and old in source.globals
-            and source.globals[old] not in source.state.contents
-        ):
-            continue
-        if new is None or not new.name.endswith(".global"):
-            raise Undecided(f"@{name} is gone").at(old.location)
-        wanted, got = (Memref.of(global_storage(*x).whole) for x in ((source, old), (run, new)))
-        pair.compare(run, wanted, got, f"global @{name}")
-        if is_mutable(old) or is_mutable(new):
-            first, second = initial_value(old), initial_value(new)
-            if (first is None) != (second is None) or (
-                first and second and not run.comparison().tensors(first, second, 1, 0)
-            ):
-                raise Unproved(f"@{name} begins with the same value", 1, pair).at(new.location)
-
-
 def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:
     """False for a global that each call of the tensor program leaves as it was."""
     name, source = run.symbols.names[storage.origin], pair.source.symbols
-    users = (op for op in source.program.module.walk() if op.name in _GLOBAL_WRITERS)
+    users = (op for op in source.program.module.walk() if op.name in GLOBAL_WRITERS)
     references = (op.get("global") or op.get("name") for op in users)
     written = {x if isinstance(x, str) else x[-1] for x in references}
     return name not in pair.record.shared_globals or storage.origin.get("sym_name") in written

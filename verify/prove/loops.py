@@ -11,7 +11,7 @@ from insitu.ir import PlainType, Type
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import all_equal, at_most, below, both, equal, truth
 from insitu.verify.prove.flow import Edge, Passage
-from insitu.verify.prove.memory import Memref, Storage
+from insitu.verify.prove.memory import Memref, Storage, View
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run, Val
 from insitu.verify.prove.tensors import Node, Tensor, element_type, filled
@@ -94,6 +94,11 @@ def partners(run: Run, kind: str, bounds: Index) -> Iterator[Loop]:
         raise Undecided("no loop of the tensor program is known to make the same trips as this one")
 
 
+def may_hold(view: View, slot: Slot) -> bool:
+    is_alike = not slot.is_scalar and view.storage.element == slot.node.type
+    return is_alike and all_equal(view.shape, slot.value.shape) != 0
+
+
 def as_tensor(value: Term | Tensor) -> Tensor:
     return value if isinstance(value, Tensor) else filled((), value)
 
@@ -151,7 +156,7 @@ def describe(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
 
 def _trip(run: Run, loop: Loop, cycle: Cycle, guess: _Guess) -> Passage:
     entry, count = run.state.fork(), len(cycle.inits)
-    inits = [*cycle.inits, entry.world, *(entry.read(x.whole) for x in guess.storages)]
+    inits: list[Any] = [*cycle.inits, entry.world, *(entry.read(x.whole) for x in guess.storages)]
     types = [*cycle.types, WORLD, *(x.element for x in guess.storages)]
     values: list[Any] = list(inits)
     slots: dict[int, Slot] = {}
@@ -173,7 +178,11 @@ def _trip(run: Run, loop: Loop, cycle: Cycle, guess: _Guess) -> Passage:
         run.state = state = passage.back.state
         loop.again = state.guard
         run.leave(entry)
-        nexts = [*passage.back.values, state.world, *(state.read(x.whole) for x in guess.storages)]
+        nexts: list[Any] = [
+            *passage.back.values,
+            state.world,
+            *(state.read(x.whole) for x in guess.storages),
+        ]
         for at, value in enumerate(nexts):
             if at in slots:
                 is_same = value == values[at] or value == inits[at]

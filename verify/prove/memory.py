@@ -86,9 +86,12 @@ class View:
             self._children[step] = View(self.storage, self, step, step.shape, offset, strides, mask)
         return self._children[step]
 
+    def is_steady(self, mask: int) -> bool:
+        return not self.mask & mask and not getattr(self.step, "may_stick_out", False)
+
     def parts(self, mask: int) -> Iterator[View]:
         """This view, and those that have been made of it and do not depend on `mask`."""
-        if not self.mask & mask and not getattr(self.step, "may_stick_out", False):
+        if self.is_steady(mask):
             yield self
             for child in list(self._children.values()):
                 yield from child.parts(mask)
@@ -123,7 +126,7 @@ class View:
         """Where an element lies in this view, if the other is a view of it."""
         while other is not self:
             assert other.step and other.parent
-            other, index = other.parent, other.step.forward(index)
+            index, other = other.step.forward(index), other.parent
         return index
 
     def find(self, other: View, index: Index) -> tuple[Term, Index]:

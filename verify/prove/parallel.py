@@ -9,10 +9,11 @@ from typing import Any
 from insitu.ir import Type
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import all_equal, both, either, inside, negated, restrict, without
-from insitu.verify.prove.invariants import may_hold, steady_part
+from insitu.verify.prove.footprints import steady_part
 from insitu.verify.prove.loops import (
     WORLD,
     may_be_undefined,
+    may_hold,
     new_loop,
     new_slot,
     partners,
@@ -222,7 +223,7 @@ class _Follower:
                 ):
                     continue
                 if access.view.storage is frame.storage:
-                    index = point(access.view.shape, run.depth + _INNERMOST)
+                    index = any_index(access.view.shape, "theirs")
                     theirs = both(
                         access.reaches(index), all_equal(frame.place_of(access.view, index), place)
                     )
@@ -251,6 +252,3 @@ class _Follower:
             when = restrict(self._conditions[view], state.guard)
             state.hold(view, [slot.node for slot in homes[view]], when, is_new=True)
         return _finish(run, self._totals, self._nexts)
-
-
-_INNERMOST = 8  # a depth whose variables no access in the loop has used

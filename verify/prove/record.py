@@ -68,6 +68,7 @@ class Loop:
 
 @dataclass(eq=False)
 class Record:
+    name: str  # of the function
     extras: Extras
     summaries: Summaries
     is_thorough: bool  # short loops are unrolled, and others get a closer look at what they write

@@ -226,9 +226,15 @@ class Comparison:
                 if inner.parent is loop and is_steady and carried.init.at(leaf.args) == old:
                     # The path to here may speak of the inner loop's last trip, and this of any.
                     when = both(without(when, inner.bit), self._changes(inner, carried, leaf.args))
-            elif isinstance(leaf, Expr) and leaf.kind == "apply" and isinstance(old, Expr):
+            elif (
+                isinstance(leaf, Expr)
+                and isinstance(old, Expr)
+                and leaf.kind == "apply" == old.kind
+            ):
                 is_kept = all_equal(leaf.args, old.args) if leaf.head == old.head else 0
                 when = both(when, negated(is_kept))
+            else:
+                when = both(when, negated(equal(leaf, old)))
             changed = either(changed, 0 if leaf == old else when)
         later = -(loop.bit << 1)
         return both(without(loop.again, later), changed, slot.written(index) if slot.written else 1)

@@ -16,6 +16,7 @@ from insitu.verify.faults import Stop, Undecided
 from insitu.verify.machine import BRIDGES
 from insitu.verify.prove.choices import (
     both,
+    either,
     first_of,
     implies,
     inside,
@@ -286,6 +287,8 @@ class Run:
         found = memref.under(self.state.guard)
         if not found:
             raise Undecided("this memref is undefined")
+        if len(found) > 1 or found[0][0] != 1:
+            self.expect(either(*(when for when, _ in found)), "its memrefs are defined")
         return found
 
     def touch(self, view: View, when: Term, writes: bool, lanes: Lanes | None = None) -> None:

@@ -27,8 +27,9 @@ class Smt:
             return None
         model = solver.model()
         values = {str(name): model[name] for name in model.decls() if name.arity() == 0}
+        values = {name: value for name, value in values.items() if self._z3.is_int_value(value)}
         named = ((term, values.get(name)) for term, name in terms.items())
-        return {term: value.as_long() for term, value in named if self._z3.is_int_value(value)}
+        return {term: value.as_long() for term, value in named if value is not None}
 
     def _solver(self, conditions: Sequence[Term]) -> tuple[Any, dict[Expr, str]]:
         script = _Script()

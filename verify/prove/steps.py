@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insitu.verify.prove.choices import at_most, both, either, equal, inside, ite, negated, truth
-from insitu.verify.prove.terms import Index, Term, div, linear, mod, unknown
+from insitu.verify.prove.terms import Index, Term, div, linear, low, minimum, mod, unknown
 
 
 def dense_strides(shape: Sequence[Term]) -> Index:
@@ -165,7 +165,7 @@ class Strides:
         wide = [d for d, size in enumerate(self.shape) if size != 1]
         if self.strides == dense_strides(self.shape):
             return wide
-        known = {d: stride for d in wide if isinstance(stride := self.strides[d], int)}
+        known = {d: abs(stride) for d in wide if isinstance(stride := self.strides[d], int)}
         if len(known) < len(wide):
             return None
         reach: Term = 0
@@ -177,23 +177,35 @@ class Strides:
         return wide[::-1]
 
     @property
+    def lowest(self) -> Term:
+        """The least position of an element."""
+        reaches = ((n - 1) * minimum(s, 0) for n, s in zip(self.shape, self.strides, strict=True))
+        return linear((term, 1) for term in (self.offset, *reaches))
+
+    @property
     def is_injective(self) -> Term:
         if self._nested is not None:
             return 1
+        wide = [d for d, size in enumerate(self.shape) if size != 1]
+        if len(wide) == 1:
+            return either(at_most(self.shape[wide[0]], 1), negated(equal(self.strides[wide[0]], 0)))
         return truth(unknown("injective", (*self.shape, *self.strides), (0, 1)))
 
     def forward(self, index: Index) -> Index:
         return (self.offset + dot(index, self.strides),)
 
     def backward(self, index: Index) -> tuple[Term, Index]:
-        rest, nested = index[0] - self.offset, self._nested
-        own: list[Term] = [0] * len(self.shape)
+        nested, own = self._nested, list[Term]([0] * len(self.shape))
         if nested is None:  # some function finds the element, and its result is checked
-            given = (rest, *self.shape, *self.strides)
-            own = [unknown(("coordinate", d), given) for d in range(len(own))]
-            rest = rest - dot(own, self.strides)
-        for d in nested or ():
-            own[d], rest = div(rest, self.strides[d]), mod(rest, self.strides[d])
+            given = (index[0] - self.offset, *self.shape, *self.strides)
+            found = tuple(unknown(("coordinate", d), given) for d in range(len(own)))
+            return both(equal(index[0], *self.forward(found)), inside(found, self.shape)), found
+        rest = index[0] - self.lowest
+        for d in nested:
+            is_reversed = low(self.strides[d]) < 0 and isinstance(self.strides[d], int)
+            stride = -self.strides[d] if is_reversed else self.strides[d]
+            own[d], rest = div(rest, stride), mod(rest, stride)
+            own[d] = self.shape[d] - 1 - own[d] if is_reversed else own[d]
         return both(equal(rest, 0), inside(own, self.shape)), tuple(own)
 
 

@@ -13,12 +13,13 @@ from typing import Any
 from insitu.ir import MemRefType, Op, TensorType, Value
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
-from insitu.verify.prove.choices import all_equal, both, equal, negated, truth
+from insitu.verify.prove.choices import all_equal, both, equal
 from insitu.verify.prove.flow import Edge, join, resume
-from insitu.verify.prove.functions import Pair
+from insitu.verify.prove.functions import GLOBAL_WRITERS, Pair
+from insitu.verify.prove.handover import ways
 from insitu.verify.prove.loops import WORLD
 from insitu.verify.prove.memory import Memref, Storage, View
-from insitu.verify.prove.ops.boundaries import is_mutable
+from insitu.verify.prove.ops.boundaries import global_storage, is_mutable
 from insitu.verify.prove.ops.calls import run_function
 from insitu.verify.prove.ops.memref import layout_for
 from insitu.verify.prove.ops.opaque import require_apart, require_twin, result_shape
@@ -27,7 +28,7 @@ from insitu.verify.prove.record import Extras, Record
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.signatures import Signature, signature_of, storage_of
 from insitu.verify.prove.tensors import Node, Tensor, element_type, filled
-from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, Term, unknown
+from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, unknown
 from insitu.verify.symbols import Symbols
 
 _FLAGGED = "_flagged"  # ends the name of a function that returns ownership flags after its results
@@ -39,7 +40,8 @@ Outcome = tuple[Hashable, ...]
 
 @dataclass
 class _Summary:
-    written: set[int] = field(default_factory=set)
+    written: set[int] = field(default_factory=set)  # arguments
+    globals: set[str] = field(default_factory=set)  # that are written
     outcomes: dict[Outcome, None] = field(default_factory=dict)
 
 
@@ -57,8 +59,8 @@ class Summaries:
         self._open: list[Op] = []
         self.may_gain = False  # from a thorough try, since there is a loop
 
-    def new_record(self) -> Record:
-        return Record(self._extras, self, self._is_thorough, self._globals)
+    def new_record(self, name: str) -> Record:
+        return Record(name, self._extras, self, self._is_thorough, self._globals)
 
     def reached(self, symbols: Symbols, function: Op) -> set[Op]:
         """The functions that a call of this one may lead to."""
@@ -92,18 +94,29 @@ class Summaries:
         name = self._original(run.symbols, callee)
         original = self.source.ops[name]
         types = original.get("function_type")
-        ops = (x for function in self.reached(run.symbols, callee) for x in function.walk())
-        if any(isinstance(x, MemRefType) for x in (*types.inputs, *types.results)) or any(
-            _uses_state(run, callee, x) for x in ops
-        ):
-            raise Undecided("this recursive function uses a memref argument or a mutable global")
-        given = [
-            run.read(x) if isinstance(x, Tensor | Memref) else x
-            for x in operands[: len(types.inputs)]
-        ]
+        if any(isinstance(x, MemRefType) for x in (*types.inputs, *types.results)):
+            raise Undecided("the prover follows recursion only on tensors and scalars")
+        state = self._state_of(run, original)
+        given = [*operands[: len(types.inputs)], *state.values()]
+        given = [run.read(x) if isinstance(x, Tensor | Memref) else x for x in given]
         whole = run.node(("call", name), WORLD, [run.part(x) for x in (run.state.world, *given)])
         require_twin(run, whole)
         run.state.world, parts = whole.at(()), [((), whole.at(()))]
+        summary = None if run.is_source else self._summary(name, callee)
+        for symbol, memref in state.items():
+            if symbol in self._stored(original):
+                node = run.node((name, symbol), storage_of(memref).element, parts)
+                node.mask |= MAYBE_UNDEFINED
+                run.write(memref, node.tensor(run.shape_of(memref)))
+        if summary:
+            for symbol, memref in state.items():
+                passed = (
+                    x
+                    for at, x in enumerate(operands)
+                    if isinstance(x, Memref)
+                    and (at in summary.written or symbol in summary.globals)
+                )
+                require_apart(run, memref, list(passed))
         results: list[Any] = []
         for at, type_ in enumerate(types.results):
             node = run.node((name, at), element_type(type_), parts)
@@ -114,18 +127,38 @@ class Summaries:
                 if is_tensor
                 else node.at(())
             )
-        if run.is_source:
+        if summary is None:
             return results
         signature = signature_of(original, callee, may_have_flags=True)
-        return _apply(run, op, self._summary(name, callee, signature), signature, operands, results)
+        return _apply(run, op, summary, signature, operands, results)
 
-    def _summary(self, name: str, callee: Op, signature: Signature) -> _Summary:
+    def _mentioned(self, function: Op, *names: str) -> list[str]:
+        """The mutable globals that ops of these names mention, in a call of a tensor function."""
+        source, found = self.source, set()
+        for each in self.reached(source, function):
+            references = (
+                op.get("global") or op.get("name") for op in each.walk() if op.name in names
+            )
+            symbols = (source.resolve(reference, each) for reference in references)
+            found.update(source.names[symbol] for symbol in symbols if is_mutable(symbol))
+        return sorted(found)
+
+    def _stored(self, function: Op) -> list[str]:
+        return self._mentioned(function, *GLOBAL_WRITERS)
+
+    def _state_of(self, run: Run, function: Op) -> dict[str, Memref]:
+        names = self._mentioned(function, *GLOBAL_WRITERS, "ml_program.global_load")
+        if gone := [name for name in names if name not in run.symbols.ops]:
+            raise Undecided(f"@{gone[0]} is gone")
+        return {x: Memref.of(global_storage(run, run.symbols.ops[x]).whole) for x in names}
+
+    def _summary(self, name: str, callee: Op) -> _Summary:
         if callee in self._known:
             return self._known[callee]
         if self._open and not any(x in self.reached(self.target, callee) for x in self._open):
             outer, self._open = self._open, []
             try:
-                return self._summary(name, callee, signature)
+                return self._summary(name, callee)
             finally:
                 self._open = outer
         self._known[callee] = _Summary()
@@ -143,7 +176,9 @@ class Summaries:
         return self._known[callee]
 
     def _size(self) -> int:
-        return sum(1 + len(x.written) + len(x.outcomes) for x in self._known.values())
+        return sum(
+            1 + len(x.written) + len(x.globals) + len(x.outcomes) for x in self._known.values()
+        )
 
     def _size_after_a_round(self) -> int:
         for callee in self._open:
@@ -156,26 +191,23 @@ class Summaries:
         run, arguments = pair.start_target(callee, signature.out_params)
         returned = run_function(run, callee, arguments)
         storages = {storage_of(x): at for at, x in enumerate(arguments) if isinstance(x, Memref)}
-        written = (x.view.storage.root for x in run.notes.accesses if x.writes)
+        written = [x.view.storage.root for x in run.notes.accesses if x.writes]
+        summary.globals.update(self.target.names[x.origin] for x in written if x.owner == "global")
+        if not summary.globals <= set(self._state_of(run, pair.function)):
+            raise Undecided(
+                "this recursive function writes a global that its original does not use"
+            )
         summary.written.update(storages[x] for x in written if x in storages)
         if run.state.guard == 0:
             pair.settle(run)
             return
         results = signature.results(arguments, returned)
         pair.compare_ends(run, results)
+        pair.compare_globals(run)
         if self._demands.leaks:
             pair.require_no_leak(run, returned)
         pair.settle(run)
-        found: list[tuple[Term, list[Any]]] = [(run.state.guard, [])]
-        for at, result in enumerate(results):
-            options: Any = [(1, None)]
-            if isinstance(result, Memref):
-                options = result.options
-            elif at >= len(pair.results):
-                options = [(truth(result), 1), (negated(truth(result)), 0)]
-            found = [
-                (both(g, c), [*row, x]) for g, row in found for c, x in options if both(g, c) != 0
-            ]
+        found = ways(run.state.guard, results, range(len(pair.results), len(results)))
         summary.outcomes |= dict.fromkeys(
             tuple(_home(x, row, storages) for x in row) for _, row in found
         )
@@ -183,11 +215,6 @@ class Summaries:
             raise Undecided("the results of this function may lie in too many places").at(
                 callee.location
             )
-
-
-def _uses_state(run: Run, callee: Op, op: Op) -> bool:
-    reference = op.get("name") if op.name == "memref.get_global" else op.get("global")
-    return reference is not None and is_mutable(run.symbols.resolve(reference, callee))
 
 
 def _home(view: Any, row: list[Any], arguments: dict[Storage, int]) -> Hashable:

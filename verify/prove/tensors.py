@@ -188,6 +188,6 @@ def in_some_trip(varying: int, index: Mapping[Term, Term], scope: int) -> Rewrit
     return Rewriting(varying | PLACEHOLDER, replace)
 
 
-def any_index(shape: Index) -> Index:
-    """Like `point`, with variables that no rewriting touches."""
-    return tuple(0 if size == 1 else unknown(("any", d)) for d, size in enumerate(shape))
+def any_index(shape: Index, name: str = "any") -> Index:
+    """Like `point`, with variables that no body binds and no rewriting touches."""
+    return tuple(0 if size == 1 else unknown((name, d)) for d, size in enumerate(shape))

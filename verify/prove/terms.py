@@ -29,6 +29,9 @@ class Expr:
     """A `symbol`, an uninterpreted `apply`, a `sum`, `product`, `div` or `min`, or a `choice`."""
 
     __slots__ = ("args", "head", "high", "kind", "low", "mask", "serial")
+    mask: int
+    low: int
+    high: int
 
     def __init__(self, kind: str, head: Any, args: tuple[Term, ...], mask: int) -> None:
         self.kind, self.head, self.args, self.serial = kind, head, args, next(_serials)

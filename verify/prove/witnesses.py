@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from insitu.verify.dialects.arith import wrapped
 from insitu.verify.faults import Undecided
 from insitu.verify.meanings import Meaning
 from insitu.verify.obligations import Demands
-from insitu.verify.outcome import Example
+from insitu.verify.outcome import Example, Outcome
 from insitu.verify.prove import Gap
 from insitu.verify.search import STEPS_PER_INPUT, search
 from insitu.verify.symbols import symbols_of
@@ -31,7 +31,8 @@ def witness(
     source: Program, output: Program, gap: Gap, demands: Demands, meanings: Mapping[str, Meaning]
 ) -> Example | None:
     name = gap.function
-    on_input = partial(check, source, output, name, extensions=meanings, **asdict(demands))
+    keywords: dict[str, Any] = {"extensions": meanings, **asdict(demands)}
+    on_input: Callable[..., Outcome] = partial(check, source, output, name, **keywords)
     try:
         for given in _aimed(source, gap):
             if (outcome := on_input(given, max_steps=STEPS_PER_INPUT)).verdict == "wrong":

@@ -23,7 +23,7 @@ from insitu.verify.prove.ops.shapes import element_in, is_unranked, same_shape
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Pick
-from insitu.verify.prove.tensors import POINTWISE, Tensor, element_type, filled, span_of
+from insitu.verify.prove.tensors import POINTWISE, Tensor, any_index, element_type, filled, span_of
 from insitu.verify.prove.terms import (
     ACCUMULATOR,
     UNDEFINED,
@@ -204,7 +204,7 @@ def require_no_clash(
         for when, view in run.options(memref)
     ]
     for load in loads:
-        at = point(load.view.shape, run.depth + 1)
+        at = any_index(load.view.shape)
         seen.append((load.reaches(at), load.view, at))
     for when, target in run.options(output):
         for also, view, at in seen:

@@ -86,7 +86,7 @@ def viewed(run: Run, op: Op, memref: Memref, function: Callable[[View], View]) -
     """Apply a function to each view that a memref may be, and check the result's type."""
     state, found = run.state, dict[View, Term]()
     guard = state.guard
-    for when, view in run.options(memref) if memref.options else ():
+    for when, view in memref.under(guard):
         state.guard = both(guard, when)
         try:
             new = conforming(run, function(view), op.results[0].type)
@@ -126,7 +126,8 @@ def allocated(run: Run, op: Op, shape: Index, owner: str) -> Memref:
     storage = run.allocate(op, shape, type_.element, owner, layout)
     storage.map = str(type_.layout)
     if layout and declared_layout(type_):
-        has_room = both(Strides(layout[0], shape, layout[1]).is_injective, at_most(0, layout[0]))
+        strides = Strides(layout[0], shape, layout[1])
+        has_room = both(strides.is_injective, at_most(0, strides.lowest))
         run.expect(has_room, "the layout gives each element a place", negated(is_empty(shape)))
     return Memref.of(storage.whole)
 

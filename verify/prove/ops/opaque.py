@@ -203,9 +203,9 @@ def _declared(run: Run, op: Op, key: Hashable, operands: list[Any]) -> list[Any]
     targets = [x.operand if x.operand is not None else next(new, None) for x in effects.outputs]
     read = {*effects.reads, *(x.operand for x in effects.outputs if x.keeps_old)}
     parts = []
-    for at, operand in enumerate(operands[:count]):
+    for n, operand in enumerate(operands[:count]):
         if isinstance(operand, Tensor | Memref):
-            operand = run.read(operand) if at in read else filled(run.shape_of(operand), 0)
+            operand = run.read(operand) if n in read else filled(run.shape_of(operand), 0)
         parts.append(run.part(operand))
     parts += [part for region in op.regions for part in _region_parts(run, region)]
     scalars = [value for value in op.results if not is_shaped(value.type)]

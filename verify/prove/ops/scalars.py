@@ -79,8 +79,10 @@ def number(value: Any, type_: Type) -> Term:
 
 def constant(attribute: Attribute, type_: Type) -> Term | Tensor:
     if isinstance(type_, PlainType):
-        if width_of(type_) and isinstance(value := attribute.value, int):
+        if 0 < (width_of(type_) or 0) <= 64 and isinstance(value := attribute.value, int):
             return number(value, type_)
+        if width_of(type_) and (digits := attribute.text.partition(" ")[0]).lstrip("-").isdigit():
+            return number(int(digits), type_)
         if dtype_of(type_) is not None and isinstance(attribute.value, float):
             with np.errstate(all="ignore"):
                 return number(attribute.value, type_)
@@ -160,7 +162,7 @@ def compute(run: Run, op: Op, operands: Sequence[Term]) -> list[Term]:
 def _value_of(term: Term, type_: Type) -> Any:
     if isinstance(term, int):
         return np.asarray(term).astype(dtype_of(type_))
-    name = getattr(term.head, "name", ())
+    name: Any = getattr(term.head, "name", ())
     if name[:1] == ("constant",) and isinstance(name[1], bytes):
         return np.frombuffer(name[1], dtype_of(type_))[0]
     return None

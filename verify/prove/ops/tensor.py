@@ -40,7 +40,7 @@ from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Reshape, Slice
 from insitu.verify.prove.tensors import Tensor, element_type, filled, width_of
-from insitu.verify.prove.terms import UNDEFINED, Index, Term, linear, product
+from insitu.verify.prove.terms import UNDEFINED, Index, Term, linear, low, product
 from insitu.verify.values import declared_shape
 
 
@@ -91,7 +91,7 @@ def _rank(run: Run, op: Op, operands: list[Any]) -> list[Term]:
 @handles("tensor.from_elements")
 def _from_elements(run: Run, op: Op, operands: list[Term]) -> list[Tensor]:
     shape = shape_for(run, op.result.type, ())
-    places = list(np.ndindex(declared_shape(op.result.type) or ()))
+    places = list(np.ndindex(*map(low, shape)))
     known: dict[Index, Term] = dict(zip(places, operands, strict=True))
 
     def element(index: Index) -> Term:
@@ -214,7 +214,7 @@ def _pad(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
 
     def border(index: Index) -> Term:
         outside = negated(window.backward(index)[0])
-        arms = [(outside, lambda: [_yielded(run, op, index)]), (1, lambda: [UNDEFINED])]
+        arms: list[Any] = [(outside, lambda: [_yielded(run, op, index)]), (1, lambda: [UNDEFINED])]
         found: Term = restrict((branch(run, arms) or [UNDEFINED])[0], outside)
         return found
 

@@ -1,0 +1,90 @@
+"""What a loop may write of the storage that is older than it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from insitu.verify.prove.choices import (
+    below,
+    both,
+    either,
+    implies,
+    inside,
+    negated,
+    restrict,
+    without,
+)
+from insitu.verify.prove.memory import Access, State, View
+from insitu.verify.prove.record import Loop
+from insitu.verify.prove.run import Run
+from insitu.verify.prove.tensors import filled, in_some_trip, placeholders
+from insitu.verify.prove.terms import Index, Term, point
+
+
+def steady_part(view: View, varying: int) -> View:
+    """The least view that holds this one on every trip."""
+    return next((x for x in view.chain() if x.is_steady(varying)), view.storage.root.whole)
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    views: Mapping[View, Term]  # each with the paths to the loop on which it may be written
+    writes: Sequence[Access] = ()  # all that a trip makes, if the proof is to be thorough
+
+    @staticmethod
+    def of(writes: Iterable[Access], varying: int, guard: Term) -> Footprint:
+        found: dict[View, Term] = {}
+        for write in writes:
+            view = steady_part(write.view, varying)
+            found[view] = either(found.get(view, 0), restrict(without(write.guard, varying), guard))
+
+        def is_within_another(view: View) -> bool:
+            wider = list(view.chain())[1:]
+            return any(implies(found[view], found.get(other, 0)) == 1 for other in wider)
+
+        return Footprint({x: when for x, when in found.items() if not is_within_another(x)})
+
+    def joined(self, other: Footprint) -> Footprint:
+        views = {**self.views, **other.views}
+        return replace(
+            self, views={x: either(self.views.get(x, 0), when) for x, when in views.items()}
+        )
+
+    def with_writes(self, writes: Iterable[Access]) -> Footprint:
+        wholes = (replace(write, lanes=None) for write in writes)
+        return replace(self, writes=tuple(dict.fromkeys([*self.writes, *wholes])))
+
+    def spoil(self, state: State, loop: Loop, varying: int, scope: int) -> None:
+        """Forget what earlier trips may have written over."""
+        for view, when in self.views.items():
+            if both(when, state.guard) != 0:
+                lanes = (
+                    partial(self._was_written, loop, varying, scope, view) if self.writes else None
+                )
+                state.write(view, filled(view.shape), restrict(when, state.guard), lanes)
+
+    def _was_written(self, loop: Loop, varying: int, scope: int, view: View, index: Index) -> Term:
+        """True at least of the elements that an earlier trip has written.
+
+        Uninterpreted functions of the element pick that trip, which does for a quantifier.
+        """
+        whole = view.storage.whole
+        place, actual = placeholders(len(whole.shape)), whole.place_of(view, index)
+        earlier = in_some_trip(varying, dict(zip(place, actual, strict=True)), scope)
+        covered = earlier(either(*(write.covers(whole, place) for write in self.writes)))
+        if loop.kind == "for":
+            is_before = below(earlier(loop.counters[0]), loop.counters[0])
+            covered = both(covered, implies(loop.running, is_before))
+        return covered
+
+    def spares(self, run: Run, view: View, guard: Term) -> bool:
+        near = [x for x in self.views if x.storage.root is view.storage.root]
+        index = point(view.shape, run.depth)
+        touched = either(
+            *(Access(x, self.views[x], True, run.op).covers(view, index) for x in near)
+        )
+        return touched == 0 or run.comparison().holds(
+            negated(touched), both(guard, inside(index, view.shape))
+        )
