@@ -7,7 +7,7 @@ chosen(0).
 
 % link(Q, N, P, Fit): N is born in the storage of P.
 link(may, N, P, (K, A, B))      :- edge(M, N, P, K, A, B), chosen(M).
-link(must, N, P, (exact, A, B)) :- edge(M, N, P, exact, A, B), chosen(M), traced(N).
+link(must, N, P, (exact, A, B)) :- edge(M, N, P, exact, A, B), chosen(M), held(must, N, S, E).
 
 overlaps(Q, N, P, F) :- link(Q, N, P, F).
 overlaps(Q, V, N, (K, B, A)) :-
@@ -68,4 +68,4 @@ link(must, R, N, (exact, 0, 0)) :-
     returns(T, R, X), overlaps(must, X, P, (exact, 0, 0)), lends(T, N, P), terminates(T).
 link(may, R, N, (near, 0, 0)) :-
     returns(T, R, X), overlaps(may, X, P, F), lends(T, N, P), F != (exact, 0, 0).
-overlaps(may, R, R2, (near, 0, 0)) :- returns(T, R, X), overlaps(may, X, X2, _), returns(T, R2, X2).
+overlaps(may, R, R2, (near, 0, 0)) :- returns(T, R, X), overlaps(may, X, X2, F), returns(T, R2, X2).

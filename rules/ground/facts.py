@@ -29,7 +29,8 @@ class Facts:
         self.graph, self._complete = graph, complete
         self.windows = Windows(graph, prover)
         self.observers = Observers(graph, self.windows)
-        self.timeline = Timeline(graph)
+        timeline = Timeline(graph)
+        self.points, self._step = timeline.points, timeline.step
         self.sites = [node for node in graph.nodes if len(node.moves) > 1]
         self.moves = [(node, move) for node in self.sites for move in node.moves]
         self.numbers = {move: number for number, (_, move) in enumerate(self.moves, 1)}
@@ -57,7 +58,8 @@ class Facts:
             "demands": graph.separate or any(write.frees for write in graph.writes),
         }
         self.programs.update(name for name, given in needs.items() if given)
-        del self._children, self._families, self._own_writes, self._relevant, self._traced
+        del self._step, self._children, self._families  # a long program needs the room
+        del self._own_writes, self._relevant, self._traced
 
     def conditions(self, node: Node, move: Move | None) -> list[int]:
         """The moves of which one must be chosen for a node to make this move."""
@@ -70,7 +72,7 @@ class Facts:
         return [self.numbers.get(move, 0) for move in only_for] or [0]
 
     def _tensors(self) -> Iterator[str]:
-        step = self.timeline.step
+        step = self._step
         storage, identity = holding(self.graph)
         for node in self._nodes:
             born = step(node.point)
@@ -78,9 +80,8 @@ class Facts:
             if node in storage:
                 yield f"held(may,{node.id},{born},{step(storage[node])})."
             if node in self._traced:
-                yield f"traced({node.id})."
-                if end := max(storage.get(node, ()), identity.get(node, ())):
-                    yield f"held(must,{node.id},{born},{step(end)})."
+                end = max(storage.get(node, node.point), identity.get(node, node.point))
+                yield f"held(must,{node.id},{born},{step(end)})."
             if node.guard:
                 yield f"{node.guard.value}({node.id})."
             if node.is_destination:
@@ -88,7 +89,7 @@ class Facts:
             for move in node.moves:
                 if move.parent:
                     yield from self._move(node, move, move.parent)
-        for one, other in self.graph.blurs:
+        for one, other in self.graph.may_alias:
             if one in self._relevant:
                 yield from self._edges([0], one, other, ("near", 0, 0))
         for first, second in self._pairs(self.graph.separate):
@@ -114,7 +115,7 @@ class Facts:
             if move.source:
                 yield f"copies({number},{node.id},{move.source.id})."
             if move.refill:
-                yield f"writes({number},{self.timeline.step(node.point)},{node.id})."
+                yield f"writes({number},{self._step(node.point)},{node.id})."
             if move.borrows:
                 yield f"borrows({number},{node.id},{parent.id})."
             if enters_parallel(node, parent):
@@ -129,7 +130,7 @@ class Facts:
         return next((each.number for each in found if not each.use.only_for), None)
 
     def _edges(self, numbers: list[int], node: Node, parent: Node, fit: Fit) -> Iterator[str]:
-        self._children[parent].append((self.timeline.step(node.point), node, fit))
+        self._children[parent].append((self._step(node.point), node, fit))
         kind, own, other = (
             fit  # clingo takes a fact with a tuple for a rule, at many times the cost
         )
@@ -138,7 +139,7 @@ class Facts:
     def _writes(self) -> Iterator[str]:
         for write in self.graph.writes:
             if (node := write.node) in self._relevant:
-                step = self.timeline.step(write.point)
+                step = self._step(write.point)
                 if not node.source:  # else its move says what it copies
                     moves = self.any_of(write.only_for)
                     yield from (f"writes({move},{step},{node.id})." for move in moves)
@@ -158,7 +159,7 @@ class Facts:
             is_last = first.op in uncalled and not first.value and not self.graph.separate
             if (self._complete or not is_last) and (pairs := list(self._pairs(jump.pairs))):
                 self.programs.add("jumps")
-                yield f"since({number},{self.timeline.step(jump.since)})."
+                yield f"since({number},{self._step(jump.since)})."
                 yield from (f"jump({number},{sent},{received})." for sent, received in pairs)
                 if is_wide(jump, self._families.of):
                     wide.append(jump)
@@ -175,7 +176,7 @@ class Facts:
 
     def _calls(self) -> Iterator[str]:
         for call in self.graph.calls.values():
-            point = self.timeline.step(call.point)
+            point = self._step(call.point)
             for node, parameter in self._pairs(call.lends):
                 yield f"lends({point},{node},{parameter}).parameter({parameter})."
             for result, exit_ in self._pairs(call.returns):
@@ -186,7 +187,7 @@ class Facts:
     def _windows(self) -> Iterator[str]:
         for number in range(len(self.windows)):
             yield f"box({number},{number if number in self.windows.boxes else 0})."
-            yield f"known({number},{self.timeline.step(self.windows.known_from(number))})."
+            yield f"known({number},{self._step(self.windows.known_from(number))})."
 
     def _layouts(self) -> Iterator[str]:
         found = Possibilities(self.graph)

@@ -59,23 +59,25 @@ def ground(
 ) -> Ground:
     """With all the moves left open, or only some. Raises TimeoutError after the deadline."""
     # As one text, the ground rules cross into Python many times faster than one by one.
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
+    with tempfile.TemporaryFile() as file:
         control = _control(facts, [_options(facts, moves), *extra, _WANTED], deadline)
         control.register_backend(clingo.BackendType.Aspif, f"/dev/fd/{file.fileno()}", replace=True)
         _ground(control, facts, deadline)
         control.solve()
         del control  # writes the rest of the file
-        if len(facts.pages) > 1:
-            _release_free_memory()
+        _release_free_memory(facts)
         file.seek(0)
-        return read_aspif(file)
+        found = read_aspif(file)
+    _release_free_memory(facts)
+    return found
 
 
-def _release_free_memory() -> None:
-    """glibc keeps what clingo has freed, and Python's own allocator cannot use that."""
-    import ctypes
+def _release_free_memory(facts: Facts) -> None:
+    """glibc keeps what a long program has freed, and Python's own allocator cannot use that."""
+    if len(facts.pages) > 1:
+        import ctypes
 
-    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 def derive(

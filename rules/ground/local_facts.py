@@ -45,7 +45,7 @@ class LocalFacts:
     def batches(self, only: Collection[Node] | None = None) -> Iterator[dict[Node, None]]:
         """All the tensors, or only the kin of some, in groups that can be judged apart."""
         graph, sets = self.graph, DisjointSets[Node]()
-        ties = [*graph.blurs, *graph.separate, *(pair for j in graph.jumps for pair in j.pairs)]
+        ties = [*graph.may_alias, *graph.separate, *(pair for j in graph.jumps for pair in j.pairs)]
         ties += [pair for call in graph.calls.values() for pair in (*call.lends, *call.returns)]
         ties += [(node, move.parent) for node, move in self.moves.items() if move.parent]
         ties += [(use.node, heir) for use in graph.uses if (heir := heir_of(use))]
@@ -99,8 +99,8 @@ class LocalFacts:
         for relation, pairs in (
             ("spares", [*pieces, *graph.spared]),
             ("separate", graph.separate),
-            ("may_alias", graph.blurs),
-            ("meant_to_share", graph.blurs),
+            ("may_alias", graph.may_alias),
+            ("meant_to_share", graph.may_alias),
             ("misfit", self._misfits),
         ):
             yield from (f"{relation}({_t(a)},{_t(b)})." for a, b in pairs if a in nodes)

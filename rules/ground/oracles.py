@@ -28,7 +28,7 @@ class Oracles(IndexProofs):
     def __init__(self, facts: Facts, deadline: float = inf) -> None:
         super().__init__(facts.windows)
         self._facts, self._deadline = facts, deadline
-        self._nodes, self._points = facts.graph.nodes, facts.timeline.points
+        self._nodes, self._points = facts.graph.nodes, facts.points
         self._fits: dict[Symbol, tuple[str, int, int]] = {}
 
     def heirs(self, hub: Symbol, after: Symbol, until: Symbol, window: Symbol) -> list[Symbol]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 
 from insitu.rules.ground.facts import Facts
@@ -100,7 +101,7 @@ def _given(facts: Facts, names: Names, size: Size) -> Iterator[tuple[str, Row]]:
         yield from (("offered", (node.id, move.kind)) for move in node.moves)
     for use in facts.graph.uses:
         if use.need is Need.CONTENTS and not use.only_for and use.feeds in (None, use.node):
-            yield "read", (use.node.id, facts.timeline.step(use.point), use.op.name)
+            yield "read", (use.node.id, bisect_left(facts.points, use.point), use.op.name)
 
 
 def _offers(facts: Facts) -> Iterator[str]:

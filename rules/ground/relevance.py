@@ -14,7 +14,7 @@ from insitu.rules.model.liveness import Span, ahead_of
 def _ties(graph: Graph) -> Iterator[tuple[Node, Node]]:
     for node in graph.nodes:
         yield from ((node, move.parent) for move in node.moves if move.parent)
-    yield from graph.blurs
+    yield from graph.may_alias
     for jump in graph.jumps:
         yield from jump.pairs
     for call in graph.calls.values():
