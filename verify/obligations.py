@@ -50,7 +50,7 @@ def protection(symbols: Symbols, function: Op, position: int, demands: Demands) 
         return None
     if parameter not in destinations_of(symbols):
         return f"argument {position}, which the tensor program only reads"
-    if demands.keep_arguments and position not in _materializations(function).values():
+    if demands.keep_arguments:
         return f"argument {position}, which is neither donated nor marked writable"
     return None
 

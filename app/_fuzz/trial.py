@@ -25,6 +25,7 @@ from insitu.verify.check import check
 from insitu.verify.machine import BRIDGES
 from insitu.verify.outcome import Outcome
 from insitu.verify.strategies import Example
+from insitu.verify.strategies.steps.bufferization import MUST_WRITE_ARGUMENT
 
 OUTPUT_NAME = "<output>"
 DIED = Trial("failed", "the process died on this program", "crash")
@@ -41,7 +42,9 @@ class Subject:
     proves: bool = True
 
     def options_for(self, example: Example) -> Options:
-        return mixed(self.options, self.mixed, example.variant)
+        # No plan can both keep an argument and write it, so that option is not drawn there.
+        unfit = ["keep_arguments"] * (MUST_WRITE_ARGUMENT in example.hazards)
+        return mixed(self.options, set(self.mixed).difference(unfit), example.variant)
 
     def __call__(self, example: Example) -> Trial:
         options = self.options_for(example)
@@ -65,7 +68,7 @@ class Subject:
             done = insitu.bufferize(example.program, options)
             text, chosen = done.text, done.report.moves_chosen
         except InputError as error:
-            if _may_refuse(options):
+            if _may_refuse(options, example):
                 return Trial("refused", str(error))
             return Trial("failed", str(error), f"refusal: {_gist(str(error))}")
         except Exception as error:
@@ -141,8 +144,10 @@ def _gist(message: str) -> str:
     return " ".join(re.sub(r"[@%]\w+|\b\d+\b", "", cause).split())
 
 
-def _may_refuse(options: Options) -> bool:
+def _may_refuse(options: Options, example: Example) -> bool:
     """True if the options make demands that a valid program may be unable to meet."""
+    if options.keep_arguments and MUST_WRITE_ARGUMENT in example.hazards:
+        return True
     limits = (options.rules, options.plugins, options.without_exemptions, options.dialect_filter)
     return any(limits) or options.memory_limit is not None or options.must_infer_memory_space
 

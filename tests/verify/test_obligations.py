@@ -99,7 +99,7 @@ def test_a_tensor_destination_holds_what_was_materialized():
     source = function("(%t: T)", f"%s = tensor.splat %v : T  {MATERIALIZES}  return")
     fills = function(f"(%m: {M})", f"linalg.fill ins(%v : i32) outs(%m : {M})  return")
     assert judged(source, fills) == judged(source, source) == "right"
-    assert judged(source, fills, keep_arguments=True) == "right"
+    assert "read-only" in judged(source, fills, keep_arguments=True)
     assert "argument 0 at [0] is 1, and should be 9" in judged(
         source, function(f"(%m: {M})", "return")
     )

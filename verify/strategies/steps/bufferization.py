@@ -9,6 +9,8 @@ from insitu.verify.strategies.structured import named, touch
 from insitu.verify.strategies.table import step
 from insitu.verify.strategies.values import Form, Tensor, Value, listed, typed
 
+MUST_WRITE_ARGUMENT = "value that is materialized in a tensor argument"
+
 
 def _runs_once(d: Draft) -> bool:
     return d.place.function is d.entry and not d.place.loops
@@ -78,6 +80,7 @@ def materialize(d: Draft, source: Tensor | None = None) -> None:
         return
     if kind < 2 and _runs_once(d):
         target = _own_argument(d, form, source.type)
+        d.hazards.add(MUST_WRITE_ARGUMENT)
     else:
         target = empty(d, form)
         d.place.scope.remove(target)
