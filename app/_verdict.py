@@ -25,7 +25,7 @@ def verdict_on(
         proof = prove(source, options, against=output, search=False, paired=not is_foreign)
         if proof.verdict == "proved":
             return "proved", ""
-        found = verify(source, options, against=output, examples=_EXAMPLES)
+        found = verify(source, options, against=output, examples=_EXAMPLES, paired=not is_foreign)
     except InputError as error:
         return "undecided", str(error)
     return "verified" if found.verdict == "right" else found.verdict, found.message

@@ -64,13 +64,17 @@ class Judge:
     def foreign(self, blank: Row, output: Program) -> Iterator[Answer]:
         from insitu._compare.freeing import freed_foreign
         from insitu._explain.audit import refuse_tensors
+        from insitu.analysis.cost.refills import refilled
 
         refuse_tensors(output, self._options)
         freed, by_whom = freed_foreign(
             self._source, output, self._options, trusts_mlir=self._request.trusts_mlir
         )
         blank = replace(blank, pipeline=f"{blank.pipeline} {by_whom}".strip())
-        yield replace(blank, cost=measured(freed, self._options), output=self._keep(blank, freed))
+        cost = measured(freed, self._options)
+        if blank.strategy in self._request.tools:  # One-Shot never refills
+            cost = replace(cost, refilled=refilled(self._source, output, self._options))
+        yield replace(blank, cost=cost, output=self._keep(blank, freed))
         yield from self._verdict(output, is_foreign=True)
         if self._request.detailed:
             freed = unrolled(freed)

@@ -121,6 +121,8 @@ def row_from(given: Mapping[str, Any], criterion: str | None = None) -> Row:
     """From stored fields. With the first criterion, an infinite ratio is restored as well."""
     known = {each.name: given[each.name] for each in fields(Row) if each.name in given}
     if cost := known.get("cost"):
+        if "moved" in cost:  # which a journal has as its two terms, and release 0.1 lacks
+            cost = {"rearranged": cost["moved"] - cost["traffic"], **cost}
         known["cost"] = Cost(**{f.name: cost[f.name] for f in fields(Cost) if f.name in cost})
         if criterion and known.get("optimum") is not None and known.get("ratio") is None:
             known["ratio"] = ratio_of(cost[criterion], known["optimum"])

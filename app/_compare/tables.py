@@ -99,7 +99,7 @@ def part_tables(comparison: Comparison) -> Iterator[Table]:
     if not steps:
         return
     parts, counted = comparison.parts, step_costs(comparison.rows, criterion)
-    others = [name for name in ("moved", "peak") if name in CRITERIA and name != criterion]
+    others = [name for name in ("moved", "peak") if name != criterion]
     many = len(steps) > 1
     cells = [
         [

@@ -5,7 +5,7 @@ Locations do not survive a tool's printer, so the ops that compute are matched b
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from insitu.ir import MemRefType, Op, Program, TensorType, Value
@@ -13,6 +13,8 @@ from insitu.ir.dominance import definitions
 from insitu.ir.program import is_function
 
 Token = tuple[str, Hashable]  # what an op does, and on what shapes
+Steps = Sequence[tuple[Op, Token]]
+Key = Callable[[Op, Token], Hashable]  # None for an op that it does not match
 _ON_TENSORS = {"memref.load": "tensor.extract", "memref.store": "tensor.insert"}
 _INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice", "tensor.pad")
 _INTO_A_PART = "copy into a part"
@@ -27,15 +29,18 @@ def steps_of(op: Op) -> Iterator[Op]:
                 yield from steps_of(inner)
 
 
-def counterparts(source: Program, output: Program) -> dict[Op, Op]:
-    """For the ops of the output that have one. Allocations, views and most copies have none."""
+def counterparts(source: Program, output: Program, *, surely: bool = False) -> dict[Op, Op]:
+    """For the ops of the output that have one. Allocations, views and most copies have none.
+
+    Fills and copies come and go, so they are matched only between the rest, and not if `surely`.
+    """
     made_by = definitions(output.module)
     ours = [(op, token) for op in steps_of(source.module) for token in _source_tokens(op)]
     theirs = [(op, _output_token(op, made_by)) for op in steps_of(output.module)]
     shared = {token[0] for _, token in ours} & {token[0] for _, token in theirs}
     ours, theirs = ([each for each in side if each[1][0] in shared] for side in (ours, theirs))
-    pairs = _aligned([token for _, token in ours], [token for _, token in theirs])
-    return {theirs[there][0]: ours[here][0] for here, there in pairs}
+    keys = [_steady_token, _steady_name] if surely else [_steady_token, _steady_name, _name]
+    return dict(_aligned(ours, theirs, keys))
 
 
 def origins(source: Program, output: Program) -> dict[Op, Op]:
@@ -81,16 +86,34 @@ def _token(op: Op) -> Token:
     return _ON_TENSORS.get(op.name, op.name), shapes
 
 
-def _aligned(ours: Sequence[Token], theirs: Sequence[Token]) -> Iterator[tuple[int, int]]:
-    """By name and shapes first, and then by name in what is left, since shapes get folded."""
+def _steady_token(op: Op, token: Token) -> Hashable:
+    is_fill = op.dialect == "linalg" and len(list(filter(shape_of, op.operands))) == 1
+    return None if is_fill or token[0] == _INTO_A_PART else token
+
+
+def _steady_name(op: Op, token: Token) -> Hashable:
+    """For ops whose shapes were folded."""
+    return _steady_token(op, token) and token[0]
+
+
+def _name(op: Op, token: Token) -> Hashable:
+    return token[0]
+
+
+def _aligned(ours: Steps, theirs: Steps, keys: Sequence[Key]) -> Iterator[tuple[Op, Op]]:
+    """By the first key, and then by the next in each gap that is left."""
+    if not (ours and theirs and keys):
+        return
+    known = [
+        {at: k for at, step in enumerate(side) if (k := keys[0](*step))} for side in (ours, theirs)
+    ]
+    heres, theres = map(list, known)
+    pairs = [(heres[a], theres[b]) for a, b in _matches(*(list(k.values()) for k in known))]
     here = there = 0
-    for next_here, next_there in [*_matches(ours, theirs), (len(ours), len(theirs))]:
-        if here < next_here and there < next_there:
-            gaps = ours[here:next_here], theirs[there:next_there]
-            for one, other in _matches(*([name for name, _ in gap] for gap in gaps)):
-                yield here + one, there + other
+    for next_here, next_there in [*pairs, (len(ours), len(theirs))]:
+        yield from _aligned(ours[here:next_here], theirs[there:next_there], keys[1:])
         if next_here < len(ours):
-            yield next_here, next_there
+            yield theirs[next_there][0], ours[next_here][0]
         here, there = next_here + 1, next_there + 1
 
 

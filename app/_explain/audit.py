@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from insitu import _pipeline
-from insitu._explain.alignment import counterparts, shape_of, steps_of
+from insitu._explain.alignment import counterparts
 from insitu._explain.mentions import mention, source_of
 from insitu._explain.records import Addition, Audit, AuditedCopy, Mention
+from insitu._explain.serving import served_tensors
 from insitu._report import Stopwatch
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.measure import copies_in
+from insitu.analysis.cost.refills import refilled
 from insitu.analysis.explain.alternatives import paid_by_tensor
 from insitu.analysis.explain.nearest import nearest_optimum
 from insitu.analysis.solve.planner import Checked, check, solve
 from insitu.analysis.solve.problem import Problem
-from insitu.ir import InputError, Location, MemRefType, Op, Program, TensorType, Value
+from insitu.ir import InputError, Location, Op, Program, TensorType
 from insitu.ir.dominance import definitions
 from insitu.ir.indices import Indices
 from insitu.rules.model.graph import Node
@@ -41,9 +42,14 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
     problem = _pipeline.pose_problem(source, options, Stopwatch(), every_move=True)
     indices = Indices(definitions(output.module), output.module)
     theirs = list(copies_in(output, Frequencies(output, options, indices)))
-    matched = counterparts(source, output)
-    served = dict(_served(problem, output, matched, {op for op, _, _ in theirs}))
     outcome = solve(problem, "optimal")
+    optimum = paid_by_tensor(problem, check(problem, outcome.moves).charges)
+    likely = {node for node, amounts in optimum.items() if amounts["copied"]}
+    served = dict(served_tensors(problem, output, {op for op, _, _ in theirs}, likely))
+    matched, described = (
+        counterparts(source, output),
+        {id(n.op.location) for n in problem.graph.nodes},
+    )
     nearest = check(problem, nearest_optimum(problem, outcome.moves, set(served.values())))
     paid = paid_by_tensor(problem, nearest.charges)
 
@@ -52,10 +58,14 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
         if node := served.get(op):
             at = _mention(problem, node)
             verdict, cause = _verdict(problem, nearest, node, paid.get(node, {}), size)
-        elif own := matched.get(op):
+        elif (own := matched.get(op)) and (
+            own.name == op.name or id(own.location) not in described
+        ):
             name = problem.names.listing.name(own.operands[0]) or "a buffer"
             at, verdict = mention(problem.names, name, own), "requested"
             cause = f"the program spells it out, as {own.name}"
+            if own.name != op.name:
+                verdict, cause = "needless", f"the optimum has no {own.name} here"
         location = Location(op.location.file, op.location.line, op.location.column)
         return AuditedCopy(
             location=location, bytes=size, times=times, at=at, verdict=verdict, cause=cause
@@ -67,7 +77,7 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
         against=output.name,
         verdict="unchecked",
         message="",
-        traffic=sum(2 * size for _, size, _ in theirs),
+        traffic=sum(2 * size for _, size, _ in theirs) + refilled(source, output, options),
         optimum=sum(each["traffic"] for each in paid.values()) + sum(2 * n for _, n, _ in spelled),
         is_proved=outcome.is_proved and not problem.graph.dropped_offers,
         copies=tuple(sorted((judged(*each) for each in theirs), key=lambda copy: -copy.bytes)),
@@ -78,74 +88,6 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
         ),
         lines=problem.names.listing.lines,
     )
-
-
-def _served(
-    problem: Problem, output: Program, matched: Mapping[Op, Op], copies: set[Op]
-) -> Iterator[tuple[Op, Node]]:
-    """For each copy, the tensor between the matched ops around it that fits it best."""
-    source = list(steps_of(problem.names.written.module))
-    # By location, which an op keeps if the problem's program is made from the source.
-    steps = {id(op.location): at for at, op in enumerate(source)}
-    waiting: defaultdict[int, list[Node]] = defaultdict(list)
-    spelled = {id(node.op.location): node for node in problem.graph.rearranged}
-    for node in problem.graph.nodes:
-        if node.source or (node.may_move and node.base):
-            waiting[steps.get(id(node.op.location), -1)].append(node)
-    made_by, since, pending = definitions(output.module), 0, []
-    for op in steps_of(output.module):
-        is_spelled = op in matched and matched[op].name == op.name
-        if op in copies and is_spelled and (own := spelled.get(id(matched[op].location))):
-            yield op, own
-        pending += [op] if op in copies and not is_spelled else []
-        if op not in matched:
-            continue
-        until = steps[id(matched[op].location)]
-        nodes = [node for at in range(since, until + 1) for node in waiting.get(at, ())]
-        for copy in pending:
-            fits = {node: _fit(copy, node, op, matched[op], made_by) for node in nodes}
-            if (best := max(nodes, key=fits.__getitem__, default=None)) and fits[best][0]:
-                nodes.remove(best)
-                waiting[steps[id(best.op.location)]].remove(best)
-                yield copy, best
-        since, pending = until, []
-
-
-def _fit(copy: Op, node: Node, user: Op, twin: Op, made_by: Mapping[Value, Op]) -> tuple[bool, ...]:
-    """`user` is the next op of the output that has a `twin` in the source."""
-    origin = _uncast(copy.operands[0], made_by)
-    target = _uncast(copy.results[0] if copy.results else copy.operands[1], made_by)
-    operand = user.operands[node.operand :][:1] if node.operand is not None else ()
-    view = made_by.get(origin)
-    return (
-        _is_alike(origin, node),
-        (copy is user) == (node.op is twin and bool(node.source)),
-        node.op is twin and any(_uncast(value, made_by) is target for value in operand),
-        shape_of(origin) == shape_of(Value(node.type)),
-        bool(view and node.op.name == "tensor.extract_slice" and _same_offsets(view, node.op)),
-        any(move.source for move in node.moves),
-        node.op is twin,
-    )
-
-
-def _is_alike(buffer: Value, node: Node) -> bool:
-    if not (isinstance(buffer.type, MemRefType) and isinstance(node.type, TensorType)):
-        return False
-    one, other = buffer.type.shape or (), node.type.shape or ()
-    sizes = zip(one, other, strict=False)
-    return len(one) == len(other) and all(None in pair or pair[0] == pair[1] for pair in sizes)
-
-
-def _same_offsets(view: Op, slice_: Op) -> bool:
-    return view.name == "memref.subview" and view.get("static_offsets") == slice_.get(
-        "static_offsets"
-    )
-
-
-def _uncast(value: Value, made_by: Mapping[Value, Op]) -> Value:
-    while (op := made_by.get(value)) and op.name == "memref.cast":
-        value = op.operands[0]
-    return value
 
 
 def _verdict(

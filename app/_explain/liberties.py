@@ -11,12 +11,12 @@ from insitu._explain.mentions import mention, source_of
 from insitu._explain.records import Mention, Saving
 from insitu.analysis.explain.alternatives import is_copy, is_refill
 from insitu.ir import InputError, Program
-from insitu.rules.options import CRITERIA, LIBERTIES, Options
+from insitu.rules.options import LIBERTIES, Options
 
 
 def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Saving]:
     """The trials share one time limit."""
-    shown = [name for name in ("traffic", "moved") if name in CRITERIA] + ["peak"] * options.dealloc
+    shown = ["traffic", "moved"] + ["peak"] * options.dealloc
     before = done.report.cost
     off = [name for name in LIBERTIES if name not in options.allow]
     for liberty in off if any(before[name] for name in shown) else ():
@@ -27,15 +27,24 @@ def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Sa
             continue
         saves = {name: before[name] - freer.report.cost[name] for name in shown}
         if any(amount > 0 for amount in saves.values()):
-            gone = _moved(done) - _moved(freer) if saves["traffic"] > 0 else Counter()
+            # Of a kind that saves nothing, what goes in one place only comes back in another.
+            kinds = {
+                "copies": saves["traffic"] > 0,
+                "rearrangements": saves["moved"] > saves["traffic"],
+            }
+            gone = _moved(done, **kinds) - _moved(freer, **kinds)
             saves = {name: amount for name, amount in saves.items() if amount}
             yield Saving(liberty=liberty, saves=saves, removes=tuple(gone))
 
 
-def _moved(done: Bufferized) -> Counter[Mention]:
+def _moved(done: Bufferized, *, copies: bool, rearrangements: bool) -> Counter[Mention]:
+    """The copies and refills, and the transposes and broadcasts that run."""
     problem, names = done._solved.problem, done._solved.problem.names
     return Counter(
         mention(names, names.of(source_of(problem.graph, charge.node)), charge.node.op)
         for charge in done._solved.checked.charges
-        if is_copy(problem, charge) or is_refill(charge)
+        if (copies and (is_copy(problem, charge) or is_refill(charge)))
+        or (
+            rearrangements and problem.prices.of(charge.node).rearranged and not charge.move.is_view
+        )
     )

@@ -83,7 +83,7 @@ class Saving:
 
     liberty: str
     saves: Mapping[str, float]  # by criterion, where it changes
-    removes: tuple[Mention, ...]  # copies and refills
+    removes: tuple[Mention, ...]  # copies, refills, transposes and broadcasts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -37,7 +37,8 @@ def of_audit(found: Audit) -> str:
         *found.message.splitlines(),
     ]
     additions = [
-        f"{each.at.location}: {best} moves {_number(each.traffic)} bytes for {each.at.name} instead"
+        f"{each.at.location}: {best} moves {_number(each.traffic)} bytes for {each.at.name}, "
+        "which the output does not copy here"
         for each in found.additions
     ]
     return _joined([head, *map(_audited, found.copies), *([additions] if additions else [])])

@@ -150,3 +150,18 @@ def test_a_wrong_output_is_said_to_be_wrong(tmp_path, capsys):
     assert "the output is wrong" in capsys.readouterr().out
     assert main(["explain", str(path), "--against", str(path)]) == 1
     assert "was left on tensors" in capsys.readouterr().err
+
+
+def test_a_liberty_that_is_off_says_what_it_would_save_and_where():
+    path = case("greedy_no_single_order_wins")
+    (saving,) = insitu.explain(path).savings
+    assert (saving.liberty, saving.saves["traffic"]) == ("reorder", 544 - 32)
+    assert [(each.name, each.op) for each in saving.removes] == [("%a", "tensor.insert")]
+    assert insitu.explain(path, insitu.Options(allow="reorder")).savings == ()
+
+
+@pytest.mark.parametrize("name", ["llama_decode", "padded_for_mlp"])
+def test_no_copy_of_the_optimum_is_called_needless(name):
+    source = insitu.read(PROGRAMS / f"models/{name}_tiny.mlir")
+    found = audit(source, insitu.parse(insitu.bufferize(source).text), insitu.Options())
+    assert {copy.verdict for copy in found.copies} == {"needed"} and found.traffic == found.optimum

@@ -9,7 +9,7 @@ import insitu
 from insitu._compare import freeing, peer
 from insitu._compare.judge import measured
 from insitu._compare.request import named_tools
-from insitu._compare.tables import number
+from insitu._compare.tables import extra_tables, number
 from insitu.cli import main
 from insitu.ir import run_passes
 from support import PROGRAMS, case, program
@@ -182,3 +182,20 @@ def test_a_row_survives_a_crash_of_mlirs_deallocation():
         "one-shot"
     ]
     assert (row.cost.allocated, row.cost.peak) == (2048, 256)
+
+
+def test_each_move_covers_the_liberties_that_are_allowed():
+    options = insitu.Options(moves="refill", allow="reorder")
+    found = insitu.compare(WINDOWS, options, strategies=[], each_move=True, check=False)
+    savings, _ = extra_tables(found)
+    assert [row[:2] for row in savings.rows] == [["refill", "0"], ["reorder", "512"]]
+
+
+def test_a_tool_is_charged_for_its_refills(tmp_path):
+    path = PROGRAMS / "models/train_mlp_adam_tiny.mlir"
+    (output := tmp_path / "out.mlir").write_text(insitu.bufferize(path).text)
+    found = rows(path, strategies=[], tools={"same": f"cat {output} # {{}}"}, check=False)
+    assert found["same"].cost == found["optimal"].cost and found["same"].cost.refilled > 0
+    assert insitu.Comparison.from_json(
+        insitu.Comparison(("moved",), (found["same"],)).to_json()
+    ).rows == (found["same"],)
