@@ -12,6 +12,7 @@ import pytest
 
 import insitu
 from insitu.cli import main
+from insitu.verify import llvm
 from support import case, refusal
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and /proc")
@@ -114,6 +115,20 @@ def test_a_full_disk_under_a_tools_input(output):
     assert "cannot write a temporary file" in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.skipif(not llvm.is_installed(), reason="needs LLVM 22")
+def test_a_full_disk_under_native_results_is_no_verdict(output, tmp_path_factory):
+    buffers = tmp_path_factory.mktemp("buffers") / "buffers.mlir"
+    buffers.write_text(insitu.bufferize(SOURCE).text)
+    flags = "--native", "--examples=1", "--against", buffers
+    done = run("verify", SOURCE, *flags, limit=(resource.RLIMIT_FSIZE, 30))
+    assert "cannot write a temporary file" in complaint(done) and not done.stdout
+
+
+def test_a_full_disk_under_the_processes_of_compare(output):
+    done = run("compare", SOURCE, "--strategies=optimal", limit=(resource.RLIMIT_FSIZE, 300))
+    assert "cannot write a temporary file" in complaint(done)
+
+
 @pytest.fixture(scope="module")
 def memory_after_loading():
     code = "import insitu._bufferize, mmap; print(int(open('/proc/self/statm').read().split()[0]) * mmap.PAGESIZE)"
@@ -156,7 +171,9 @@ def test_sigterm_leaves_no_draft(output, memory):
     )
 
 
-@pytest.mark.parametrize("command", [["compare", SIMPLE, "--strategies=optimal"], ["fuzz"]])
+@pytest.mark.parametrize(
+    "command", [["compare", SIMPLE, "--strategies=optimal"], ["fuzz", "--jobs=2"]]
+)
 def test_sigterm_leaves_no_input_of_a_tool(output, command):
     terminate_once(
         lambda: any(output.parent.glob("insitu-*/*")), [*INSITU, *command, "--tool=sleep 100 # {}"]
