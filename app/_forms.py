@@ -9,7 +9,7 @@ from dataclasses import replace
 from insitu import _bounds, _pipeline
 from insitu._finish import finish
 from insitu._peak import too_high
-from insitu._pipeline import Solved
+from insitu._pipeline import Solved, rank_of
 from insitu._report import Stopwatch
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Progress
@@ -17,6 +17,8 @@ from insitu.ir import InputError, Op, Program
 from insitu.rules.cost import Standing
 from insitu.rules.moves.pad_hoisting import hoist_pads
 from insitu.rules.options import Options
+
+_FEW_TENSORS = 200
 
 
 class Forms:
@@ -51,6 +53,8 @@ class _Contest:
         self._written, self._options = forms.written, forms.written.graph.options
         self._deadline = time.monotonic() + forms.written.time_limit
         self._best: dict[Program, Solved | None] = {}  # for each order
+        # The orders of a long program get a short search each, and only the best a full one.
+        self._screens = len(forms.written.graph.nodes) > _FEW_TENSORS
         self._standings: list[Standing] = []
         self._least_peak = float("inf")  # that any form can have
         self._is_complete, self._was_interrupted = True, False
@@ -68,15 +72,21 @@ class _Contest:
                 search.greedy()
         except KeyboardInterrupt:
             self._was_interrupted = True
+        brief = self._best[search.best]
+        is_screened = self._screens and search.best is not self._written.graph.program
+        if is_screened and brief and brief.bounds:
+            full = self._solve(brief.problem.graph.program, briefly=False, is_last=True)
+            self._best[search.best] = min(full or brief, brief, key=rank_of)
         return search.best, covered, search.moves
 
     def rank(self, program: Program) -> tuple[float, ...] | None:
+        briefly = self._screens and program is not self._written.graph.program
         if program not in self._best:
             forms = [program, *filter(None, [hoist_pads(program, self._options)])]
-            found = [solved for form in forms if (solved := self._solve(form))]
-            self._best[program] = min(found, key=self._rank, default=None)
+            found = [solved for form in forms if (solved := self._solve(form, briefly=briefly))]
+            self._best[program] = min(found, key=rank_of, default=None)
         solved = self._best[program]
-        return self._rank(solved) if solved else None
+        return rank_of(solved) if solved else None
 
     def payers(self, program: Program) -> Collection[Op] | None:
         solved, first = self._best[program], self._options.criteria[0]
@@ -90,17 +100,20 @@ class _Contest:
         paid = (c for c in solved.checked.charges if price(c.node).by_criterion(c.move)[first])
         return {charge.node.op for charge in paid}
 
-    def _solve(self, form: Program) -> Solved | None:
+    def _solve(self, form: Program, *, briefly: bool, is_last: bool = False) -> Solved | None:
         is_written = form is self._written.graph.program
         left = self._deadline - time.monotonic()
         if not is_written and (left <= 0 or self._was_interrupted):
             self._is_complete = False
             self._was_interrupted |= self._options.has_time_limit
             return None
+        seconds = max(left, 0) / (1 if is_last else 3)  # other forms may be to come
         try:
             problem: Problem = self._written if is_written else self._forms.pose(form)
-            share = problem.within(max(left, 0) / 2)  # other forms are to come
-            solved = _pipeline.solve_form(share, self._strategy, self._clock, self._progress)
+            share = problem.within(seconds)
+            solved = _pipeline.solve_form(
+                share, self._strategy, self._clock, self._progress, briefly=briefly
+            )
             finished = solved.finished or finish(problem, solved.checked, self._clock)
         except (InputError, KeyboardInterrupt) as error:
             if is_written:
@@ -110,7 +123,7 @@ class _Contest:
             return None
         solved = replace(solved, finished=finished)
         # A search that only ran out of its share of the time leaves time for the next.
-        is_early = time.monotonic() < self._deadline - left / 2
+        is_early = time.monotonic() < self._deadline - left + seconds
         self._was_interrupted |= solved.outcome.was_interrupted and is_early
         peak = solved.bounds.get("peak", 0)
         self._least_peak = min(self._least_peak, peak)
@@ -120,12 +133,6 @@ class _Contest:
 
     def _exceeds(self, peak: int) -> bool:
         return self._options.memory_limit is not None and peak > self._options.memory_limit
-
-    def _rank(self, solved: Solved) -> tuple[float, ...]:
-        assert solved.finished
-        cost = solved.finished.cost
-        excess = cost.peak if self._exceeds(cost.peak) else 0
-        return excess, solved.outcome.cost[0], *(cost[name] for name in self._options.criteria)
 
     def result(self, program: Program, covered: int) -> Solved:
         """`covered` is the number of criteria in which no form that is left can be better."""

@@ -17,7 +17,9 @@ _MOST_LISTED = 20  # buffers in an error
 _MOST_KEPT = 3  # finished programs, of which the search will want one back
 
 
-def lower_memory(problem: Problem, base: Outcome, deadline: float) -> tuple[Lowest, Finished]:
+def lower_memory(
+    problem: Problem, base: Outcome, deadline: float, *, briefly: bool
+) -> tuple[Lowest, Finished]:
     latest: list[tuple[Moves, Finished]] = []
 
     def finished(moves: Moves, least: int) -> Finished:
@@ -29,7 +31,7 @@ def lower_memory(problem: Problem, base: Outcome, deadline: float) -> tuple[Lowe
     def measure(moves: Moves, least: int) -> Cost:
         return finished(moves, least).cost
 
-    lowest = MemorySearch(problem, base, measure, deadline).run()
+    lowest = MemorySearch(problem, base, measure, deadline, briefly=briefly).run()
     return lowest, finished(lowest.outcome.moves, 0)
 
 

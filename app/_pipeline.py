@@ -17,7 +17,7 @@ from insitu.analysis.solve.forms import pose_cheaper_form
 from insitu.analysis.solve.planner import Checked, Order, OwnRules, build_graph, check, pose, solve
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome, Progress
-from insitu.ir import Program
+from insitu.ir import InputError, Program
 from insitu.rules.cost import Standing
 from insitu.rules.ground.relations import public_program
 from insitu.rules.model.naming import Names
@@ -115,6 +115,8 @@ def solve_form(
     clock: Stopwatch,
     progress: Progress | None = None,
     order: Order | None = None,
+    *,
+    briefly: bool = False,
 ) -> Solved:
     """The plan may exceed the memory limit. Only the optimal strategy searches over schedules."""
     graph, deadline = problem.graph, time.monotonic() + problem.time_limit
@@ -123,10 +125,40 @@ def solve_form(
     is_open = strategy == "optimal" and graph.nodes and not outcome.was_interrupted
     if is_open and scheduled_criteria(graph.options):
         with clock.phase("peak"):
-            lowest, finished = lower_memory(problem, outcome, deadline)
+            lowest, finished = lower_memory(problem, outcome, deadline, briefly=briefly)
         return Solved(problem, lowest.outcome, finished.checked, finished, lowest.bounds)
     with clock.phase("check"):
-        return Solved(problem, outcome, check(problem, outcome.moves))
+        solved = Solved(problem, outcome, check(problem, outcome.moves))
+    return _or_less_eager(solved, clock, deadline) if is_open else solved
+
+
+def _or_less_eager(solved: Solved, clock: Stopwatch, deadline: float) -> Solved:
+    """The search prices allocations before reuse, where a temporary may have cost nothing."""
+    problem, options = solved.problem, solved.problem.graph.options
+    is_guess = "reuse" in options.moves and "allocated" in options.criteria
+    is_eager = any(move.is_eager for move in solved.outcome.moves.values())
+    if not is_guess or not is_eager or problem.prices.own:
+        return solved
+    banned = [(atom,) for move, atom in problem.move_atoms.items() if move.is_eager]
+    try:
+        with clock.phase("search"):
+            left = max(deadline - time.monotonic(), 0)
+            found = solve(problem.within(left), "optimal", banned=banned)
+    except InputError:
+        return solved
+    outcome = replace(solved.outcome, moves=found.moves, cost=found.cost)
+    both = solved, Solved(problem, outcome, check(problem, outcome.moves))
+    done = (replace(each, finished=finish(problem, each.checked, clock)) for each in both)
+    return min(done, key=rank_of)
+
+
+def rank_of(solved: Solved) -> tuple[float, ...]:
+    """Of a plan that has been carried out. The lower, the better."""
+    assert solved.finished
+    cost, options = solved.finished.cost, solved.problem.graph.options
+    fits = options.memory_limit is None or cost.peak <= options.memory_limit
+    pins_moved = solved.outcome.cost[0]
+    return 0 if fits else cost.peak, pins_moved, *(cost[name] for name in options.criteria)
 
 
 def solve_problem(

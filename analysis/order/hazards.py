@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from insitu.analysis.order.dependences import Edge, Segment, is_tensor
 from insitu.ir import Op, Value
+
+Hazards = Callable[[Segment, Collection[Op] | None], Iterator[Edge]]  # of all writes, or of some
 
 VIEWS = tuple(
     f"tensor.{name}"
@@ -35,7 +37,7 @@ def destinations(op: Op) -> dict[Value, Value]:
     }
 
 
-def reads_first(segment: Segment) -> Iterator[Edge]:
+def reads_first(segment: Segment, only: Collection[Op] | None = None) -> Iterator[Edge]:
     """Each reader of a tensor or of its views, before the op that writes over it."""
     roots: dict[Value, Value] = {}
     readers: dict[Value, list[int]] = defaultdict(list)
@@ -45,7 +47,7 @@ def reads_first(segment: Segment) -> Iterator[Edge]:
         for value in filter(is_tensor, segment.uses[position] if op.name not in VIEWS else ()):
             readers[roots.get(value, value)].append(position)
     for position, op in enumerate(segment.ops):
-        for into in destinations(op).values():
+        for into in destinations(op).values() if only is None or op in only else ():
             if not _is_blank(segment, root := roots.get(into, into)):
                 for reader in readers[root][:_MOST_EDGES]:
                     overwrites = destinations(segment.ops[reader]).values()
@@ -53,10 +55,10 @@ def reads_first(segment: Segment) -> Iterator[Edge]:
                         yield reader, position
 
 
-def targets_first(segment: Segment) -> Iterator[Edge]:
+def targets_first(segment: Segment, only: Collection[Op] | None = None) -> Iterator[Edge]:
     """What an insert goes into, and where, before the first op that builds what it inserts."""
     for op in segment.ops:
-        if op.name != "tensor.insert_slice":
+        if op.name != "tensor.insert_slice" or not (only is None or op in only):
             continue
         value, chain = op.operands[0], list[int]()
         while value in segment.defined and len(chain) < _LONGEST_CHAIN:

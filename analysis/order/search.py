@@ -11,7 +11,7 @@ from typing import Protocol
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.memory.donors import donated_parameters
 from insitu.analysis.order.dependences import Dependences, Order, Segment, is_tensor
-from insitu.analysis.order.hazards import feasible, reads_first, targets_first
+from insitu.analysis.order.hazards import Hazards, feasible, reads_first, targets_first
 from insitu.analysis.order.pressure import Estimate, Pressure
 from insitu.ir import Op, Program, Value
 from insitu.ir.disjoint_sets import DisjointSets
@@ -22,6 +22,7 @@ Orders = tuple[Order, ...]  # one for each segment
 Rank = tuple[float, ...]
 
 _MOST_ORDERS = 120
+_FEWEST_ORDERS = 40  # that make it worth trying to move single ops back
 _PLANNED_OPS = 6_000  # orders that get a plan, times the ops in each, apart from the suggested ones
 _SCHEDULED_STEPS = 150_000  # orders whose peak is estimated, times the steps in each
 _SCHEDULED = ("peak", "allocated", "allocs")
@@ -63,10 +64,11 @@ class OrderSearch:
     def optimal(self) -> int:
         """Gives the number of criteria, from the first on, in which no order is left untried."""
         criteria = self._graph.options.criteria
-        for hazards in ([reads_first], [targets_first], [reads_first, targets_first]):
-            edges = (chain(*(find(segment) for find in hazards)) for segment in self._segments)
-            pairs = zip(self._segments, edges, strict=True)
-            self._offer(tuple(s.sorted(feasible(s, found)) for s, found in pairs))
+        if payers := self._judge.payers(self.best):  # first with only the edges that concern those
+            self._offer(self._avoiding([reads_first, targets_first], payers))
+        if payers is None or payers:
+            for hazards in ([reads_first], [targets_first], [reads_first, targets_first]):
+                self._offer(self._avoiding(hazards, None))
         self.greedy()
         for avoids_copies in (True, False)[: 1 + (criteria[0] in _SCHEDULED)]:
             self._offer(self._scheduled(self._lowest, avoids_copies=avoids_copies))
@@ -88,6 +90,11 @@ class OrderSearch:
         if rank is not None and (lowest is None or rank < lowest):
             self._best = orders
         return rank is not None
+
+    def _avoiding(self, hazards: Sequence[Hazards], only: Collection[Op] | None) -> Orders:
+        edges = (chain(*(find(segment, only) for find in hazards)) for segment in self._segments)
+        pairs = zip(self._segments, edges, strict=True)
+        return tuple(segment.sorted(feasible(segment, found)) for segment, found in pairs)
 
     def _lowest(self, pressure: Pressure) -> Estimate:
         steps = sum(len(segment.ops) for segment in self._segments)
@@ -148,7 +155,7 @@ class OrderSearch:
 
     def _move_back(self) -> None:
         """Each op that has moved goes back to where it was, if that costs nothing."""
-        budget, before = max(self._budget, 1), None
+        budget, before = self._budget * (self._budget >= _FEWEST_ORDERS), None
         while before != self._best:
             before = self._best
             for number, segment in enumerate(self._segments):

@@ -52,9 +52,12 @@ class MemorySearch:
         base: Outcome,
         measure: Callable[[Moves, int], Cost],
         deadline: float,
+        *,
+        briefly: bool = False,
     ) -> None:
         self._problem, self._base, self._measure, self._deadline = problem, base, measure, deadline
         self._options = problem.graph.options
+        self._briefly = briefly  # a short search, which ends with the first scheduled criterion
         self._trials: list[_Trial] = []
         self._moves, self._cost = base.moves, Cost()
         self._bounds = dict.fromkeys(scheduled_criteria(self._options), 0)
@@ -104,10 +107,13 @@ class MemorySearch:
                     continue
             if goal in self._models:
                 self._lower(goal, 0, is_long=rank == 1)
+                if self._briefly:
+                    return
             else:
                 self._cheapen(prices.stages.index(goal), is_long=rank == 1)
 
     def _effort(self, is_long: bool) -> tuple[Effort, int]:
+        is_long &= not self._briefly
         trials = (_LONG_TRIALS if is_long else _SHORT_TRIALS) // len(self._problem.graph.nodes)
         trials = min(trials, _MOST_TRIALS)
         return Effort(self._deadline, None if is_long else _SHORT_STEPS), trials
@@ -117,16 +123,16 @@ class MemorySearch:
         effort, trials = self._effort(is_long)
         model = self._models[goal]
         favourite, high = self._moves, model.profile(self._moves).peak
-        low, tries = model.own, 0
+        low, most = model.own, enough or high - 1
         while max(low, enough) < high and not effort.is_spent:
-            most = (low + high) // 2 if tries % 2 else high - 1
-            most, tries = enough if enough and not tries else most, tries + 1
             moves, is_final = self._queries.find(self._limits | {goal: most}, self._caps, effort)
             if moves is None:
                 low = most + 1 if is_final else low
                 self._note_bound(goal, low)
+                most = high - 1  # the best so far is often the lowest, which one question proves
             elif (found := model.profile(moves).peak) < high and self._is_legal(moves):
                 favourite, high = moves, found
+                most = (low + high) // 2
             else:
                 break
         if favourite is not self._moves:
