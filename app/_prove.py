@@ -60,6 +60,9 @@ def prove(
     extras = Extras(
         {name: partial(_effects, model.effects) for name, model in plugins.models.items()},
         {name: meaning for name, meaning in plugins.meanings.items() if isinstance(meaning, str)},
+        is_partial=options.allow_unknown_ops
+        or bool(options.dialect_filter)
+        or not options.bufferize_function_boundaries,
     )
     found = {name: find_gap(program, output, name, demands, extras, aims=search) for name in names}
     proved = tuple(name for name, gap in found.items() if gap is None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import insitu.verify.prove.ops  # noqa: F401
@@ -74,10 +74,14 @@ class Pair:
             self.record.shadows[op] = self.shadows[at]
         self.results = run_function(run, function, self.arguments)
 
-    def start_target(self, target: Op, out_params: Sequence[int]) -> tuple[Run, list[Any]]:
+    def start_target(
+        self, target: Op, out_params: Sequence[int], unread: Collection[int] = ()
+    ) -> tuple[Run, list[Any]]:
         run = Run(self._summaries.target, target, self.record, is_source=False)
         types = self.function.get("function_type")
-        values = list(self.inputs)
+        values = [
+            filled(as_tensor(x).shape) if at in unread else x for at, x in enumerate(self.inputs)
+        ]
         for at in out_params:
             if not self.results:
                 raise Undecided("the tensor program gives no result on any input")

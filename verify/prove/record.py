@@ -35,10 +35,11 @@ class Effects:
 
 @dataclass(frozen=True, slots=True)
 class Extras:
-    """What plugins declare. The proof takes their word."""
+    """What plugins declare, whose word the proof takes, and what options allow."""
 
     effects: Mapping[str, Callable[[Op], Effects | None]] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)  # the built-in op that does the same
+    is_partial: bool = False  # ops may be left on tensors
 
 
 @dataclass(eq=False, slots=True)

@@ -16,8 +16,10 @@ from insitu.verify.prove.choices import (
     either,
     equal,
     forms_of,
+    implies,
     inside,
     is_choice,
+    is_defined,
     negated,
     restrict,
     without,
@@ -85,10 +87,10 @@ class Comparison:
             pairs = list(zip(wanted.parts, got.parts, strict=True))
             self._known[wanted, got, care] = all(
                 self.holds(all_equal(a[0], b[0]), care) for a, b in pairs
-            ) and all(self._parts(a, b, care, got.depth) for a, b in pairs)
+            ) and all(self.parts(a, b, care, got.depth) for a, b in pairs)
         return self._known[wanted, got, care]
 
-    def _parts(self, wanted: Part, got: Part, care: Term, depth: int) -> bool:
+    def parts(self, wanted: Part, got: Part, care: Term, depth: int) -> bool:
         index = point(wanted[0], depth)
         try:
             element = instance(got, depth, index)
@@ -144,7 +146,8 @@ class Comparison:
                 if hinted != 0 and self.terms(tensor.at(wanted.args), got, hinted):
                     return self.terms(wanted, got, both(care, negated(when)))
         is_opaque = got is UNDEFINED or all(_kind(term) == "apply" for term in (wanted, got))
-        if self.holds(0 if is_opaque else equal(wanted, got), care):
+        is_same = 0 if is_opaque else both(equal(wanted, got), is_defined(got))
+        if self.holds(implies(is_defined(wanted), is_same), care):
             return True
         return any(self._unfolded(*pair, care) for pair in self._unfoldings(wanted, got, care))
 

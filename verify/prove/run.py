@@ -119,6 +119,7 @@ class Run:
             if not self.is_source and op.dialect not in _CARRIERS and op.name not in BRIDGES:
                 for at, value in enumerate(op.operands):
                     if isinstance(value.type, TensorType):
+                        self.require(int(self.record.extras.is_partial), "it takes no tensor")
                         operands[at] = self.read(operands[at])
             name = op.name if op.name in HANDLERS else self.record.extras.aliases.get(op.name, "")
             results = HANDLERS.get(name, HANDLERS[OTHERWISE])(self, op, operands)
@@ -127,6 +128,10 @@ class Run:
                     self.values[value] = self._kept(value, result)
         except Stop as stop:
             raise stop.at(op.location) from None
+        except (ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
+            # Any tool's output may come here, with ops in forms that no handler expects.
+            cause = f"the prover cannot follow this '{op.name}': {error!r}"
+            raise Undecided(cause).at(op.location) from error
         finally:
             self.op = outer
 
@@ -180,31 +185,26 @@ class Run:
         bound = deeper_bits(self.depth) | (ACCUMULATOR & ~self.scope)
         new = Node(key, type_, mask & ~bound, tuple(parts), self.depth)
         node = record.nodes.setdefault((key, type_, new.parts, self.depth), new)
-        sort = key, type_, tuple(len(shape) for shape, _ in parts)
         if self.is_source:
             if node is new:
-                record.computed[sort].append(node)
-            node.guard = implies(negated(guard), node.guard)
+                record.computed[_sort_of(node)].append(node)
+            node.guard = either(guard, node.guard)
             return node
         if node.guard == 0 and record.misses < _MOST_MISSES:
-            found = self._match(node, record.computed[sort])
+            comparison = self.comparison(unfolds=False)
+            found = next((x for x in self.twins(node) if comparison.nodes(x, node, guard)), None)
             record.misses += found is None and not self.running
             node = found or node
         record.matched.add(node)
         return node
 
-    def _match(self, node: Node, others: Sequence[Node]) -> Node | None:
+    def twins(self, node: Node) -> list[Node]:
+        """The tensor program's nodes that one may be, the likeliest first."""
         guard, unseen = self.state.guard, -FIRST_LOOP_BIT & ~self.notes.entered
-        likely = [
-            other
-            for other in others
-            if not other.mask & unseen and _may_agree(other, node) and both(guard, other.guard) != 0
-        ]
-        likely.sort(
-            key=lambda other: other in self.record.matched and not other.mask & self.running
-        )
-        comparison = self.comparison(unfolds=False)
-        return next((x for x in likely[:_MOST_TRIED] if comparison.nodes(x, node, guard)), None)
+        others = (x for x in self.record.computed[_sort_of(node)] if not x.mask & unseen)
+        likely = [x for x in others if _may_agree(x, node) and both(guard, x.guard) != 0]
+        likely.sort(key=lambda x: x in self.record.matched and not x.mask & self.running)
+        return likely[:_MOST_TRIED]
 
     def part(self, value: Term | Tensor) -> Part:
         if not isinstance(value, Tensor):
@@ -328,6 +328,10 @@ class Run:
         for when, view in self.options(memref):
             self.touch(view, when, True, lanes)
             self.state.write(view, tensor, when, lanes)
+
+
+def _sort_of(node: Node) -> Hashable:
+    return node.key, node.type, tuple(len(shape) for shape, _ in node.parts)
 
 
 def _may_agree(left: Node, right: Node) -> bool:

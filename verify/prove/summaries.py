@@ -6,11 +6,11 @@ starts from a function that never returns, and grows until the proof adds nothin
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from insitu.ir import MemRefType, Op, TensorType, Value
+from insitu.ir import MemRefType, Op, TensorType, Type, Value
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
 from insitu.verify.prove.choices import all_equal, both, equal
@@ -36,6 +36,7 @@ _MOST_OUTCOMES = 64
 
 # Where each result lies, or a flag's value: ("argument", n), ("new", n), ("constant", n), a number.
 Outcome = tuple[Hashable, ...]
+_Use = tuple[Op, frozenset[int]]  # a function, and the arguments whose contents must not matter
 
 
 @dataclass
@@ -55,8 +56,8 @@ class Summaries:
         self._extras, self._demands, self._is_thorough = extras, demands, is_thorough
         self._globals = {name for name, op in source.ops.items() if op.name.endswith(".global")}
         self._reached: dict[Op, set[Op]] = {}
-        self._known: dict[Op, _Summary] = {}
-        self._open: list[Op] = []
+        self._known: dict[_Use, _Summary] = {}
+        self._open: list[_Use] = []
         self.may_gain = False  # from a thorough try, since there is a loop
 
     def new_record(self, name: str) -> Record:
@@ -100,9 +101,10 @@ class Summaries:
         given = [*operands[: len(types.inputs)], *state.values()]
         given = [run.read(x) if isinstance(x, Tensor | Memref) else x for x in given]
         whole = run.node(("call", name), WORLD, [run.part(x) for x in (run.state.world, *given)])
+        whole, unread = _twin(run, whole, types.inputs)
         require_twin(run, whole)
         run.state.world, parts = whole.at(()), [((), whole.at(()))]
-        summary = None if run.is_source else self._summary(name, callee)
+        summary = None if run.is_source else self._summary((callee, unread))
         for symbol, memref in state.items():
             if symbol in self._stored(original):
                 node = run.node((name, symbol), storage_of(memref).element, parts)
@@ -152,43 +154,40 @@ class Summaries:
             raise Undecided(f"@{gone[0]} is gone")
         return {x: Memref.of(global_storage(run, run.symbols.ops[x]).whole) for x in names}
 
-    def _summary(self, name: str, callee: Op) -> _Summary:
-        if callee in self._known:
-            return self._known[callee]
-        if self._open and not any(x in self.reached(self.target, callee) for x in self._open):
-            outer, self._open = self._open, []
-            try:
-                return self._summary(name, callee)
-            finally:
-                self._open = outer
-        self._known[callee] = _Summary()
-        self._open.append(callee)
-        if len(self._open) == 1:  # the others of its cycle join the list as they are met
-            try:
-                while self._size() != self._size_after_a_round():
-                    pass
-            except Undecided:
-                for function in self._open:
-                    del self._known[function]
-                raise
-            finally:
-                self._open = []
-        return self._known[callee]
+    def _summary(self, use: _Use) -> _Summary:
+        if use in self._known:
+            return self._known[use]
+        outer = self._open
+        is_inner = any(callee in self.reached(self.target, use[0]) for callee, _ in outer)
+        self._known[use] = _Summary()
+        if is_inner:  # the proof of its cycle is under way, and comes to it in this round
+            outer.append(use)
+            return self._known[use]
+        self._open = [use]
+        try:
+            while self._size() != self._size_after_a_round():
+                pass
+        except Undecided:
+            for each in self._open:
+                del self._known[each]
+            raise
+        finally:
+            self._open = outer
+        return self._known[use]
 
     def _size(self) -> int:
-        return sum(
-            1 + len(x.written) + len(x.globals) + len(x.outcomes) for x in self._known.values()
-        )
+        known = self._known.values()
+        return sum(1 + len(x.written) + len(x.globals) + len(x.outcomes) for x in known)
 
     def _size_after_a_round(self) -> int:
-        for callee in self._open:
-            self._prove(callee, self._known[callee])
+        for use in self._open:
+            self._prove(*use, self._known[use])
         return self._size()
 
-    def _prove(self, callee: Op, summary: _Summary) -> None:
+    def _prove(self, callee: Op, unread: frozenset[int], summary: _Summary) -> None:
         pair = Pair(self, self._original(self.target, callee))
         signature = signature_of(pair.function, callee, may_have_flags=True)
-        run, arguments = pair.start_target(callee, signature.out_params)
+        run, arguments = pair.start_target(callee, signature.out_params, unread)
         returned = run_function(run, callee, arguments)
         storages = {storage_of(x): at for at, x in enumerate(arguments) if isinstance(x, Memref)}
         written = [x.view.storage.root for x in run.notes.accesses if x.writes]
@@ -215,6 +214,22 @@ class Summaries:
             raise Undecided("the results of this function may lie in too many places").at(
                 callee.location
             )
+
+
+def _twin(run: Run, call: Node, types: Sequence[Type]) -> tuple[Node, frozenset[int]]:
+    """The tensor program's call, and the arguments in which the buffer program's differs."""
+    comparison, guard = run.comparison(), run.state.guard
+    tensors = frozenset(at for at, type_ in enumerate(types) if isinstance(type_, TensorType))
+    found = []
+    for other in run.twins(call) if call.guard == 0 else ():
+        pairs = list(zip(other.parts, call.parts, strict=True))
+        if comparison.holds(both(*(all_equal(a[0], b[0]) for a, b in pairs)), guard):
+            agree = (comparison.parts(a, b, guard, run.depth) for a, b in pairs)
+            differing = frozenset(at for at, is_same in enumerate(agree, -1) if not is_same)
+            found += (
+                [(other, differing)] if differing <= tensors and other.depth == run.depth else []
+            )
+    return min(found, key=lambda twin: len(twin[1]), default=(call, frozenset()))
 
 
 def _home(view: Any, row: list[Any], arguments: dict[Storage, int]) -> Hashable:

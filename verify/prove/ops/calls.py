@@ -62,7 +62,10 @@ def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
         op.results
     ):
         raise Undecided(f"the prover does not know where the results of @{name} lie")
-    results = unknown_op(run, op, ("call", name), operands, reads, written, kept=kept)
+    is_pure = "llvm.readnone" in original.attributes and not memrefs
+    results = unknown_op(
+        run, op, ("call", name), operands, reads, written, kept=kept, is_pure=is_pure
+    )
     for at, (value, result) in enumerate(zip(op.results, results, strict=True)):
         if isinstance(value.type, MemRefType):
             layout = layout_for(run, value.type, result.shape, (value, run.path))

@@ -43,7 +43,7 @@ def _any_op(run: Run, op: Op, operands: list[Any]) -> Sequence[Any]:
             return compute(run, op, operands)
         if op.name == "arith.select" and len(arrays) == 2:
             return [chosen(run, *operands)]
-        if op.dialect in ELEMENTWISE and arrays:
+        if op.dialect in ELEMENTWISE and arrays and all(isinstance(x, Tensor) for x in arrays):
             return _elementwise(run, op, operands)
     op = with_properties(op)
     key = signature(op), tuple(len(block.ops) > 0 for region in op.regions for block in region)

@@ -32,6 +32,8 @@ from insitu.verify.prove.choices import (
     both,
     either,
     equal,
+    implies,
+    is_defined,
     ite,
     negated,
     restrict,
@@ -42,6 +44,7 @@ from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import delinearize
 from insitu.verify.prove.tensors import Operation, Tensor, element_type, filled, width_of
 from insitu.verify.prove.terms import (
+    MAYBE_UNDEFINED,
     UNDEFINED,
     Expr,
     Index,
@@ -49,6 +52,7 @@ from insitu.verify.prove.terms import (
     div,
     high,
     low,
+    mask_of,
     maximum,
     minimum,
     mod,
@@ -134,6 +138,21 @@ def compute(run: Run, op: Op, operands: Sequence[Term]) -> list[Term]:
     """An op without effects, on scalars or vectors, or on one element of each of its tensors."""
     types = [element_type(value.type) for value in op.results]
     operands = [restrict(operand, run.state.guard) for operand in operands]
+    results = _computed(run, op, operands, types)
+    if op.dialect not in ELEMENTWISE or isinstance(types[0], VectorType):
+        return results
+    return [strictly(x, operands[:1] if op.name == "arith.select" else operands) for x in results]
+
+
+def strictly(result: Term, operands: Sequence[Term]) -> Term:
+    """A result is undefined with its operands, even where they cancel, as in `x - x`."""
+    if not mask_of(*operands) & MAYBE_UNDEFINED:
+        return result
+    defined = both(*map(is_defined, operands))
+    return result if implies(is_defined(result), defined) == 1 else ite(defined, result, UNDEFINED)
+
+
+def _computed(run: Run, op: Op, operands: list[Term], types: Sequence[Type]) -> list[Term]:
     is_elementwise = op.dialect in ELEMENTWISE
     if op.name == "arith.select" and width_of(element_type(op.operands[0].type)):
         return [UNDEFINED if operands[0] is UNDEFINED else ite(truth(operands[0]), *operands[1:])]
@@ -149,9 +168,9 @@ def compute(run: Run, op: Op, operands: Sequence[Term]) -> list[Term]:
     if is_elementwise and (folded := _folded(op, operands, types)):
         return folded
     if op.name in COMMUTATIVE:
-        operands.sort(key=order)
+        operands = sorted(operands, key=order)
     key = signature(op) if run.mask is None else (*signature(op), "masked")
-    operands += [] if run.mask is None else [run.mask]
+    operands = operands if run.mask is None else [*operands, run.mask]
     sources = tuple(element_type(value.type) for value in op.operands[:1] if op.dialect != "vector")
     return [
         Operation((*key, *sources, *[at] * at), x, is_strict)(*operands)
@@ -307,8 +326,9 @@ def applied(map_: AffineMap, inputs: Sequence[Term]) -> Index:
 
 @handles("affine.apply", "affine.min", "affine.max")
 def _affine(run: Run, op: Op, operands: list[Term]) -> list[Term]:
-    results = applied(op.get("map"), [restrict(x, run.state.guard) for x in operands])
-    return [reduce(minimum if op.name == "affine.min" else maximum, results)]
+    given = [restrict(x, run.state.guard) for x in operands]
+    results = applied(op.get("map"), given)
+    return [strictly(reduce(minimum if op.name == "affine.min" else maximum, results), given)]
 
 
 @handles("affine.delinearize_index")
