@@ -107,7 +107,8 @@ class _Contest:
             self._is_complete = False
             self._was_interrupted |= self._options.has_time_limit
             return None
-        seconds = max(left, 0) / (1 if is_last else 3)  # other forms may be to come
+        shares = 3 if "reorder" in self._options.allow else 1 + is_written
+        seconds = max(left, 0) / (1 if is_last else shares)  # other forms may be to come
         try:
             problem: Problem = self._written if is_written else self._forms.pose(form)
             share = problem.within(seconds)

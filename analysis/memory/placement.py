@@ -14,6 +14,7 @@ from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases
 from insitu.analysis.memory.donors import Donors
 from insitu.analysis.memory.guard import PeakGuard
+from insitu.analysis.memory.policy import Policy
 from insitu.analysis.memory.profile import Interval
 from insitu.analysis.memory.rings import Carried
 from insitu.analysis.memory.sharing import MOST_SLOTS, cheapest_sharing
@@ -21,7 +22,6 @@ from insitu.analysis.memory.sizes import Sizes
 from insitu.analysis.memory.slots import Pool, Slot, Tenant, slot_of
 from insitu.ir.program import Block, Op, Region, Value
 from insitu.ir.types import element_bytes
-from insitu.rules.options import Options
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,34 +32,6 @@ class Ring:
     block: Block
     slot: Slot
     buffers: tuple[Value, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    """What a schedule may do. The default one leaves each allocation where it is."""
-
-    reuses: bool = False
-    hoists: bool = False
-    rotates: bool = False
-    keeps_peak: bool = False  # does none of that where the estimated peak would rise
-    empties_loops: bool = False  # but for hoisting and rings
-    packs: bool = False  # temporaries go into arenas
-    packs_all: bool = False  # into one for each memory space, whatever that does to the peak
-
-    @staticmethod
-    def of(options: Options) -> Policy:
-        reuses, criteria = "reuse" in options.moves, options.criteria
-        first = next((name for name in criteria if name in ("peak", "allocated", "allocs")), "peak")
-        # Where nothing is freed, the peak is all that is allocated, and sharing can only lower it.
-        keeps_peak = options.dealloc and (first == "peak" or options.memory_limit is not None)
-        return Policy(
-            reuses=reuses,
-            hoists=reuses or options.dealloc,
-            rotates="rotate" in options.moves,
-            keeps_peak=keeps_peak,
-            packs=options.arena,
-            packs_all=options.arena,
-        )
 
 
 class Placement:
@@ -150,7 +122,7 @@ class Placement:
     def _share(self, block: Block, wanted: list[Slot], arena: bool) -> list[Slot]:
         wanted.sort(key=lambda slot: slot.start)
         if len(wanted) <= MOST_SLOTS and not (self._guard or arena):
-            return cheapest_sharing(wanted)
+            return cheapest_sharing(wanted, 5_000 if self._policy.is_thorough else 100)
         slots: list[Slot] = []
         pool = Pool()
         busy: list[tuple[int, int, Slot]] = []

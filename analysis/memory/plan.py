@@ -12,7 +12,8 @@ from insitu.analysis.memory.arenas import lean_arenas, whole_arenas
 from insitu.analysis.memory.donors import Donors
 from insitu.analysis.memory.guard import guards_of
 from insitu.analysis.memory.layout import Layout
-from insitu.analysis.memory.placement import Placement, Policy
+from insitu.analysis.memory.placement import Placement
+from insitu.analysis.memory.policy import Policy
 from insitu.analysis.memory.sizes import Sizes
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.program import Op, Program

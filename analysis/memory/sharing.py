@@ -9,15 +9,14 @@ from insitu.analysis.memory.profile import least_shared
 from insitu.analysis.memory.slots import Slot, shelf
 
 MOST_SLOTS = 16
-_MOST_TRIES = 2_000
 
 
-def cheapest_sharing(slots: Sequence[Slot]) -> list[Slot]:
+def cheapest_sharing(slots: Sequence[Slot], most_tries: int) -> list[Slot]:
     """`slots` are in order of their starts. The result is exact unless the tries run out."""
     least = least_shared([(slot.start, slot.end, slot.size) for slot in slots])
     best, lowest, tries = list(slots), sum(slot.size for slot in slots), 0
     pending: list[tuple[int, list[Slot]]] = [(0, [])]
-    while pending and lowest > least and tries < _MOST_TRIES:
+    while pending and lowest > least and tries < most_tries:
         placed, hosts = pending.pop()
         if (total := sum(host.size for host in hosts)) >= lowest:
             continue

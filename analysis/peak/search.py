@@ -61,7 +61,7 @@ class MemorySearch:
         self._trials: list[_Trial] = []
         self._moves, self._cost = base.moves, Cost()
         self._bounds = dict.fromkeys(scheduled_criteria(self._options), 0)
-        self._stage_bounds = [base.bound[0], *[0] * (len(base.bound) - 1)]
+        self._stage_bounds = [*base.bound[:2], *[0] * (len(base.bound) - 2)]
         self._caps: dict[int, int] = {}  # on the stages that are settled
         self._limits: dict[str, int] = {}  # on the scheduled criteria that are
         self._is_exact = True  # each of those is proved to be the least
@@ -97,6 +97,9 @@ class MemorySearch:
         goals = [name for name in prices.stages if name not in prices.criteria]
         goals += dict.fromkeys([*self._options.criteria, *prices.criteria])
         for rank, goal in enumerate(goals):
+            if time.monotonic() >= self._deadline:
+                self._is_exact = False
+                return
             if rank == 1 and limit is not None:
                 if goal == "peak" or self._cost.peak > limit:
                     self._lower("peak", 0 if goal == "peak" else limit, is_long=True)
@@ -173,7 +176,7 @@ class MemorySearch:
             is_sound = self._trusts_models and base.cost[: stage + 1] == base.bound[: stage + 1]
             bound = max(bound, found * is_sound)
         if self._is_exact:
-            self._stage_bounds[stage] = bound
+            self._stage_bounds[stage] = max(bound, self._stage_bounds[stage])
         self._is_exact &= bound >= self._paid(self._moves)[stage]
         self._caps[stage] = self._queries.paid(self._moves)[stage]
 

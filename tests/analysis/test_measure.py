@@ -1,7 +1,10 @@
 """Costs of buffer programs, and so the frequencies, trips, sums and sizes behind them."""
 
+from itertools import count, product
+from random import Random
+
 import pytest
-from planning import draft_of, planned
+from planning import counts, draft_of, planned
 
 from insitu.analysis.cost.measure import live_at_peak, measure
 from insitu.ir import parse
@@ -113,3 +116,36 @@ def test_the_buffers_live_at_the_peak_are_listed_largest_first():
     draft = draft_of("new %a use %a new %b new %d : memref<9xi32> use %b use %d : memref<9xi32>")
     program = planned(draft, dealloc=True, moves="inplace")
     assert [size for _, size in live_at_peak(program, Options())] == [36, 16]
+
+
+def branching(random, names, depth, old):
+    """Ops that give a buffer, by way of branches on `%c` and on `%n`, loops and calls."""
+    new, kind = f"%v{next(names)}", random.choice(["new", "if", "if", "for", "call", "select"])
+    condition = random.choice(["%c", "%not", "%some"])
+    if not depth or kind == "new":
+        big = f"memref<{random.randint(1, 9)}xi32>"
+        return f"new {new}t : {big} new {new} use {old} use {new}t : {big}", new
+    first, one = branching(random, names, depth - 1, f"{new}a" if kind == "for" else old)
+    second, other = branching(random, names, depth - 1, old if kind == "if" else one)
+    return {
+        "if": f"""{new} = scf.if {condition} -> B {{ {first} scf.yield {one} : B }}
+            else {{ {second} scf.yield {random.choice([other, old])} : B }}""",
+        "for": f"""{new} = scf.for {new}i = %c0 to %c3 step %c1 iter_args({new}a = {old}) -> B {{
+            {first} {second} scf.yield {other} : B }}""",
+        "call": f"{first} {new} = func.call @f({one}, {condition}) : (B, i1) -> B {second} use {other}",
+        "select": f"{first} {second} {new} = arith.select {condition}, {one}, {other} : B",
+    }[kind], new
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_the_peak_is_the_highest_that_a_run_reaches(seed):
+    body, result = branching(Random(seed), count(), 3, "%out")
+    conditions = """%true = arith.constant true %not = arith.xori %c, %true : i1
+      %some = arith.cmpi ne, %n, %c0 : index"""
+    callee = """func.func private @f(%a: B, %p: i1) -> B {
+      %r = scf.if %p -> B { new %b scf.yield %b : B } else { scf.yield %a : B }
+      return %r : B }"""
+    draft = draft_of(f"{conditions} {body} use {result}", functions=callee)
+    program = planned(draft, dealloc=seed % 4 > 0, moves=["inplace", "all"][seed % 2])
+    runs = (counts(draft, program, [[1, 2, 3, 4], *row]) for row in product([True, False], [0, 1]))
+    assert measure(program, Options()).peak == max(run.peak for run in runs)

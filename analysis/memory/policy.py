@@ -1,0 +1,37 @@
+"""What the options let a memory schedule do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from insitu.rules.options import Options
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """The default one leaves each allocation where it is."""
+
+    reuses: bool = False
+    hoists: bool = False
+    rotates: bool = False
+    keeps_peak: bool = False  # does none of that where the estimated peak would rise
+    empties_loops: bool = False  # but for hoisting and rings
+    packs: bool = False  # temporaries go into arenas
+    packs_all: bool = False  # into one for each memory space, whatever that does to the peak
+    is_thorough: bool = False  # searches for long for the sharing that allocates least
+
+    @staticmethod
+    def of(options: Options) -> Policy:
+        reuses, criteria = "reuse" in options.moves, options.criteria
+        first = next((name for name in criteria if name in ("peak", "allocated", "allocs")), "peak")
+        # Where nothing is freed, the peak is all that is allocated, and sharing can only lower it.
+        keeps_peak = options.dealloc and (first == "peak" or options.memory_limit is not None)
+        return Policy(
+            reuses=reuses,
+            hoists=reuses or options.dealloc,
+            rotates="rotate" in options.moves,
+            keeps_peak=keeps_peak,
+            packs=options.arena,
+            packs_all=options.arena,
+            is_thorough=reuses and not {"allocated", "peak"}.isdisjoint(options.objective),
+        )
