@@ -33,6 +33,7 @@ from properties.subjects import cases, for_programs, some_options
 from properties.test_banned_allocations import PLUGIN, PROGRAM
 
 FILES = ("spec", "aliasing", "conflicts")
+SPARE_WORK = ("not hub(", "not wide(", "not fans_out(")  # without these a rule means the same
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Mutant:
 
 def is_condition(literal: ast.AST) -> bool:
     """A negation, or a question to a function: what a rule may lack and still be safe."""
-    return bool(literal.sign) or "@" in str(literal)
+    return (bool(literal.sign) and not str(literal).startswith(SPARE_WORK)) or "@" in str(literal)
 
 
 def mutants(file: str) -> Iterator[Mutant]:
@@ -123,7 +124,7 @@ def witnesses(drawn: int, scratch: Path) -> Iterator[Witness]:
         for eager in False, True:
             yield Witness(
                 name,
-                Subject(hazard(name).program, insitu.Options(), Random(0), count=8, eager=eager),
+                Subject(hazard(name).program, insitu.Options(), Random(0), count=72, eager=eager),
             )
     (plugin := scratch / "kernel.py").write_text(PLUGIN)
     options = insitu.Options(plugins=(plugin,))

@@ -45,17 +45,17 @@ through(Q, N, V, F, G) :- meets(Q, N, P, V, G), link(Q, N, P, F).
 brings(Q, J, R, V, F) :-
     jump(J, S, R), overlaps(Q, S, V, F), born(R, T), held(Q, V, T2, E), T2 < T, T <= E.
 brings(may, J, R, R2, F) :- jump(J, S, R), not wide(J), overlaps(may, S, S2, F), jump(J, S2, R2).
-arrives(Q, J, R, V, (K, A, B)) :-
+survives(Q, J, R, V, (K, A, B)) :-
     brings(Q, J, R, V, (K, A, B)), since(J, T), known(A, TA), known(B, TB), TA < T, TB < T.
-overlaps(may, R, V, F) :- arrives(may, _, R, V, F).
+overlaps(may, R, V, F) :- survives(may, _, R, V, F).
 overlaps(may, R, V, (near, 0, 0)) :-
     brings(may, J, R, V, (_, A, B)), since(J, T), known(A, TA), TA >= T.
 overlaps(may, R, V, (near, 0, 0)) :-
     brings(may, J, R, V, (_, A, B)), since(J, T), known(B, TB), TB >= T.
 
 % What holds on every way in, and is kept by every trip, must hold.
-agreed(R, 1, V, F)     :- way_in(R, 1, J), arrives(must, J, R, V, F).
-agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), arrives(must, J, R, V, F).
+agreed(R, 1, V, F)     :- way_in(R, 1, J), survives(must, J, R, V, F).
+agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), survives(must, J, R, V, F).
 steady(R) :- ways_in(R, _), not comes_round(R, _).
 steady(R) :- comes_round(R, S), overlaps(must, S, R, (exact, 0, 0)).
 overlaps(must, R, V, F) :- ways_in(R, I), agreed(R, I, V, F), steady(R).

@@ -27,7 +27,7 @@ dominates(T, O) :- defines(D, T), defines(P, O), D != P, not avoids(D, P).
 % ---- Liveness ----
 % ahead(U, P, Loop): from P, control reaches use U before its tensor is defined anew. Loop is the
 % outermost loop around U that starts another trip on the way, or 0. Outer loops count lower.
-arrives(U, P, 0) :- uses(U, P, T), not defines(P, T).
+arrives(U, P, 0) :- uses(U, P, _).
 arrives(U, P, L) :- ahead(U, P, L), uses(U, _, T), not defines(P, T).
 ahead(U, P, L) :- arrives(U, Q, L), next(P, Q).
 ahead(U, P, K) :- arrives(U, Q, L), repeats(P, Q, K), widens(U, L, K).
@@ -71,12 +71,13 @@ overlaps(may, N, V, (near, 0, W)) :-
 brings(Q, J, R, V, F)   :- jump(J, S, R), overlaps(Q, S, V, F), defines(T, R), defines(T2, V), T2 < T.
 brings(may, J, R, V, F) :- jump(J, S, R), overlaps(may, S, S2, F), jump(J, S2, V).
 stale(J, (K, A, B)) :- brings(_, J, _, _, (K, A, B)), since(J, P), known((A; B), Q), Q >= P.
-overlaps(may, R, V, F)            :- brings(may, J, R, V, F), not stale(J, F).
+survives(Q, J, R, V, F) :- brings(Q, J, R, V, F), not stale(J, F).
+overlaps(may, R, V, F)            :- survives(may, _, R, V, F).
 overlaps(may, R, V, (near, 0, 0)) :- brings(may, J, R, V, F), stale(J, F).
 
 % agreed(R, I, Other, Fit): so it is on the first I ways in. steady(R): each trip leaves R in place.
-agreed(R, 1, V, F)     :- way_in(R, 1, J), brings(must, J, R, V, F), not stale(J, F).
-agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), brings(must, J, R, V, F), not stale(J, F).
+agreed(R, 1, V, F)     :- way_in(R, 1, J), survives(must, J, R, V, F).
+agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), survives(must, J, R, V, F).
 steady(R) :- ways_in(R, _), not comes_round(R, _).
 steady(R) :- comes_round(R, S), equivalent(S, R).
 overlaps(must, R, V, F) :- ways_in(R, I), agreed(R, I, V, F), steady(R).

@@ -97,7 +97,8 @@ def _forged(graph, moves, random):
     copying = [site for site, move in moves.items() if move.source and not move.parent]
     for site in random.sample(copying, min(1, len(copying))):
         yield "contents_lost", moves | {site: replace(moves[site], source=None)}
-    for site in random.sample(list(moves), min(1, len(moves))):
+    by_block = {site.scope: site for site in reversed(moves)}
+    for site in random.sample(list(by_block.values()), min(2, len(by_block))):
         later = [n for n in graph.nodes if n.point > site.point and n.scope is site.scope]
         for parent in later[:1]:
             yield "not_yet_defined", moves | {site: Move("place", parent)}
