@@ -9,6 +9,7 @@ from functools import cached_property
 
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import both, forms_of, implies, negated, subterms
+from insitu.verify.prove.samples import can_hold
 from insitu.verify.prove.smt import Smt
 from insitu.verify.prove.terms import Expr, Term
 
@@ -85,6 +86,8 @@ class Facts:
         tested = (form for condition in (case, *premises) for form in forms_of(condition))
         if len(premises) <= _MOST_JOINED and all(form.kind == "symbol" for form in tested):
             return both(case, *premises) == 0  # no two forms are related, so this is exact
+        if can_hold([case, *premises]):
+            return False
         self._questions += 1
         if self._questions > _MOST_QUESTIONS:
             raise Undecided(f"the proof needs more than {_MOST_QUESTIONS:,} questions to Z3")

@@ -195,7 +195,11 @@ class _Invariant:
             state.hold(view, [slot.node for slot in held.pop(view)], 1, is_new=False)
         self._footprint.spoil(state, self._loop, self._varying, self._scope)
         for view in sorted(held, key=lambda view: len(list(view.chain()))):
-            state.hold(view, [slot.node for slot in held[view]], 1, is_new=True)
+            nodes = [slot.node for slot in held[view]]
+            if view in arrangement.row and any(x in held for x in list(view.chain())[1:]):
+                state.name(view, nodes, 1)  # reads of the wider view are after its own tensor
+            else:
+                state.hold(view, nodes, 1, is_new=True)
         return state
 
     def _is_spared(self, view: View, guard: Term) -> bool:

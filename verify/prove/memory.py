@@ -279,17 +279,19 @@ class State:
 
     def hold(self, view: View, nodes: Sequence[Node], when: Term, *, is_new: bool) -> None:
         """A view holds these tensors, and unless it `is_new`, what it held before as well."""
-        tensors = [node.tensor(view.shape) for node in nodes]
         if is_new and len(nodes) == 1:
-            self.write(view, tensors[0], when)
+            self.write(view, nodes[0].tensor(view.shape), when)
             return
         if is_new:
             mask = reduce(or_, (node.mask for node in nodes), MAYBE_UNDEFINED)
             self.write(view, Node("held", nodes[0].type, mask).tensor(view.shape), when)
         held = self.read(view, when)
-        for node, tensor in zip(nodes, tensors, strict=True):
-            self.hints += (Hint(node, both(self.guard, when), held, view),)
-            before = self.contents.get(view.storage)
+        self.hints += tuple(Hint(node, both(self.guard, when), held, view) for node in nodes)
+        self.name(view, nodes, when)
+
+    def name(self, view: View, nodes: Sequence[Node], when: Term) -> None:
+        for node in nodes:
+            before, tensor = self.contents.get(view.storage), node.tensor(view.shape)
             self.contents[view.storage] = Write(before, when, view, tensor, None, node)
 
     def write(

@@ -5,7 +5,7 @@ It is if the two are equal wherever the tensor program's is defined.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import (
@@ -146,10 +146,9 @@ class Comparison:
                 if hinted != 0 and self.terms(tensor.at(wanted.args), got, hinted):
                     return self.terms(wanted, got, both(care, negated(when)))
         is_opaque = got is UNDEFINED or all(_kind(term) == "apply" for term in (wanted, got))
-        is_same = 0 if is_opaque else both(equal(wanted, got), is_defined(got))
-        if self.holds(implies(is_defined(wanted), is_same), care):
+        if self.holds(negated(is_defined(wanted)) if is_opaque else _is_same(wanted, got), care):
             return True
-        return any(self._unfolded(*pair, care) for pair in self._unfoldings(wanted, got, care))
+        return self._traces_back(wanted, got, care) or self._rewound(wanted, got, care)
 
     def _alike(self, wanted: Expr, got: Expr, care: Term) -> bool:
         if wanted.kind != got.kind or len(wanted.args) != len(got.args):
@@ -185,22 +184,36 @@ class Comparison:
         finally:
             self._room += 1
 
-    def _unfoldings(self, wanted: Term, got: Term, care: Term) -> Iterator[tuple[Term, Term]]:
+    def _traces_back(self, wanted: Term, got: Term, care: Term) -> bool:
         """The same question, with one side traced a step back. The newer side goes first."""
         sides = [x for x in (got, wanted) if isinstance(x, Expr) and isinstance(x.head, Node)]
         for side in sorted(sides, key=lambda term: -term.head.mask.bit_length()):
-            node, earlier = side.head, None
-            if node in self._record.slots and self._room > -_MOST_UNFOLDED:
-                loop, slot = self._record.slots[node]
-                if self._is_untouched(loop, slot, side.args, care):
-                    earlier = slot.init.at(side.args)
+            node, carried = side.head, self._record.slots.get(side.head)
+            if carried and self._room > -_MOST_UNFOLDED:
+                earlier = carried[1].init.at(side.args)
             elif node.key == POINTWISE and self._room > 0:
                 try:
                     earlier = instance(node.parts[0], node.depth, side.args)
                 except Undecided:
                     continue
-            if earlier is not None:
-                yield (wanted, earlier) if side is got else (earlier, got)
+            else:
+                continue
+            if self._unfolded(*((wanted, earlier) if side is got else (earlier, got)), care) and (
+                not carried or self._is_untouched(*carried, side.args, care)
+            ):
+                return True
+        return False
+
+    def _rewound(self, wanted: Term, got: Term, care: Term) -> bool:
+        """Sums do not keep their operands apart, so these get equalities for what loops spare."""
+        if not self._record.is_thorough or "sum" not in (_kind(wanted), _kind(got)):
+            return False
+        known = care
+        for atom, _ in (*summands(wanted)[1], *summands(got)[1]):
+            carried = self._record.slots.get(atom.head) if isinstance(atom.head, Node) else None
+            if carried and self._is_untouched(*carried, atom.args, care):
+                known = both(known, equal(atom, carried[1].init.at(atom.args)))
+        return known != care and self.holds(_is_same(wanted, got), known)
 
     def _is_untouched(self, loop: Loop, slot: Slot, index: Index, care: Term) -> bool:
         """True if no trip so far can have changed this element of what a loop carries."""
@@ -241,6 +254,10 @@ class Comparison:
             changed = either(changed, 0 if leaf == old else when)
         later = -(loop.bit << 1)
         return both(without(loop.again, later), changed, slot.written(index) if slot.written else 1)
+
+
+def _is_same(wanted: Term, got: Term) -> Term:
+    return implies(is_defined(wanted), both(equal(wanted, got), is_defined(got)))
 
 
 def _kind(term: Term) -> str:

@@ -16,6 +16,7 @@ from insitu.verify.prove.choices import (
     equal,
     negated,
     restrict,
+    subterms,
 )
 from insitu.verify.prove.memory import Access, Memref
 from insitu.verify.prove.ops.scalars import applied, mixed
@@ -23,10 +24,19 @@ from insitu.verify.prove.ops.shapes import element_in, is_unranked, same_shape
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Pick
-from insitu.verify.prove.tensors import POINTWISE, Tensor, any_index, element_type, filled, span_of
+from insitu.verify.prove.tensors import (
+    POINTWISE,
+    Tensor,
+    any_index,
+    element_type,
+    filled,
+    instance,
+    span_of,
+)
 from insitu.verify.prove.terms import (
     ACCUMULATOR,
     UNDEFINED,
+    Expr,
     Index,
     Term,
     depth_bit,
@@ -53,7 +63,19 @@ def tabulated(run: Run, shape: Index, type_: Type, element: Callable[[Index], Te
 def _pointwise(run: Run, shape: Index, type_: Type, term: Term) -> Tensor:
     if not mask_of(term) & depth_bit(run.depth):
         return filled(shape, term)
+    part, depth = (shape, term), run.depth
+    if all(_is_plain(x, depth) for x in subterms([term], set())):  # such as an iota, for offsets
+        return Tensor(shape, lambda index: instance(part, depth, index))
     return run.node(POINTWISE, type_, [(shape, term)]).tensor(shape)
+
+
+def _is_plain(term: Expr, depth: int) -> bool:
+    """Arithmetic, or a symbol that does not hide a use of the index."""
+    if term.kind != "symbol":
+        return term.kind != "apply"
+    return not term.mask & depth_bit(depth) or (
+        isinstance(term.head, tuple) and term.head[0] == "i"
+    )
 
 
 def placeholder(run: Run, position: int, type_: Type) -> Term:
