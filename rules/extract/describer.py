@@ -57,6 +57,7 @@ class Describer(Steps):
             MemrefAliases(index, trusts_restrict=not self.options.results_owned)
         )
         self.late_reads: list[Node] = []  # by regions that may run until the function returns
+        self.postponed: dict[Value, Op] = {}  # to run just before the one user of their result
         self.concats: dict[tuple[int, tuple[Value, ...]], Value] = {}  # by axis and operands
         self._visit, self._watch = visit, watch
 

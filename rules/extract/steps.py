@@ -154,10 +154,10 @@ class Steps(Cursor):
         self.graph.taken[self.op, position] = node
         return node
 
-    def pinned(self, node: Node, message: str) -> Node:
+    def pinned(self, node: Node, pin: Pin) -> Node:
         """A site that must write over a node, whatever copy of it was saved."""
         site = self.site(node, inherits=False)
-        site.pin = Pin(message)
+        site.pin = pin
         return site
 
     def use(self, node: Node, need: Need = Need.CONTENTS) -> Use:

@@ -100,6 +100,7 @@ class Pin:
     """A demand that a tensor stay in place. With a message, failing it is an error."""
 
     message: str | None = None
+    borrows: bool = False  # as a move may
 
 
 @dataclass(frozen=True, eq=False, slots=True)

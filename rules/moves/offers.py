@@ -28,7 +28,7 @@ def offer_moves(graph: Graph, *, prune: bool = True) -> None:
         if not node.may_move:
             node.moves = _fixed(graph, node)
         elif (node.pin and node.pin.message) or node.sizes is None:
-            node.moves = [Move("inplace", node.base)]
+            node.moves = [Move("inplace", node.base, borrows=bool(node.pin and node.pin.borrows))]
         else:
             node.moves = _choices(graph, node, places.get(node, []), overwrites, prune)
     offer_elisions(graph, derived, elisions)

@@ -162,3 +162,13 @@ def test_a_cap_that_drops_a_place_withholds_the_proof():
     report = insitu.bufferize(program(text)).report
     assert report.lower_bound["traffic"] == 0
     assert (report.status == "optimal") == (report.cost.traffic == 0)
+
+
+def test_a_pad_waits_for_the_tensor_that_it_is_inserted_into():
+    text = f"""func.func @entry(%x: H, %v: i32, %i: index) -> {W} {{
+      %p = tensor.pad %x low[1] high[1] {{ ^bb0(%j: index): tensor.yield %v : i32 }} : H to T
+      %t = tensor.splat %v : {W}
+      %u = tensor.insert_slice %p into %t[%i] [4] [1] : T into {W}
+      return %u : {W} }}"""
+    cost = verified(text).report.cost
+    assert (cost.copied, cost.allocated) == (8, 128)

@@ -69,3 +69,26 @@ def test_each_owned_result_is_an_allocation_of_its_own():
     done = verified(text, results_owned=True)
     assert (done.report.cost.copied, done.report.cost.allocs) == (56, 6)
     assert bufferized(text).report.cost.copied == 0
+
+
+def test_a_callee_does_not_return_its_result_in_an_argument_that_nobody_donated():
+    done = verified("""func.func @twice(%a: T {iree.abi.output = 0 : index}) -> T {
+      %r = arith.addi %a, %a : T
+      return %r : T }
+    func.func @entry(%a: T) -> T { %r = call @twice(%a) : (T) -> T  return %r : T }""")
+    assert done.report.cost.copied == 16
+
+
+def test_out_parameters_take_paired_results_too():
+    first, second = (PAIRINGS[0].format(position) for position in (0, 1))
+    text = f"""func.func @entry(%a: T {{{first}}}, %b: T {{{second}}}) -> (T, T, T) {{
+      return %b, %a, %a : T, T, T }}"""
+    verified(text, strategy="top-down", results_to_out_params=True)
+
+
+def test_a_donated_destination_keeps_what_a_branch_put_in_it():
+    verified("""func.func @entry(%a: T, %d: T {bufferization.writable = true}, %p: i1, %i: index) -> i32 {
+      scf.if %p { %m = bufferization.materialize_in_destination %a in %d : (T, T) -> T }
+      %y = arith.muli %a, %a : T
+      %z = tensor.extract %y[%i] : T
+      return %z : i32 }""")

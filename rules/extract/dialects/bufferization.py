@@ -15,7 +15,7 @@ from insitu.rules.extract.memref_effects import (
     mix_with_memory,
     write_over_materializations,
 )
-from insitu.rules.model.graph import Guard, Need
+from insitu.rules.model.graph import Guard, Need, Pin
 
 
 def _alloc_tensor(d: Describer, op: Op) -> None:
@@ -116,7 +116,7 @@ def _materialize_in_anchor(d: Describer, op: Op) -> None:
     owner = d.index.viewed_by(target)[-1]
     if (root := d.index.definitions[owner]).name == "bufferization.to_tensor":
         owner = root.operands[0]
-    node = d.pinned(d.graph.given[target], "the result cannot be made in its destination")
+    node = d.pinned(d.graph.given[target], Pin("the result cannot be made in its destination"))
     node.is_destination = node.is_observed = True
     node.is_lazy, node.operand, node.guard = False, 1, Guard.LENT
     d.graph.taken[op, 1] = node

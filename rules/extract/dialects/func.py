@@ -26,7 +26,9 @@ from insitu.rules.extract.dialects.unknown import (
 from insitu.rules.extract.memref_effects import MEMORY, open_ambient, write_ambient
 from insitu.rules.extract.result_sizes import sizes_at_call
 from insitu.rules.model.buffer_types import converted, dense_type
-from insitu.rules.model.graph import Call, Graph, Guard, Need, Node, Signature
+from insitu.rules.model.graph import Call, Graph, Guard, Need, Node, Pin, Signature
+
+_NOT_IN_OUT = "the result cannot be made in the caller's buffer"
 
 
 def signature_of(d: Describer, function: Op) -> Signature:
@@ -42,9 +44,9 @@ def _out_positions(d: Describer, signature: Signature) -> list[int]:
     if not d.options.results_to_out_params or signature.keeps_tensors:
         return []
     results = function_type(signature.op).results
-    sized, paired = d.result_sizes.get(signature.op, {}), paired_arguments(d, signature.op)
+    sized = d.result_sizes.get(signature.op, {})
     known = (i for i, type_ in enumerate(results) if is_static(type_) or i in sized)
-    return [i for i in known if d.index.is_tensor(results[i]) and i not in paired]
+    return [i for i in known if d.index.is_tensor(results[i])]
 
 
 def describe_function(d: Describer, op: Op) -> None:
@@ -84,6 +86,8 @@ def _parameters(d: Describer, signature: Signature, block: Block) -> None:
             node.guard = Guard.READ_ONLY
         elif node and is_entry and not writable:
             node.guard = Guard.READ_ONLY if d.options.keep_arguments else Guard.LENT
+        elif node and value in d.anchored:  # the caller is to find a value in it
+            node.guard = Guard.LENT
     for position in _out_positions(d, signature):
         out = _parameter(d, op, function_type(op).results[position], None, is_entry=is_entry)
         assert out
@@ -135,31 +139,31 @@ def _return(d: Describer, op: Op) -> dict[int, Node]:
         d.graph.unknown.add(op)
         hand_over(d, op.operands, ())
         return {}
-    paired = {} if d.options.results_owned else paired_arguments(d, signature.op)
     sent = {i: d.pass_operand(i) for i in d.tensors(op.operands) if i not in signature.outs}
+    filled = [_fill(d, out, d.operand(i), Pin(_NOT_IN_OUT)) for i, out in signature.outs.items()]
+    paired = {} if d.options.results_owned else paired_arguments(d, signature.op)
     for position, argument in paired.items():
+        if position in signature.outs:
+            continue
         parameter = signature.parameters[argument]
         assert parameter
-        node = d.pinned(parameter, f"result #{position} cannot be returned in argument #{argument}")
-        node.is_destination, node.is_observed, node.is_lazy = True, True, False
-        d.transfer(sent[position], node, None)
-        sent[position] = d.graph.taken[op, position] = node
+        pin = Pin(f"result #{position} cannot be returned in argument #{argument}", borrows=True)
+        sent[position] = d.graph.taken[op, position] = _fill(d, parameter, sent[position], pin)
     if signature.is_entry and d.options.results_owned:
         sent = _give_away(d, signature, sent)
     for key, ambient in signature.ambient.items() if signature.is_entry else ():
         if key != MEMORY or d.options.results_owned:  # a later call may store to a global
             d.graph.separate += [(node, ambient) for node in sent.values()]
-    filled = []
-    for position, out in signature.outs.items():
-        # Until here the buffer holds nothing of worth, so the result may be built in it.
-        node = d.pinned(out, "the result cannot be made in the caller's buffer")
-        node.is_destination, node.is_observed, node.is_lazy = True, True, False
-        d.transfer(d.operand(position), node, None)
-        filled.append(node)
-    d.tick()
-    for node in (*sent.values(), *filled):
-        d.read(node)
+    d.hold([*sent.values(), *filled], Need.CONTENTS)
     return sent
+
+
+def _fill(d: Describer, parameter: Node, result: Node, pin: Pin) -> Node:
+    """Put a result in a buffer of the caller's. It may be built there once that is free."""
+    node = d.pinned(parameter, pin)
+    node.is_destination, node.is_observed, node.is_lazy = True, True, False
+    d.transfer(result, node, None)
+    return node
 
 
 def _give_away(d: Describer, signature: Signature, sent: dict[int, Node]) -> dict[int, Node]:

@@ -144,6 +144,9 @@ def _insert(op: Op) -> Effects:
 
 def _insert_slice(d: Describer, op: Op) -> None:
     source, target = op.operands[:2]
+    if pad := d.postponed.pop(source, None):
+        d.expand(op, [pad, op])
+        return
     window = slice_of(op, source)
     is_whole = d.is_whole(window, d.operand(1))
     if d.is_own_empty(target) and len(d.index.users[target]) > 1:
@@ -197,7 +200,27 @@ def only_read(d: Describer, value: Value) -> bool:
     )
 
 
+def _waits_for_its_target(d: Describer, pad: Op) -> bool:
+    """True if a pad is only inserted into a later tensor, in which it could then be built."""
+    users = d.index.users[pad.result]
+    if (
+        len(users) != 1
+        or users[0].name != "tensor.insert_slice"
+        or users[0].operands[1] is pad.result
+    ):
+        return False
+    insert, target, parents = users[0], users[0].operands[1], d.index.parents
+    is_near = parents[insert] is parents[pad] and not d.scope.siblings
+    is_later = target not in d.graph.born and d.index.definitions[target].name != "tensor.empty"
+    is_plain = padding_value(pad) is not None and "nofold" not in pad.attributes
+    is_on = "place" in d.options.moves and not d.options.test_analysis_only
+    return is_near and is_later and is_plain and is_on and pad.result not in d.anchored
+
+
 def _pad(d: Describer, op: Op) -> None:
+    if _waits_for_its_target(d, op):
+        d.graph.expansions[op], d.postponed[op.result] = [], replace(op)
+        return
     source = d.graph.taken[op, 0] = d.operand(0)
     window = interior(op, source)
     lows, highs = map(op.mixed, ("static_low", "static_high"), op.segments()[1:])
