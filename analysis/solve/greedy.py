@@ -37,12 +37,13 @@ def in_stages(graph: Graph, order: Sequence[Node]) -> list[Node]:
     One-Shot analyses a callee before its callers. It takes a loop to write its init whatever has
     been decided within, where the rules see a write only once the body's ops are in place. So what
     a loop does to the tensors that it carries is settled before their inits. Operands that One-Shot
-    holds in place from the start go first, and it mends a loop's yields last. It is blind to
-    layouts until it comes to a reshape, so that is settled after the slices which lead to it.
+    holds in place from the start go first, but it mends a loop's yield of another buffer last. It
+    is blind to layouts until it comes to a reshape, so that is settled after the slices which lead
+    to it.
     """
     groups = enumerate(CallGraph(graph.program).groups)
     callees_first = {op: rank for rank, group in groups for each in group for op in each.walk()}
-    depths = _loop_depths(graph)
+    owners = _owners(graph)
     ends = {scope.block.terminator: scope for scope in graph.scopes.values() if scope.block.ops}
 
     ranks = {site: rank for rank, site in enumerate(order)}
@@ -53,14 +54,14 @@ def in_stages(graph: Graph, order: Sequence[Node]) -> list[Node]:
             latest_slice[node] = max(own, latest_slice.get(node.base, -1))
 
     def stage(site: Node) -> tuple[int, int, int, float]:
-        turn, rank = 1, float(ranks[site])
+        turn, rank, (depth, owner) = 1, float(ranks[site]), owners[site]
         if site.op in ends and not site.op.successors:
-            turn = 2 if _repeats(ends[site.op]) else 0
+            turn = 2 if _repeats(ends[site.op]) and site not in owner.incoming else 0
         elif site.op.name == "bufferization.materialize_in_destination":
             turn = 0
         elif site.op.name in ("tensor.collapse_shape", "tensor.reshape"):
             rank = max(rank, latest_slice.get(site, -1) + 0.5)
-        return callees_first.get(site.op, 0), -depths[site], turn, rank
+        return callees_first.get(site.op, 0), -depth, turn, rank
 
     return sorted(order, key=stage)
 
@@ -110,8 +111,8 @@ def _aliasing_operands(graph: Graph, op: Op, result: Value) -> Sequence[Value]:
     return [step.op.operands[step.operand] for step in steps if step.operand is not None]
 
 
-def _loop_depths(graph: Graph) -> dict[Node, int]:
-    """For each tensor, how many loops stand around the place where its storage comes from."""
+def _owners(graph: Graph) -> dict[Node, tuple[int, Node]]:
+    """For each tensor, the one that its storage comes from, and the number of loops around it."""
     nesting: dict[Scope | None, int] = {None: 0}
     for scope in graph.scopes.values():
         nesting[scope] = nesting[scope.parent] + bool(scope.loop)
@@ -119,7 +120,7 @@ def _loop_depths(graph: Graph) -> dict[Node, int]:
     passed: defaultdict[Op, list[Node]] = defaultdict(list)
     for (op, _), node in graph.taken.items():
         passed[op].append(node)
-    depths: dict[Node, int] = {}
+    owners: dict[Node, tuple[int, Node]] = {}
     for node in graph.nodes:
         origins = [node.base] if node.base else node.incoming
         if node.value in node.scope.block.arguments and _repeats(node.scope):
@@ -127,8 +128,10 @@ def _loop_depths(graph: Graph) -> dict[Node, int]:
         elif origins is node.incoming and (node.op in loops or node.op in graph.calls):
             origins = passed[node.op]
         own = nesting.get(node.scope, 0)
-        depths[node] = min(own, max((depths[o] for o in origins if o in depths), default=own))
-    return depths
+        known = (owners[origin] for origin in origins if origin in owners)
+        depth, owner = max(known, key=lambda pair: pair[0], default=(own, node))
+        owners[node] = min(own, depth), owner
+    return owners
 
 
 def _repeats(scope: Scope | None) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
+from insitu._termination import unwinding_on_termination
 from insitu.ir import Program, run_passes
 from insitu.rules.options import Options
 
@@ -60,7 +61,7 @@ def pipelines(options: Options) -> list[Pipeline]:
 def prepared(program: Program, preparation: tuple[str, ...]) -> Program:
     names = {op.name for op in program.module.walk()}
     if DECOMPOSE in preparation and not names.isdisjoint(("tensor.pad", "tensor.concat")):
-        with tempfile.TemporaryDirectory(prefix="insitu-") as folder:
+        with unwinding_on_termination(), tempfile.TemporaryDirectory(prefix="insitu-") as folder:
             (script := Path(folder, "decompose.mlir")).write_text(_DECOMPOSITION)
             load = f'transform-preload-library{{transform-library-paths="{script}"}}'
             program = run_passes(program, f"{load},transform-interpreter")

@@ -117,7 +117,7 @@ def part_tables(comparison: Comparison) -> Iterator[Table]:
         notes.append(f"Left out, as a step failed or was wrong: {left} of {len(steps)} programs.")
     rows = (row for program in counted for row in steps[program].values())
     if unproved := sum(r.strategy.startswith("optimal") and r.status != "optimal" for r in rows):
-        notes.append(f"Not proved optimal, but the best found in time: {unproved} of the rows.")
+        notes.append(f"Feasible, and not proved optimal: {unproved} of the solver's rows.")
     scope = f", summed over {len(counted)} programs" * many
     yield Table(f"Where the gap comes from{scope}", [*headings, *others], cells, 2, notes)
     if many:
