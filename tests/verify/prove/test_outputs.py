@@ -1,0 +1,130 @@
+"""Proofs of what insitu, its first release and One-Shot make of the programs at hand."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import insitu
+from insitu.cli import main
+from support import CASES, MODELS, PROGRAMS, case, program, stem
+
+sys.path.append(str(Path(__file__).parents[3]))
+from benchmarks.processes import MLIR_OPT
+from benchmarks.proofs import ONE_SHOT
+from benchmarks.proofs_mutants import wrong_mutants
+from benchmarks.proofs_mutations import MUTATIONS
+
+RELEASED = sorted((PROGRAMS.parent / "released" / "faults").glob("*.mlir"))
+WRONG = sorted((PROGRAMS / "wrong").glob("*.wrong.mlir"))
+LOOPING = [path for path in MODELS if path.stem.startswith(("jax_", "fused", "padded", "vector"))]
+ONE_SHOT_GETS_WRONG = {
+    "argument_written_in_second_block",
+    "callee_returns_constant",
+    "callee_returns_one_tensor_twice",
+    "generic_writes_only_diagonal",
+    "global_load_outlives_store",
+    "map_body_reads_init",
+    "vector_write_with_mask_operand",
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"dealloc": True, "arena": True}], ids=["plain", "arena"])
+@pytest.mark.parametrize("path", [*CASES, *LOOPING], ids=stem)
+def test_insitus_output_is_proved(path, options):
+    proof = insitu.prove(path, insitu.Options(**options), search=False)
+    assert proof.verdict == "proved", proof.message
+
+
+@pytest.mark.skipif(not shutil.which(MLIR_OPT), reason="needs MLIR's tools")
+@pytest.mark.parametrize("path", CASES, ids=stem)
+def test_one_shots_output_is_proved_just_where_it_is_right(path):
+    done = subprocess.run([MLIR_OPT, path, *ONE_SHOT], capture_output=True, text=True)
+    if done.returncode:
+        pytest.skip("One-Shot refuses it")
+    proof = insitu.prove(path, against=insitu.parse(done.stdout))
+    assert proof.verdict == ("wrong" if path.stem in ONE_SHOT_GETS_WRONG else "proved")
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=stem)
+def test_no_fault_of_the_first_release_is_proved(path):
+    proof = insitu.prove(PROGRAMS / "faults" / path.name, against=path, search=False)
+    assert proof.verdict == "undecided"
+    assert proof.message.startswith(f"{path}:") and "cannot prove that" in proof.message
+
+
+@pytest.mark.parametrize("path", WRONG, ids=stem)
+def test_the_command_saves_an_input_that_shows_a_wrong_output(path, tmp_path, capsys):
+    source, saved = str(path).replace(".wrong", ""), tmp_path / "input.json"
+    assert main(["prove", source, "--against", str(path), "--counterexample", str(saved)]) == 1
+    assert capsys.readouterr().out == "wrong: @entry\n" and json.loads(saved.read_text())["args"]
+    assert main(["verify", source, "--against", str(path), "--inputs", str(saved)]) == 1
+
+
+def test_the_command_says_proved(capsys):
+    assert main(["prove", str(case("loop_swaps_two_tensors")), "--dealloc"]) == 0
+    assert capsys.readouterr() == ("proved: @entry, for all inputs\n", "")
+
+
+def test_the_command_names_what_it_cannot_show(tmp_path, capsys):
+    path = tmp_path / "in.mlir"
+    path.write_text(
+        'func.func @f() {\n  "my.launch"() ({ "my.end"() : () -> () }) : () -> ()\n  return\n}'
+    )
+    assert main(["prove", str(path)]) == 3
+    cause = "the prover does not know when 'my.launch' runs its regions"
+    assert capsys.readouterr() == ("undecided: @f\n", f"{path}:2:3: error: {cause}\n")
+
+
+def test_a_program_that_is_never_defined_is_not_proved():
+    source = program(
+        "func.func @f(%t: T) -> i32 { %i = arith.constant 4 : index  %x = tensor.extract %t[%i] : T  return %x : i32 }"
+    )
+    proof = insitu.prove(source)
+    assert proof.verdict == "undecided" and "defined on no input" in proof.message
+
+
+PLUGIN = """
+from insitu.plugin import Effects, New, Update
+
+def register(plugin):
+    plugin.op("my.scale", Effects(results=[Update(operand=0)]))
+    plugin.op("my.mirror", Effects(reads=[0], results=[New()]))
+"""
+PLUGGED = """func.func @f(%t: T) -> (T, T) {
+  %a = "my.scale"(%t) : (T) -> T
+  %b = "my.mirror"(%t) : (T) -> T
+  return %a, %b : T, T }"""
+
+
+@pytest.mark.parametrize(
+    ("ops", "results", "verdict"),
+    [
+        (["mirror(%t, %e)", "scale(%t)"], "%t, %e", "proved"),
+        (["scale(%t)", "mirror(%t, %e)"], "%t, %e", "undecided"),
+        (["mirror(%t, %e)"], "%t, %e", "undecided"),
+        (["copy", "scale(%e)", "mirror(%t, %t)"], "%e, %t", "undecided"),
+    ],
+)
+def test_a_plugins_op_goes_by_its_effects(ops, results, verdict, tmp_path):
+    (tmp_path / "plugin.py").write_text(PLUGIN)
+    options, lines = insitu.Options(plugins=[tmp_path / "plugin.py"]), []
+    for op in ops:
+        name, _, operands = op.partition("(")
+        types = ", ".join("M" * operands.count("%"))
+        lines.append(
+            f'"my.{name}"({operands} : ({types}) -> ()' if types else "memref.copy %t, %e : M to M"
+        )
+    text = f"func.func @f(%t: M) -> (M, M) {{ %e = memref.alloc() : M {' '.join(lines)} return {results} : M, M }}"
+    output = insitu.parse(text.replace("M", "memref<4xi32>"))
+    assert insitu.prove(program(PLUGGED), options, against=output).verdict == verdict
+    assert insitu.prove(program(PLUGGED), options).verdict == "proved"
+
+
+def test_no_mutant_that_runs_wrong_is_proved():
+    trials = [trial for seed in range(14) for trial in wrong_mutants(seed)]
+    assert [trial.output.text for trial in trials if trial.is_proved] == []
+    assert len(trials) >= 50 and len({trial.mutation for trial in trials}) >= len(MUTATIONS) - 1
