@@ -324,10 +324,13 @@ class Run:
             return Tensor(self.shape_of(value), parts[0][1].at)
         return Tensor(self.shape_of(value), lambda i: first_of([(c, x.at(i)) for c, x in parts]))
 
-    def write(self, memref: Memref, tensor: Tensor, lanes: Lanes | None = None) -> None:
-        for when, view in self.options(memref):
-            self.touch(view, when, True, lanes)
-            self.state.write(view, tensor, when, lanes)
+    def write(
+        self, memref: Memref, tensor: Tensor, lanes: Lanes | None = None, *, unless: Term = 0
+    ) -> None:
+        for option, view in self.options(memref):
+            if both(self.state.guard, when := both(option, negated(unless))) != 0:
+                self.touch(view, when, True, lanes)
+                self.state.write(view, tensor, restrict(when, self.state.guard), lanes)
 
 
 def _sort_of(node: Node) -> Hashable:

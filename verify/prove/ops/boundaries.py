@@ -8,6 +8,7 @@ from insitu.ir import MemRefType, Op, TensorType
 from insitu.ir.types import is_static
 from insitu.verify.destinations import destinations_of
 from insitu.verify.faults import Undecided
+from insitu.verify.prove.choices import either
 from insitu.verify.prove.memory import Memref, Storage
 from insitu.verify.prove.ops.memref import layout_for, viewed
 from insitu.verify.prove.ops.scalars import compute, constant
@@ -52,9 +53,8 @@ def _to_tensor(run: Run, op: Op, operands: list[Memref]) -> list[Any]:
     step = as_ranked(run, tensor.shape, op.result.type)
     if "writable" in op.attributes and op.result in destinations_of(run.symbols):
         # Whether the updates of the tensor reach this buffer is up to the bufferizer.
-        given_up = tuple(x for x in run.options(operands[0]) if not x[1].storage.read_only)
-        if given_up:
-            run.write(Memref(given_up), filled(tensor.shape))
+        kept = (when for when, view in operands[0].options if view.storage.read_only)
+        run.write(operands[0], filled(tensor.shape), unless=either(*kept))
     return [tensor.through(step) if step else tensor]
 
 

@@ -13,6 +13,7 @@ from insitu.verify.prove.choices import (
     below,
     both,
     choose,
+    either,
     equal,
     negated,
     restrict,
@@ -243,21 +244,16 @@ def require_no_clash(
 def copy(run: Run, source: Memref, target: Memref) -> None:
     shape = run.shape_of(target)
     same_shape(run, run.shape_of(source), shape)
-    tensor, others = run.read(source), []
-    for when, view in run.options(target):
-        itself = {x: c for c, x in source.options}.get(view, 0)
-        if view.storage.owner == "global" and view.storage.read_only:
-            itself = 0  # a machine protects a constant's pages
-        if both(run.state.guard, elsewhere := both(when, negated(itself))) != 0:
-            others.append((elsewhere, view))
-    if others:
-        target, index = Memref(tuple(others)), point(shape, run.depth)
-        roots = {view.storage.root for _, view in others}
-        if any(view.storage.root in roots for _, view in source.options):
-            with run.body(shape):
-                if target.under(run.state.guard):
-                    require_no_clash(run, target, index, [(source, index)], ())
-        run.write(target, tensor)
+    tensor, index = run.read(source), point(shape, run.depth)
+    roots = {view.storage.root for _, view in target.options}
+    if 0 not in shape and any(view.storage.root in roots for _, view in source.options):
+        with run.body(shape):
+            if run.state.guard != 0:
+                require_no_clash(run, target, index, [(source, index)], ())
+    # A copy onto itself writes nothing, but a machine protects a constant's pages even from that.
+    pairs = ((both(a, b), x) for a, x in source.options for b, y in target.options if x is y)
+    harmless = (when for when, x in pairs if x.storage.owner != "global" or not x.storage.read_only)
+    run.write(target, tensor, unless=either(*harmless))
 
 
 def _tiling(
