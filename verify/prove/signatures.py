@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from insitu.ir import MemRefType, Op, TensorType, Type, Value
+from insitu.ir import INDEX, MemRefType, Op, TensorType, Type, Value
 from insitu.verify.calls import passed_results
 from insitu.verify.faults import Undecided
+from insitu.verify.obligations import paired_results
 from insitu.verify.prove.choices import equal
 from insitu.verify.prove.memory import Memref, Storage
 from insitu.verify.prove.ops.memref import layout_for
@@ -80,7 +81,9 @@ class Signature:
 
 def signature_of(source: Op, target: Op, *, may_have_flags: bool = False) -> Signature:
     old, new = source.get("function_type"), target.get("function_type")
-    out_params = passed_results(old.results, len(new.inputs) - len(old.inputs))
+    added, paired = len(new.inputs) - len(old.inputs), paired_results(source)
+    unpaired = [INDEX if at in paired else type_ for at, type_ in enumerate(old.results)]
+    out_params = passed_results(old.results, added) or passed_results(unpaired, added)
     inputs = [*old.inputs, *(old.results[at] for at in out_params)]
     results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
     returned = new.results[: len(results)] if may_have_flags else new.results
