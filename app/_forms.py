@@ -54,7 +54,9 @@ class _Contest:
         self._deadline = time.monotonic() + forms.written.time_limit
         self._best: dict[Program, Solved | None] = {}  # for each order
         # The orders of a long program get a short search each, and only the best a full one.
-        self._screens = len(forms.written.graph.nodes) > _FEW_TENSORS
+        self._screens = (
+            "reorder" in self._options.allow and len(forms.written.graph.nodes) > _FEW_TENSORS
+        )
         self._standings: list[Standing] = []
         self._least_peak = float("inf")  # that any form can have
         self._is_complete, self._was_interrupted = True, False
@@ -72,18 +74,26 @@ class _Contest:
                 search.greedy()
         except KeyboardInterrupt:
             self._was_interrupted = True
-        brief = self._best[search.best]
-        is_screened = self._screens and search.best is not self._written.graph.program
-        if is_screened and brief and brief.bounds:
-            full = self._solve(brief.problem.graph.program, briefly=False, is_last=True)
-            self._best[search.best] = min(full or brief, brief, key=rank_of)
-        return search.best, covered, search.moves
+        best = self._deepened(search.best) if self._screens else search.best
+        return best, covered, search.moves * (best is search.best)
+
+    def _deepened(self, favourite: Program) -> Program:
+        """A full search for the best order, and for the written one if that may yet be better."""
+        written, first = self._written.graph.program, self._options.criteria[0]
+        for program in dict.fromkeys([favourite, written]):
+            brief, best = self._best[program], self._best[favourite]
+            assert brief and best and best.finished
+            if brief.bounds and brief.bounds.get(first, 0) <= best.finished.cost[first]:
+                full = self._solve(brief.problem.graph.program, briefly=False)
+                self._best[program] = min(full or brief, brief, key=rank_of)
+        return min(written, favourite, key=lambda program: self.rank(program) or ())
 
     def rank(self, program: Program) -> tuple[float, ...] | None:
-        briefly = self._screens and program is not self._written.graph.program
         if program not in self._best:
             forms = [program, *filter(None, [hoist_pads(program, self._options)])]
-            found = [solved for form in forms if (solved := self._solve(form, briefly=briefly))]
+            found = [
+                solved for form in forms if (solved := self._solve(form, briefly=self._screens))
+            ]
             self._best[program] = min(found, key=rank_of, default=None)
         solved = self._best[program]
         return rank_of(solved) if solved else None
@@ -100,15 +110,15 @@ class _Contest:
         paid = (c for c in solved.checked.charges if price(c.node).by_criterion(c.move)[first])
         return {charge.node.op for charge in paid}
 
-    def _solve(self, form: Program, *, briefly: bool, is_last: bool = False) -> Solved | None:
+    def _solve(self, form: Program, *, briefly: bool) -> Solved | None:
         is_written = form is self._written.graph.program
         left = self._deadline - time.monotonic()
-        if not is_written and (left <= 0 or self._was_interrupted):
+        if (self._best or not is_written) and (left <= 0 or self._was_interrupted):
             self._is_complete = False
             self._was_interrupted |= self._options.has_time_limit
             return None
-        shares = 3 if "reorder" in self._options.allow else 1 + is_written
-        seconds = max(left, 0) / (1 if is_last else shares)  # other forms may be to come
+        shares = 3 if briefly else 2 if is_written or "reorder" in self._options.allow else 1
+        seconds = max(left, 0) / shares  # other forms may be to come
         try:
             problem: Problem = self._written if is_written else self._forms.pose(form)
             share = problem.within(seconds)
@@ -117,7 +127,7 @@ class _Contest:
             )
             finished = solved.finished or finish(problem, solved.checked, self._clock)
         except (InputError, KeyboardInterrupt) as error:
-            if is_written:
+            if is_written and not self._best:
                 raise
             self._was_interrupted |= isinstance(error, KeyboardInterrupt)
             self._is_complete &= isinstance(error, InputError) and time.monotonic() < self._deadline
