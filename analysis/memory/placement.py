@@ -122,7 +122,7 @@ class Placement:
     def _share(self, block: Block, wanted: list[Slot], arena: bool) -> list[Slot]:
         wanted.sort(key=lambda slot: slot.start)
         if len(wanted) <= MOST_SLOTS and not (self._guard or arena):
-            return cheapest_sharing(wanted, 5_000 if self._policy.is_thorough else 100)
+            return cheapest_sharing(wanted, 1_000 if self._policy.is_thorough else 100)
         slots: list[Slot] = []
         pool = Pool()
         busy: list[tuple[int, int, Slot]] = []

@@ -33,5 +33,5 @@ class Policy:
             keeps_peak=keeps_peak,
             packs=options.arena,
             packs_all=options.arena,
-            is_thorough=reuses and not {"allocated", "peak"}.isdisjoint(options.objective),
+            is_thorough=reuses and "allocated" in options.objective,
         )

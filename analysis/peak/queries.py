@@ -9,8 +9,10 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from math import gcd
+from typing import Any
 
 from insitu.analysis.cost.prices import SCALE, Prices
 from insitu.analysis.peak.conditions import Truth
@@ -60,6 +62,13 @@ class Queries:
         self._paid: dict[tuple[int, Choice], list[int]] = {}
         self._base_paid = self.paid(base)
 
+    @cached_property
+    def _context(self) -> Any:
+        """Its own, or earlier programs could decide which of several plans is found."""
+        import z3
+
+        return z3.Context()
+
     def paid(self, moves: Moves) -> list[int]:
         """What the open parts pay in each stage, without the weights that only break ties."""
         rows = [self._paid_by(number, moves) for number in range(len(self._parts.open))]
@@ -84,7 +93,7 @@ class Queries:
             self._learn(self._base, limits)
         while not effort.is_spent:
             text = [*self._text, *self._limits(limits, caps), *map(self._exclusion, besides)]
-            true, is_final = _ask(text, self._goals(cheapest_in), effort)
+            true, is_final = _ask(text, self._goals(cheapest_in), effort, self._context)
             if true is None:
                 return None, is_final
             moves = self._moves(true)
@@ -224,11 +233,12 @@ def _at_most(terms: Sequence[tuple[Truth, int]], most: int) -> str:
     return "\n".join(lines)
 
 
-def _ask(text: list[str], goals: list[str], effort: Effort) -> tuple[set[int] | None, bool]:
+def _ask(
+    text: list[str], goals: list[str], effort: Effort, context: Any
+) -> tuple[set[int] | None, bool]:
     """The variables that are true in a model, if there is one, and whether Z3 came to an end."""
     import z3
 
-    context = z3.Context()
     solver = z3.Optimize(ctx=context) if goals else z3.SolverFor("QF_FD", ctx=context)
     if not goals:  # clauses alone take for ever to count buffers that can stand in for each other
         solver.set("pb.resolve", "rounding")

@@ -26,7 +26,7 @@ from insitu.rules.cost import Cost
 
 _SHORT_STEPS = 10_000_000  # of Z3's, for each criterion but the first
 # Plans that are scheduled one by one, times the tensors in each.
-_LONG_TRIALS, _SHORT_TRIALS = 5_000, 100
+_LONG_TRIALS, _SHORT_TRIALS = 1_000, 100
 _MOST_TRIALS = 32
 
 
