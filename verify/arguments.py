@@ -21,6 +21,7 @@ _MAX_ELEMENTS = 2**24
 _MAX_SIZE = 2**20  # of the elements in an argument with dynamic sizes
 _SIZES = (4, 1, 2, 3, 0, 5, 8, 16)
 _INTEGERS = (1, 0, 2, 3, 4, 5, 7, -1)
+_EXTREMES = (2**63 - 1, -(2**63))  # at which arithmetic on an index wraps round
 _LARGEST_HINT = 512  # that is drawn at random, since a large size or count takes long to run
 # Distinct elements show a misplaced one best. Scaled ones keep a deep network finite, and small
 # integers can serve as indices. The last style lies around the constants.
@@ -47,7 +48,8 @@ def boundary_inputs(program: Program, function: str, *others: Program) -> Iterat
 
     In the first, elements lie on both sides of them all. The next have the least sizes, or differ
     only in their indices, for two calls in a row. Then the sizes, the scalars and all the elements
-    in turn lie above one constant after another, then below, and then at each.
+    in turn lie above one constant after another, then below, and then at each. Last, each index is
+    as large and as small as it can be.
     """
     types, numbers = _parameter_types(program, function), mentioned(program, *others)
     shapes, random = [declared_shape(type_) for type_ in types], np.random.default_rng(0)
@@ -86,6 +88,10 @@ def boundary_inputs(program: Program, function: str, *others: Program) -> Iterat
                     yield built(max(number + 2, 4) if fits else 4, number + side)
             if has_elements:
                 yield built(4, 1, [_beside(number, side)])
+    for position, type_ in enumerate(types):
+        for extreme in _EXTREMES if type_ == INDEX else ():
+            values = built(4, 1)
+            yield [*values[:position], np.asarray(extreme, np.int64), *values[position + 1 :]]
 
 
 def _parameter_types(program: Program, function: str) -> list[Type]:

@@ -71,6 +71,13 @@ def test_an_element_beyond_a_constant_of_the_output_comes_up(type_, test, number
     assert insitu.verify(source, against=output, examples=30).verdict == "wrong"
 
 
+def test_an_index_that_wraps_round_comes_up():
+    source = function("(%i: index) -> index", "return %i : index")
+    body = "%d = arith.addi %i, %i : index  %c2 = arith.constant 2 : index  %h = arith.divsi %d, %c2 : index"
+    output = function("(%i: index) -> index", f"{body}  return %h : index")
+    assert insitu.verify(source, against=output, examples=40).verdict == "wrong"
+
+
 def test_a_result_must_survive_the_next_call():
     source = function("(%t: T) -> T", "return %t : T")
     output = function(

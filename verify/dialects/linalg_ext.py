@@ -57,7 +57,7 @@ def _region(machine: Machine, op: Op, *arguments: Data) -> Data:
     shape = arguments[0].shape
     machine.spend(math.prod(shape) * len(op.body.ops) // ELEMENTS_PER_STEP)
     if machine.can_batch(op.body) or 0 in shape:
-        return machine.run(op.regions[0], arguments)[0].spread(shape)
+        return Data.spread(machine.run(op.regions[0], arguments)[0], shape)
     each = (
         machine.run(op.regions[0], [_at(x, i) for x in arguments])[0] for i in np.ndindex(shape)
     )
@@ -219,13 +219,14 @@ def _attention(machine: Machine, op: Op, inputs: list[Data], outputs: list[Buffe
         del loops[3]
         scale, masks = float(rest[0].values), rest[1:]
     sizes: dict[int, int] = {}
-    for names, operand in zip([*loops[:3], loops[-1]], (query, key, value, target), strict=True):
-        rows = zip(names, operand.shape, strict=True)
-        require_same_shape(operand.shape, tuple(sizes.setdefault(*row) for row in rows))
+    shapes = (query.shape, key.shape, value.shape, target.shape)
+    for names, shape in zip([*loops[:3], loops[-1]], shapes, strict=True):
+        rows = zip(names, shape, strict=True)
+        require_same_shape(shape, tuple(sizes.setdefault(*row) for row in rows))
     machine.spend(math.prod(sizes.values()) // ELEMENTS_PER_STEP**2)
 
     kept = sorted({*loops[0], *loops[1]} & {*loops[2], *loops[-1]})
-    wide = [x.values.astype(np.float64, order="C") for x in (query, key, value)]
+    wide: list[Any] = [x.values.astype(np.float64, order="C") for x in (query, key, value)]
     scores = scale * np.einsum(wide[0], loops[0], wide[1], loops[1], kept)
     if op.regions and op.regions[0]:
         narrow = Data(scores.astype(dtype_for(op.body.arguments[0].type)))

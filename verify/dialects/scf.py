@@ -23,7 +23,7 @@ def steps(start: int, stop: int, step: int) -> range:
 
 def iterations(machine: Machine, op: Op, ranges: Sequence[range]) -> Iterator[list[Data]]:
     """The counters of a parallel loop, for each iteration."""
-    machine.spend(sum(map(len, ranges)))
+    machine.spend(sum(max(-((x.start - x.stop) // x.step), 0) for x in ranges))
     with machine.memory.parallel(op) as loop:
         for loop.iteration, point in enumerate(product(*ranges)):
             yield list(map(number, point))
