@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 import insitu.verify.dialects  # noqa: F401
-from insitu.ir import InputError, Location, MemRefType, Op, TensorType, Type, Value
+from insitu.ir import INDEX, InputError, Location, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.errors import NOWHERE
 from insitu.ir.types import is_static
 from insitu.verify.buffers import Buffer, holding
@@ -19,7 +19,7 @@ from insitu.verify.dialects.memref import global_buffer
 from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
 from insitu.verify.machine import MAX_CALL_DEPTH, Machine
 from insitu.verify.meanings import Meaning
-from insitu.verify.obligations import Demands, protection
+from insitu.verify.obligations import Demands, paired_results, protection
 from insitu.verify.symbols import Symbols, argument_attribute
 from insitu.verify.values import Data, blank, element_of, require_shape
 
@@ -157,7 +157,9 @@ def counterpart(
         raise Fault(f"@{name} is gone").at(Location(symbols.program.name))
     old, new = source.get("function_type"), function.get("function_type")
     added = len(out_parameters(function)) - len(out_parameters(source))
-    out_params = passed_results(old.results, added)
+    # A result that comes back in an argument needs no out-parameter.
+    unpaired = [INDEX if at in paired_results(source) else x for at, x in enumerate(old.results)]
+    out_params = passed_results(old.results, added) or passed_results(unpaired, added)
     inputs = [*old.inputs, *(old.results[at] for at in out_params)]
     results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
     if not (_correspond(inputs, new.inputs) and _correspond(results, new.results)):

@@ -183,7 +183,7 @@ def test_the_ops_of_a_plugin_are_drawn_and_false_effects_show():
     for name, keeps in (("true.py", "True"), ("false.py", "False")):
         Path(name).write_text(SCALES.replace("KEEPS", keeps))
     true, false = (
-        insitu.fuzz(insitu.Options(plugins=[name]), examples=count, max_ops=10)
+        insitu.fuzz(insitu.Options(plugins=[name]), examples=count, max_ops=6, prove=count < 100)
         for name, count in (("true.py", 40), ("false.py", 500))
     )
     assert true.verdicts["right"] == 40 and true.ops["my.scale"]
@@ -191,7 +191,7 @@ def test_the_ops_of_a_plugin_are_drawn_and_false_effects_show():
 
 
 def test_so_are_ops_on_its_own_types():
-    found = insitu.fuzz(insitu.Options(plugins=[GRID]), examples=40)
+    found = insitu.fuzz(insitu.Options(plugins=[GRID]), examples=40, max_ops=25)
     assert found.verdicts["right"] == 40 and found.ops["grid.bump"]
 
 

@@ -142,6 +142,14 @@ def test_a_paired_argument_is_donated_and_must_hold_its_result(mark):
     assert judged(source, aside, paired=False) == "right"
 
 
+def test_a_paired_result_needs_no_out_parameter():
+    body = "%r = arith.addi %t, %t : T  %s = tensor.splat %v : T  return %r, %s : T, T"
+    source = function("(%t: T {tf.aliasing_output = 0 : i32}) -> (T, T)", body)
+    fills = f"linalg.fill ins(%v : i32) outs(%out : {M})"
+    output = function(f"(%m: {M}, %out: {M} {{bufferize.result}}) -> {M}", f"{fills}  {IN_PLACE}")
+    assert judged(source, output) == "right"
+
+
 def test_kept_arguments_are_not_written_as_destinations():
     body = "%r = linalg.add ins(%t, %t : T, T) outs(%t : T) -> T  return %r : T"
     source, output = function("(%t: T) -> T", body), function(f"(%m: {M}) -> {M}", IN_PLACE)
