@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 import insitu
 from benchmarks.executables import build, call
 
-_SIZES = (256, 768, 2048)
-_WALKS = (1, 2, 4, 8, 16, 64)
+_SIZES = (256, 1024)
+_WALKS = (1, 4, 8, 16)
 _ORDERS = ("m, k, n", "m, n, k", "n, k, m")
 _RUNS = 7
 

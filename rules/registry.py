@@ -21,9 +21,6 @@ class Declared:
     rewrite: OwnRewrite | None = None  # a plugin's; by default, the same op on buffers
 
 
-Model = Declared
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TensorLike:
     """A type of a user's own that bufferizes as tensors do."""

@@ -12,7 +12,6 @@ from insitu.ir.indices import Formula, Term, combine
 from insitu.ir.types import element_bytes
 from insitu.rules.model.graph import Graph, Move, Node
 from insitu.rules.model.views import Slice
-from insitu.rules.options import CRITERIA
 
 Vector = tuple[int, ...]  # a weight for each stage of the search, the most important first
 SCALE = 1024  # weights are whole numbers, while the odds of a branch are not
@@ -40,7 +39,7 @@ class Price:
         refilled = 0.0
         if move.refill and not move.replaces:
             refilled = odds * self.bytes * (1 if move.refill.producer else self.share)
-        amounts = {
+        return {
             "traffic": 2 * copied + refilled,
             "moved": 2 * copied + refilled + (self.rearranged if runs else self.strided),
             "copied": copied,
@@ -49,7 +48,6 @@ class Price:
             "copies": copies,
             "allocs": self.times * allocates,
         }
-        return {name: amounts[name] for name in CRITERIA if name in amounts}
 
 
 CostFunction = Callable[[Node, Move, Price], float]

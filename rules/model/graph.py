@@ -318,10 +318,6 @@ class Graph:
     taken: dict[tuple[Op, int], Node] = field(default_factory=dict)  # by operand
     given: dict[Value, Node] = field(default_factory=dict)  # by result or block argument
 
-    @property
-    def blurs(self) -> list[tuple[Node, Node]]:
-        return self.may_alias
-
     def add_node(self, type_: Type, op: Op, scope: Scope, point: Point) -> Node:
         self.nodes.append(Node(len(self.nodes) + 1, type_, op, scope, point))
         return self.nodes[-1]

@@ -64,9 +64,6 @@ def hoist_pads(program: Program, options: Options) -> Program | None:
     return None if module is program.module else replace(program, module=module)
 
 
-framed = hoist_pads
-
-
 def _hoist(op: Op) -> Sequence[Op]:
     regions = tuple(tuple(map(_hoist_in_block, region)) for region in op.regions)
     if regions != op.regions:

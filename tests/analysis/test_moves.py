@@ -142,10 +142,10 @@ def test_a_stencil_rotates_two_buffers_for_any_number_of_trips(trips):
 
 def test_a_padded_stencil_is_copied_in_once():
     (wave,) = (path for path in MODELS if path.stem == "jax_wave_tiny")
-    framed, plain = (
+    hoisted, plain = (
         insitu.bufferize(wave, insitu.Options(moves=m)) for m in (MOVES, without("rotate"))
     )
-    assert framed.report.cost.copied == 256 < plain.report.cost.copied
+    assert hoisted.report.cost.copied == 256 < plain.report.cost.copied
 
 
 def test_a_result_is_built_in_the_callers_buffer():
