@@ -124,6 +124,8 @@ class MemorySearch:
     def _lower(self, goal: str, enough: int, *, is_long: bool) -> None:
         """Bisect on the model, and then schedule in turn the plans that it leaves open."""
         effort, trials = self._effort(is_long)
+        if goal == "peak":  # trials can find a lower one, but never raise its bound
+            trials //= 4
         model = self._models[goal]
         favourite, high = self._moves, model.profile(self._moves).peak
         low, most = model.own, enough or high - 1
