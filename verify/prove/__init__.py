@@ -16,7 +16,8 @@ from insitu.ir.program import is_function, is_public
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
 from insitu.verify.prove.choices import at_most, both
-from insitu.verify.prove.functions import Unproved, prove_entry
+from insitu.verify.prove.entries import prove_entry
+from insitu.verify.prove.functions import Unproved
 from insitu.verify.prove.record import Effects, Extras, Output
 from insitu.verify.prove.summaries import Summaries
 from insitu.verify.prove.tensors import Tensor

@@ -8,8 +8,9 @@ from typing import Any
 
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import both, choose, either, ite, negated, restrict
-from insitu.verify.prove.memory import Memref, State, View, joined
+from insitu.verify.prove.memory import Memref, State, joined
 from insitu.verify.prove.run import Run, Val
+from insitu.verify.prove.storage import View
 from insitu.verify.prove.tensors import Tensor
 from insitu.verify.prove.terms import Term
 

@@ -16,9 +16,10 @@ from insitu.verify.prove.choices import (
     restrict,
     without,
 )
-from insitu.verify.prove.memory import Access, State, View
+from insitu.verify.prove.memory import Access, State
 from insitu.verify.prove.record import Loop
 from insitu.verify.prove.run import Run
+from insitu.verify.prove.storage import View
 from insitu.verify.prove.tensors import filled, in_some_trip, placeholders
 from insitu.verify.prove.terms import Index, Term, point
 

@@ -1,4 +1,4 @@
-"""The proof of one function: both runs, and all that its caller can see afterwards."""
+"""The two runs of one function, and how their ends compare."""
 
 from __future__ import annotations
 
@@ -6,30 +6,31 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import insitu.verify.prove.ops  # noqa: F401
-from insitu.ir import MemRefType, Op, TensorType
+from insitu.ir import Location, MemRefType, Op
 from insitu.verify.faults import Undecided
-from insitu.verify.obligations import Demands, materialized_arguments, paired_results, protection
-from insitu.verify.prove.choices import both, either, equal, forms_of, inside, is_empty, negated
+from insitu.verify.obligations import materialized_arguments
+from insitu.verify.prove.choices import both, either, forms_of, negated
 from insitu.verify.prove.facts import Fact
 from insitu.verify.prove.loops import as_tensor
-from insitu.verify.prove.memory import Memref, Storage
+from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.narrowing import narrow
 from insitu.verify.prove.ops.boundaries import global_storage, initial_value, is_mutable
 from insitu.verify.prove.ops.calls import run_function
 from insitu.verify.prove.run import Run
-from insitu.verify.prove.signatures import argument, passed, signature_of, storage_of
-from insitu.verify.prove.steps import dense_strides, dot
+from insitu.verify.prove.signatures import argument, passed
+from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Tensor, element_type, filled
-from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Term, mask_of, point, product
+from insitu.verify.prove.terms import FIRST_LOOP_BIT, Term, mask_of
 
 if TYPE_CHECKING:
     from insitu.verify.prove.summaries import Summaries
 
+_ANY_LOOP = -FIRST_LOOP_BIT
 GLOBAL_WRITERS = ("ml_program.global_store", "memref.get_global")
 
 
 class Unproved(Undecided):
-    """`case` is where a claim may fail, and `premises` what is known there."""
+    """`case` is where the claim may fail."""
 
     def __init__(self, claim: str, case: Term, pair: Pair) -> None:
         super().__init__(f"cannot prove that {claim}")
@@ -109,14 +110,11 @@ class Pair:
 
     def compare(self, run: Run, wanted: Any, got: Any, what: str, when: Term = 1) -> None:
         comparison, care = run.comparison(), both(run.state.guard, self.source.state.guard, when)
-        if isinstance(wanted, Tensor | Memref):
-            guard, run.state.guard = run.state.guard, care
-            agrees = care == 0 or comparison.tensors(
-                self.source.read(wanted), run.read(got), care, 0
-            )
-            run.state.guard = guard
+        if care != 0 and isinstance(wanted, Tensor | Memref):
+            tensors = _contents(self.source, wanted, when), _contents(run, got, care)
+            agrees = comparison.tensors(*tensors, care, 0)
         else:
-            agrees = comparison.terms(wanted, got, care)
+            agrees = care == 0 or comparison.terms(wanted, got, care)
         if not agrees:
             raise Unproved(f"{what} is right", comparison.failure or 1, self).at(_exit_of(run))
 
@@ -137,11 +135,7 @@ class Pair:
         names = {each.symbols.names[symbol] for each in (source, run) for symbol in each.globals}
         for name in sorted(names & self.record.shared_globals):
             old, new = source.symbols.ops[name], run.symbols.ops.get(name)
-            if (
-                new is None
-                and old in source.globals
-                and source.globals[old] not in source.state.contents
-            ):
+            if new is None and source.globals[old] not in source.state.contents:
                 continue
             if new is None or not new.name.endswith(".global"):
                 raise Undecided(f"@{name} is gone").at(old.location)
@@ -156,30 +150,26 @@ class Pair:
 
     def require_no_leak(self, run: Run, results: Sequence[Any]) -> None:
         """What the tensor program leaks, or marks as its own to free, is excused."""
-        excuses = _leaks(self.source, self.results)
+        excuses, facts = _leaks(self.source, self.results), self.record.facts
         for storage, case in _leaks(run, results):
-            if "bufferization.manual_deallocation" in storage.origin.attributes:
+            op = storage.origin
+            is_manual = "bufferization.manual_deallocation" in op.attributes
+            if is_manual or facts.rule_out(case, mask_of(case)):
                 continue
-            if self.record.facts.rule_out(case, case.mask if isinstance(case, Expr) else 0):
-                continue
-            type_ = storage.origin.results[0].type if storage.origin.results else None
-            alike = (x for x in excuses if x[0].origin.results[0].type == type_)
-            excuse = next(
-                (
-                    x
-                    for x in alike
-                    if self.record.facts.rule_out(both(case, negated(x[1])), -FIRST_LOOP_BIT)
-                ),
-                None,
-            )
-            if excuse is None:
-                raise Unproved("this buffer is freed or returned", case, self).at(
-                    storage.origin.location
-                )
+            alike = (x for x in excuses if x[0].origin.results[0].type == op.results[0].type)
+            covering = (x for x in alike if facts.rule_out(both(case, negated(x[1])), _ANY_LOOP))
+            if (excuse := next(covering, None)) is None:
+                raise Unproved("this buffer is freed or returned", case, self).at(op.location)
             excuses.remove(excuse)
 
 
-def _exit_of(run: Run) -> Any:
+def _contents(run: Run, value: Tensor | Memref, when: Term) -> Tensor:
+    guard, run.state.guard = run.state.guard, both(run.state.guard, when)
+    tensor, run.state.guard = run.read(value), guard
+    return tensor
+
+
+def _exit_of(run: Run) -> Location:
     return run.function.regions[0][-1].terminator.location
 
 
@@ -198,81 +188,3 @@ def _leaks(run: Run, results: Sequence[Any]) -> list[tuple[Storage, Term]]:
         if storage.owner == "heap" and case != 0:
             found[storage] = either(found.get(storage, 0), case)
     return list(found.items())
-
-
-def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
-    """Raises Undecided."""
-    function, target = summaries.source.ops[name], summaries.target.function(name)
-    if target is None:
-        raise Undecided(f"@{name} is gone").at(function.location)
-    signature, pair = signature_of(function, target), Pair(summaries, name)
-    run, arguments = pair.start_target(target, signature.out_params)
-    for at, value in enumerate(arguments[: signature.count]):
-        if isinstance(value, Memref):
-            storage_of(value).read_only = protection(summaries.source, function, at, demands)
-    returned = run_function(run, target, arguments)
-    results = signature.results(arguments, returned) if run.state.guard != 0 else []
-    pair.compare_ends(run, results)
-    for at, (wanted, got) in enumerate(zip(pair.arguments, arguments, strict=False)):
-        if isinstance(wanted, Memref):
-            pair.compare(
-                run, wanted, got, f"argument {at}", pair.source.state.alive[storage_of(wanted)]
-            )
-            kept = run.state.alive[storage_of(got)]
-            pair.demand(
-                run,
-                kept,
-                f"argument {at} is not freed",
-                pair.source.state.alive[storage_of(wanted)],
-            )
-    for at, shadow in pair.shadows.items() if pair.record.shadows else ():
-        pair.compare(
-            run, Memref.of(shadow.whole), arguments[at], f"what is materialized in argument {at}"
-        )
-    pair.compare_globals(run)
-    kinds = function.get("function_type").results
-    for at, result in enumerate(results):
-        if isinstance(kinds[at], TensorType) and at not in signature.out_params:
-            is_memref = isinstance(
-                target.get("function_type").results[at - sum(x < at for x in signature.out_params)],
-                MemRefType,
-            )
-            home = (
-                paired_results(function).get(at)
-                if demands.paired and not demands.results_owned
-                else None
-            )
-            promised = storage_of(arguments[home]) if home is not None and is_memref else None
-            _check_storage(pair, run, at, result, promised, demands.results_owned and is_memref)
-    if demands.leaks:
-        pair.require_no_leak(run, returned)
-    pair.settle(run)
-
-
-def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:
-    """False for a global that each call of the tensor program leaves as it was."""
-    name, source = run.symbols.names[storage.origin], pair.source.symbols
-    users = (op for op in source.program.module.walk() if op.name in GLOBAL_WRITERS)
-    references = (op.get("global") or op.get("name") for op in users)
-    written = {x if isinstance(x, str) else x[-1] for x in references}
-    return name not in pair.record.shared_globals or storage.origin.get("sym_name") in written
-
-
-def _check_storage(
-    pair: Pair, run: Run, at: int, result: Memref, home: Storage | None, is_owned: bool
-) -> None:
-    for when, view in run.options(result):
-        root, some = view.storage.root, both(when, negated(is_empty(view.shape)))
-        if root.owner == "global" and not root.read_only and _may_change(pair, run, root):
-            pair.demand(run, 0, f"no later call changes result {at}, which lies in a global", some)
-        if home:
-            text, index = f"result {at} is returned in its argument", point(view.shape, 0)
-            pair.demand(run, int(view.storage is home), text, some)
-            if view.storage is home:
-                place = dot(home.whole.place_of(view, index), dense_strides(home.shape))
-                in_order = equal(place, dot(index, dense_strides(view.shape)))
-                claim = both(in_order, equal(product(view.shape), product(home.shape)))
-                pair.demand(run, claim, text, both(some, inside(index, view.shape)))
-        elif is_owned:
-            is_own = run.state.alive.get(root, 0) if root.owner == "heap" else 0
-            pair.demand(run, is_own, f"the caller can free result {at}", when)

@@ -8,10 +8,11 @@ from typing import Any
 
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import both, cases, either, equal, negated, restrict
-from insitu.verify.prove.memory import Memref, State, Storage, View
+from insitu.verify.prove.memory import Memref, State
 from insitu.verify.prove.record import Loop
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.steps import Slice, dense_strides
+from insitu.verify.prove.storage import Storage, View
 from insitu.verify.prove.terms import UNDEFINED, Term, mask_of, unknown
 
 Row = list[Any]  # a view for each memref and a number for each flag, or else None

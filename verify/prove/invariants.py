@@ -36,9 +36,10 @@ from insitu.verify.prove.loops import (
     varying,
     within,
 )
-from insitu.verify.prove.memory import Access, Memref, State, Storage, View
+from insitu.verify.prove.memory import Access, Memref, State
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run
+from insitu.verify.prove.storage import Storage, View
 from insitu.verify.prove.tensors import Tensor
 from insitu.verify.prove.terms import UNDEFINED, Term, unknown
 

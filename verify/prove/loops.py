@@ -11,9 +11,10 @@ from insitu.ir import PlainType, Type
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import all_equal, at_most, below, both, equal, truth
 from insitu.verify.prove.flow import Edge, Passage
-from insitu.verify.prove.memory import Memref, Storage, View
+from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run, Val
+from insitu.verify.prove.storage import Storage, View
 from insitu.verify.prove.tensors import Node, Tensor, element_type, filled
 from insitu.verify.prove.terms import (
     MAX_SIZE,

@@ -20,10 +20,11 @@ from insitu.verify.prove.loops import (
     varying,
     within,
 )
-from insitu.verify.prove.memory import Access, Memref, State, View
+from insitu.verify.prove.memory import Access, Memref, State
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Debt, Notes, Run
 from insitu.verify.prove.steps import Slice
+from insitu.verify.prove.storage import View
 from insitu.verify.prove.tensors import Lanes, Tensor, any_index, filled, in_another_trip
 from insitu.verify.prove.terms import Index, Term, point
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from insitu.ir import Op
 from insitu.verify.prove.facts import Facts
-from insitu.verify.prove.memory import Storage
+from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Lanes, Node, Tensor
 from insitu.verify.prove.terms import FIRST_LOOP_BIT, Index, Term
 

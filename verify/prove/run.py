@@ -25,10 +25,11 @@ from insitu.verify.prove.choices import (
     negated,
     restrict,
 )
-from insitu.verify.prove.memory import Access, Memref, State, Storage, View
+from insitu.verify.prove.memory import Access, Memref, State
 from insitu.verify.prove.record import Loop, Record
 from insitu.verify.prove.refinement import Comparison
 from insitu.verify.prove.steps import Strides, dense_strides
+from insitu.verify.prove.storage import Storage, View
 from insitu.verify.prove.tensors import Lanes, Node, Part, Tensor, element_type
 from insitu.verify.prove.terms import (
     ACCUMULATOR,

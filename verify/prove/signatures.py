@@ -11,10 +11,11 @@ from insitu.verify.calls import passed_results
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import paired_results
 from insitu.verify.prove.choices import equal
-from insitu.verify.prove.memory import Memref, Storage
-from insitu.verify.prove.ops.memref import layout_for
+from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.shapes import UNRANKED
+from insitu.verify.prove.ops.views import layout_for
 from insitu.verify.prove.run import Run, Val
+from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Operation, Tensor, element_type
 from insitu.verify.prove.terms import MAX_SIZE, Index, Term, unknown
 from insitu.verify.values import declared_shape

@@ -18,15 +18,16 @@ from insitu.verify.prove.flow import Edge, join, resume
 from insitu.verify.prove.functions import GLOBAL_WRITERS, Pair
 from insitu.verify.prove.handover import ways
 from insitu.verify.prove.loops import WORLD
-from insitu.verify.prove.memory import Memref, Storage, View
+from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.boundaries import global_storage, is_mutable
 from insitu.verify.prove.ops.calls import run_function
-from insitu.verify.prove.ops.memref import layout_for
 from insitu.verify.prove.ops.opaque import require_apart, require_twin, result_shape
 from insitu.verify.prove.ops.shapes import same_shape
+from insitu.verify.prove.ops.views import layout_for
 from insitu.verify.prove.record import Extras, Record
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.signatures import Signature, signature_of, storage_of
+from insitu.verify.prove.storage import Storage, View
 from insitu.verify.prove.tensors import Node, Tensor, element_type, filled
 from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, unknown
 from insitu.verify.symbols import Symbols

@@ -10,6 +10,7 @@ from insitu.verify.prove.ops import (
     scalars,
     tensor,
     vector,
+    views,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "scalars",
     "tensor",
     "vector",
+    "views",
 ]

@@ -9,12 +9,13 @@ from insitu.ir.types import is_static
 from insitu.verify.destinations import destinations_of
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import either
-from insitu.verify.prove.memory import Memref, Storage
-from insitu.verify.prove.ops.memref import layout_for, viewed
+from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.scalars import compute, constant
 from insitu.verify.prove.ops.shapes import as_ranked, same_shape, shape_for
+from insitu.verify.prove.ops.views import layout_for, viewed
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import dense_strides
+from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Operation, Tensor, element_type, filled, width_of
 from insitu.verify.prove.terms import UNDEFINED, unknown
 

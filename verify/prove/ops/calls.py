@@ -8,8 +8,9 @@ from typing import Any
 from insitu.ir import MemRefType, Op
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.ops.memref import end_frame, layout_for
+from insitu.verify.prove.ops.memref import end_frame
 from insitu.verify.prove.ops.opaque import unknown_op
+from insitu.verify.prove.ops.views import layout_for
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.symbols import argument_attribute

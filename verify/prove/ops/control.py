@@ -13,7 +13,8 @@ from insitu.verify.prove.choices import at_most, below, both, equal, negated, re
 from insitu.verify.prove.flow import Edge, Passage, branch, resume, selected
 from insitu.verify.prove.loops import Cycle
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.ops.scalars import applied, mixed, signed, unsigned
+from insitu.verify.prove.ops.integers import signed, unsigned
+from insitu.verify.prove.ops.scalars import applied, mixed
 from insitu.verify.prove.parallel import Inserts, Iterations, describe_parallel, follow_parallel
 from insitu.verify.prove.record import Loop
 from insitu.verify.prove.regions import captured, run_cycle, run_region

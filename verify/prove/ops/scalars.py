@@ -1,9 +1,9 @@
-"""Arithmetic. Integers are exact to the bit where that is linear, and all else is uninterpreted."""
+"""Constants and ops on scalars. What is not exact on integers is uninterpreted."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -27,18 +27,15 @@ from insitu.verify import dialects as _interpreted  # noqa: F401
 from insitu.verify import machine
 from insitu.verify.faults import Stop
 from insitu.verify.prove.choices import (
-    at_most,
     below,
     both,
-    either,
-    equal,
     implies,
     is_defined,
     ite,
-    negated,
     restrict,
     truth,
 )
+from insitu.verify.prove.ops.integers import exact_result, fit
 from insitu.verify.prove.refinement import COMMUTATIVE
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import delinearize
@@ -50,22 +47,17 @@ from insitu.verify.prove.terms import (
     Index,
     Term,
     div,
-    high,
-    low,
     mask_of,
     maximum,
     minimum,
     mod,
     order,
-    summands,
     wrap,
 )
-from insitu.verify.values import Data, keyword
+from insitu.verify.values import Data
 
 ELEMENTWISE = ("arith", "math", "index", "complex")
 _IGNORED = ("operandSegmentSizes", "resultSegmentSizes", "linalg.memoized_indexing_maps")
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_MOST_CROSS_TERMS = 16
 
 
 def signature(op: Op) -> tuple[Hashable, ...]:
@@ -77,7 +69,7 @@ def signature(op: Op) -> tuple[Hashable, ...]:
 def number(value: Any, type_: Type) -> Term:
     """A constant. A float goes by its bits."""
     if bits := width_of(type_):
-        return _fit(int(value), bits)
+        return fit(int(value), bits)
     return Operation(("constant", np.asarray(value).astype(dtype_of(type_)).tobytes()), type_)()
 
 
@@ -122,18 +114,6 @@ def _constant(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     return [constant(op.attributes["value"], op.result.type)]
 
 
-def _fit(term: Term, bits: int) -> Term:
-    return mod(term, 2) if bits == 1 else wrap(term, bits)
-
-
-def signed(term: Term, bits: int) -> Term:
-    return -term if bits == 1 else term
-
-
-def unsigned(term: Term, bits: int) -> Term:
-    return term if low(term) >= 0 else mod(term, 1 << bits)
-
-
 def compute(run: Run, op: Op, operands: Sequence[Term]) -> list[Term]:
     """An op without effects, on scalars or vectors, or on one element of each of its tensors."""
     types = [element_type(value.type) for value in op.results]
@@ -163,7 +143,7 @@ def _computed(run: Run, op: Op, operands: list[Term], types: Sequence[Type]) -> 
         return [UNDEFINED] * len(types)
     bits = [width_of(element_type(value.type)) or 0 for value in (*op.operands, *op.results)]
     is_integer = op.dialect in ("arith", "index") and len(types) == 1 and operands and all(bits)
-    if is_integer and (exact := _integer(run, op, operands, bits[0], bits[-1])) is not None:
+    if is_integer and (exact := exact_result(run, op, operands, bits[0], bits[-1])) is not None:
         return [exact]
     if is_elementwise and (folded := _folded(op, operands, types)):
         return folded
@@ -216,86 +196,6 @@ _NEUTRAL = {"arith.addf": -0.0, "arith.subf": 0.0, "arith.mulf": 1.0, "arith.div
 _NEUTRAL |= {"arith.maximumf": -np.inf, "arith.minimumf": np.inf, "arith.ori": 0, "arith.xori": 0}
 _IDEMPOTENT = {
     f"arith.{name}" for name in ["maximumf", "minimumf", "maxnumf", "minnumf", "andi", "ori"]
-}
-
-
-def _integer(run: Run, op: Op, operands: Sequence[Term], bits: int, wide: int) -> Term | None:
-    name = op.name.partition(".")[2]
-    name = name.replace("index_", "").removesuffix("i") if op.dialect == "arith" else name
-    left, right = operands[0], operands[-1]
-    if name == "cmp":
-        test = (
-            keyword(op, "pred").split()[-1]
-            if op.dialect == "index"
-            else _PREDICATES[op.get("predicate")]
-        )
-        return _compared(test, left, right, bits)
-    if bits == 1 and name in _LOGIC:
-        return _LOGIC[name](truth(left), truth(right))
-    read = unsigned if name.endswith("u") else signed
-    left, right = read(left, bits), read(right, bits)
-    if name in ("cast", "casts", "castu", "exts", "extu", "trunc"):
-        return _fit(left, wide)
-    if name == "mul" and not _multiplies_out(left, right):
-        return None
-    if name in _LINEAR:
-        return _fit(_LINEAR[name](left, right), wide)
-    if name in _DIVISIONS:
-        run.expect(negated(equal(right, 0)), "it does not divide by zero")
-        if isinstance(right, int) and right > 0:
-            return _fit(_DIVISIONS[name](left, right), wide)
-    if isinstance(right, int) and name in ("shl", "shrs", "shru") and 0 <= right < bits:
-        return _fit(left * (1 << right) if name == "shl" else div(left, 1 << right), wide)
-    if name == "and" and isinstance(right, int) and right >= 0 and not right & (right + 1):
-        return mod(left, right + 1)
-    return 0 if name == "xor" and left == right else None
-
-
-def _multiplies_out(left: Term, right: Term) -> bool:
-    atoms = [[atom for atom, _ in summands(term)[1]] for term in (left, right)]
-    is_small = len(atoms[0]) * len(atoms[1]) <= _MOST_CROSS_TERMS
-    degree = sum(
-        max((len(x.args) if x.kind == "product" else 1 for x in side), default=0) for side in atoms
-    )
-    return not all(atoms) or (
-        is_small and degree <= 6 and all(x.kind != "div" for side in atoms for x in side)
-    )
-
-
-def _compared(test: str, left: Term, right: Term, bits: int) -> Term:
-    if test in ("eq", "ne"):
-        return equal(left, right) if test == "eq" else negated(equal(left, right))
-    read = unsigned if test[0] == "u" else signed
-    left, right = read(left, bits), read(right, bits)
-    left, right = (left, right) if test[1] == "l" else (right, left)
-    return below(left, right) if test[2] == "t" else at_most(left, right)
-
-
-def _towards_zero(left: Term, right: Term) -> Term:
-    if low(left) >= 0 or high(left) <= 0:
-        return div(left, right) if low(left) >= 0 else -div(-left, right)
-    return ite(at_most(0, left), div(left, right), -div(-left, right))
-
-
-Arithmetic = Callable[[Term, Term], Term]
-_LOGIC: dict[str, Arithmetic] = {
-    "and": both,
-    "or": either,
-    "xor": lambda a, b: ite(a, negated(b), b),
-}
-_LINEAR: dict[str, Arithmetic] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    **dict.fromkeys(("mins", "minu"), minimum),
-    **dict.fromkeys(("maxs", "maxu"), maximum),
-}
-_DIVISIONS: dict[str, Arithmetic] = {
-    **dict.fromkeys(("divu", "floordivs"), div),
-    **dict.fromkeys(("ceildivs", "ceildivu"), lambda a, b: div(a + b - 1, b)),
-    "divs": _towards_zero,
-    "remu": mod,
-    "rems": lambda a, b: a - b * _towards_zero(a, b),
 }
 
 

@@ -24,8 +24,8 @@ from insitu.verify.prove.choices import (
     truth,
 )
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.ops.memref import at_window
 from insitu.verify.prove.ops.opaque import require_twin
+from insitu.verify.prove.ops.views import at_window
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Slice, dense_strides

@@ -1,0 +1,109 @@
+"""What a function owes a caller from outside the program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from insitu.ir import MemRefType, TensorType
+from insitu.verify.faults import Undecided
+from insitu.verify.obligations import Demands, paired_results, protection
+from insitu.verify.prove.choices import both, either, equal, inside, is_empty, negated
+from insitu.verify.prove.functions import GLOBAL_WRITERS, Pair
+from insitu.verify.prove.memory import Memref
+from insitu.verify.prove.ops.calls import run_function
+from insitu.verify.prove.run import Run
+from insitu.verify.prove.signatures import signature_of, storage_of
+from insitu.verify.prove.steps import dense_strides, dot
+from insitu.verify.prove.storage import Storage
+from insitu.verify.prove.summaries import Summaries
+from insitu.verify.prove.terms import Term, point, product
+
+
+def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
+    """Raises Undecided."""
+    function, target = summaries.source.ops[name], summaries.target.function(name)
+    if target is None:
+        raise Undecided(f"@{name} is gone").at(function.location)
+    signature, pair = signature_of(function, target), Pair(summaries, name)
+    run, arguments = pair.start_target(target, signature.out_params)
+    for at, value in enumerate(arguments[: signature.count]):
+        if isinstance(value, Memref):
+            storage = storage_of(value)
+            storage.read_only = protection(summaries.source, function, at, demands)
+            if any(s == 0 and n != 1 for n, s in zip(storage.shape, storage.strides, strict=True)):
+                storage.read_only = f"argument {at}, whose elements coincide"
+    returned = run_function(run, target, arguments)
+    results = signature.results(arguments, returned) if run.state.guard != 0 else []
+    pair.compare_ends(run, results)
+    _compare_arguments(pair, run, arguments)
+    pair.compare_globals(run)
+
+    wanted, promised = function.get("function_type").results, paired_results(function)
+    positions = [at for at in range(len(wanted)) if at not in signature.out_params]
+    taken: dict[Storage, Term] = {}
+    for at, type_ in zip(positions, target.get("function_type").results, strict=True):
+        if isinstance(wanted[at], TensorType):
+            _require_lasting(pair, run, at, results[at])
+        if isinstance(wanted[at], TensorType) and isinstance(type_, MemRefType):
+            if demands.results_owned:
+                _require_owned(pair, run, at, results[at], taken)
+            elif demands.paired and at in promised:
+                _require_in(pair, run, at, results[at], storage_of(arguments[promised[at]]))
+    if demands.leaks:
+        pair.require_no_leak(run, returned)
+    pair.settle(run)
+
+
+def _compare_arguments(pair: Pair, run: Run, arguments: Sequence[Any]) -> None:
+    for at, (wanted, got) in enumerate(zip(pair.arguments, arguments, strict=False)):
+        if isinstance(wanted, Memref):
+            is_kept = pair.source.state.alive[storage_of(wanted)]
+            pair.demand(
+                run, run.state.alive[storage_of(got)], f"argument {at} is not freed", is_kept
+            )
+            pair.compare(run, wanted, got, f"argument {at}", is_kept)
+    for at, shadow in pair.shadows.items() if pair.record.shadows else ():
+        what = f"what is materialized in argument {at}"
+        pair.compare(run, Memref.of(shadow.whole), arguments[at], what)
+
+
+def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:
+    """False for a global that each call of the tensor program leaves as it was."""
+    name, source = run.symbols.names[storage.origin], pair.source.symbols
+    users = (op for op in source.program.module.walk() if op.name in GLOBAL_WRITERS)
+    references = (op.get("global") or op.get("name") for op in users)
+    written = {x if isinstance(x, str) else x[-1] for x in references}
+    return name not in pair.record.shared_globals or storage.origin.get("sym_name") in written
+
+
+def _require_lasting(pair: Pair, run: Run, at: int, result: Memref) -> None:
+    for when, view in run.options(result):
+        root, some = view.storage.root, both(when, negated(is_empty(view.shape)))
+        if root.owner == "global" and not root.read_only and _may_change(pair, run, root):
+            pair.demand(run, 0, f"no later call changes result {at}, which lies in a global", some)
+
+
+def _require_owned(
+    pair: Pair, run: Run, at: int, result: Memref, taken: dict[Storage, Term]
+) -> None:
+    """`taken` has the storage of the results before this one."""
+    for when, view in run.options(result):
+        root = view.storage.root
+        is_alive = run.state.alive[root] if root.owner == "heap" else 0
+        is_own = both(is_alive, negated(taken.get(root, 0)))
+        pair.demand(run, is_own, f"the caller can free result {at}", when)
+        taken[root] = either(taken.get(root, 0), when)
+
+
+def _require_in(pair: Pair, run: Run, at: int, result: Memref, home: Storage) -> None:
+    """The elements lie at the same places in the same order, whatever the two shapes."""
+    for when, view in run.options(result):
+        index = point(view.shape, 0)
+        claim: Term = 0
+        if view.storage is home:
+            place = dot(home.whole.place_of(view, index), dense_strides(home.shape))
+            in_order = equal(place, dot(index, dense_strides(view.shape)))
+            claim = both(in_order, equal(product(view.shape), product(home.shape)))
+        some = both(when, inside(index, view.shape))
+        pair.demand(run, claim, f"result {at} is returned in its argument", some)

@@ -1,0 +1,135 @@
+"""Storage, and views of it as chains of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+
+from insitu.ir import Op, Type
+from insitu.verify.prove.choices import (
+    below,
+    both,
+)
+from insitu.verify.prove.steps import Reshape, Step, Strides, dense_strides, dot, is_identity
+from insitu.verify.prove.tensors import Tensor
+from insitu.verify.prove.terms import Index, Term, low, mask_of, product
+
+_next_serial = count(1).__next__
+
+
+@dataclass(eq=False)
+class Storage:
+    """Its elements go by their indices in `shape`, wherever the layout puts them."""
+
+    shape: Index
+    offset: Term
+    strides: Index
+    element: Type
+    owner: str  # heap, stack, caller, global, tensor or foreign
+    origin: Op
+    read_only: str | None = None  # what it is, if it may not be written
+    initial: Tensor | None = None
+    map: str | None = None  # its layout as its type spells it
+    # A `memref.view` is storage of its own, at these bytes of another.
+    arena: Storage | None = None
+    span: tuple[Term, Term] = (0, 0)
+    sections: dict[tuple[Term, Index, Type], Storage] = field(default_factory=dict)
+    serial: int = field(default_factory=_next_serial)
+
+    @property
+    def root(self) -> Storage:
+        return self.arena or self
+
+    @cached_property
+    def whole(self) -> View:
+        mask = mask_of(*self.shape, *self.span)
+        return View(self, None, None, self.shape, self.offset, self.strides, mask)
+
+    @cached_property
+    def base(self) -> View:
+        """What `extract_strided_metadata` gives. It can be read only if the storage is dense."""
+        is_dense = self.offset == 0 and self.strides == dense_strides(self.shape)
+        flat = self.whole.through(Reshape.whole(self.shape, (product(self.shape),)), 0, (1,))
+        return flat.through(Strides(0 if is_dense else -1, (), ()), 0, ())
+
+
+@dataclass(eq=False, slots=True)
+class View:
+    """A chain of steps from a storage. Equal chains are one object."""
+
+    storage: Storage
+    parent: View | None
+    step: Step | None
+    shape: Index
+    offset: Term
+    strides: Index
+    mask: int
+    _children: dict[Step, View] = field(default_factory=dict)
+
+    def through(self, step: Step, offset: Term, strides: Index) -> View:
+        if is_identity(step, self.shape):
+            return self
+        if self.parent and isinstance(self.step, Reshape) and step == self.step.inverse:
+            return self.parent
+        if step not in self._children:
+            mask = self.mask | mask_of(*step.terms)
+            self._children[step] = View(self.storage, self, step, step.shape, offset, strides, mask)
+        return self._children[step]
+
+    def is_steady(self, mask: int) -> bool:
+        return not self.mask & mask and not getattr(self.step, "may_stick_out", False)
+
+    def parts(self, mask: int) -> Iterator[View]:
+        """This view, and those that have been made of it and do not depend on `mask`."""
+        if self.is_steady(mask):
+            yield self
+            for child in list(self._children.values()):
+                yield from child.parts(mask)
+
+    def shares_bytes(self, other: View) -> Term:
+        """For views of different storage, which may be sections of one arena."""
+        if self.storage.root is not other.storage.root:
+            return 0
+        (start, end), (other_start, other_end) = self._span, other._span
+        return both(below(start, other_end), below(other_start, end))
+
+    @property
+    def _span(self) -> tuple[Term, Term]:
+        if self.storage.arena:
+            return self.storage.span
+        if all(low(stride) >= 0 for stride in self.strides):  # an arena's elements are bytes
+            return self.offset, self.offset + dot([n - 1 for n in self.shape], self.strides) + 1
+        return 0, product(self.storage.shape)
+
+    def chain(self) -> Iterator[View]:
+        """This view, and those that it is a view of."""
+        view: View | None = self
+        while view:
+            yield view
+            view = view.parent
+
+    @property
+    def is_injective(self) -> Term:
+        return both(*(view.step.is_injective for view in self.chain() if view.step))
+
+    def place_of(self, other: View, index: Index) -> Index:
+        """Where an element lies in this view, if the other is a view of it."""
+        while other is not self:
+            assert other.step and other.parent
+            index, other = other.step.forward(index), other.parent
+        return index
+
+    def find(self, other: View, index: Index) -> tuple[Term, Index]:
+        """Whether an element of another view of this storage is in this one, and where."""
+        own = list(self.chain())
+        common = next(view for view in other.chain() if view in own)
+        index = common.place_of(other, index)
+        condition: Term = 1
+        for view in reversed(own[: own.index(common)]):
+            assert view.step
+            within, index = view.step.backward(index)
+            if (condition := both(condition, within)) == 0:
+                return 0, (0,) * len(self.shape)
+        return condition, index
