@@ -84,7 +84,8 @@ class _Sample:
             gap, parts = wanted - self.value(term), summands(term)[1]
             steps = [(x, self.value(x) + _away(gap, n)) for x, n in parts if abs(n) < 2**16]
             fitting = [(x, to) for x, to in steps if x.low <= to <= x.high]
-            self._move(*self._random.choice(fitting or steps or [(0, 0)]))
+            if steps:
+                self._move(*self._random.choice(fitting or steps))
         elif term.kind == "choice":
             self._move(term.args[1 + bisect_right(term.head, self.value(term.args[0]))], wanted)
         elif term.kind == "div":

@@ -99,8 +99,8 @@ class Summaries:
         if any(isinstance(x, MemRefType) for x in (*types.inputs, *types.results)):
             raise Undecided("the prover follows recursion only on tensors and scalars")
         state = self._state_of(run, original)
-        given = [*operands[: len(types.inputs)], *state.values()]
-        given = [run.read(x) if isinstance(x, Tensor | Memref) else x for x in given]
+        handed = [*operands[: len(types.inputs)], *state.values()]
+        given = [run.read(x) if isinstance(x, Tensor | Memref) else x for x in handed]
         whole = run.node(("call", name), WORLD, [run.part(x) for x in (run.state.world, *given)])
         whole, unread = _twin(run, whole, types.inputs)
         require_twin(run, whole)
@@ -137,7 +137,7 @@ class Summaries:
 
     def _mentioned(self, function: Op, *names: str) -> list[str]:
         """The mutable globals that ops of these names mention, in a call of a tensor function."""
-        source, found = self.source, set()
+        source, found = self.source, set[str]()
         for each in self.reached(source, function):
             references = (
                 op.get("global") or op.get("name") for op in each.walk() if op.name in names
