@@ -191,7 +191,7 @@ def test_the_ops_of_a_plugin_are_drawn_and_false_effects_show():
 
 
 def test_so_are_ops_on_its_own_types():
-    found = insitu.fuzz(insitu.Options(plugins=[GRID]), examples=40, max_ops=25)
+    found = insitu.fuzz(insitu.Options(plugins=[GRID]), examples=40, max_ops=12)
     assert found.verdicts["right"] == 40 and found.ops["grid.bump"]
 
 

@@ -56,9 +56,9 @@ def _result(d: Draft, type_: str) -> Value:
     return value
 
 
-@step(90, ops=3, plugged=True)
+@step(300, ops=3, plugged=True)
 def plugin_ops(d: Draft) -> None:
-    for _ in range(d.dice.between(1, 5)):
+    for _ in range(d.dice.between(2, 5)):
         made = {value.type for value in d.place.scope}
         op = d.dice.choose(*(each for each in d.switches.signatures if _is_ready(each, made)))
         operands = listed(_operand(d, type_) for type_ in op.operands)
