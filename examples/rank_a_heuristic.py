@@ -1,34 +1,25 @@
-"""Rank a new greedy order against the usual ones and the optimum, over a folder of programs.
+"""Rank a new greedy order against One-Shot's and the optimum, over a folder of programs.
 
 python examples/rank_a_heuristic.py tests/programs/cases
 """
 
 import sys
-from collections import Counter
-from pathlib import Path
 
 import insitu
 
 
 def dearest_first(sites):
-    """Keep in place first whatever would cost most to move."""
-    return sorted(sites, key=lambda site: -max(move.traffic for move in site.moves))
+    """Keep in place first whatever would cost most to move. Ties go bottom-up."""
+    usual = insitu.orders.bottom_up(sites)
+    return sorted(usual, key=lambda site: -max(move.traffic for move in site.moves))
 
 
-ORDERS = {"dearest first": dearest_first, "bottom-up": insitu.orders.bottom_up}
-misses, excess, count = Counter(), Counter(), 0
-for path in sorted(Path(sys.argv[1]).glob("*.mlir")):
-    try:
-        experiment = insitu.Experiment(path)
-        optimum = experiment.solve().cost
-    except insitu.InputError as error:
-        print(error, file=sys.stderr)
-        continue
-    count += 1
-    for name, order in ORDERS.items():
-        loss = experiment.solve(order).cost - optimum
-        misses[name] += loss > 0
-        excess[name] += loss
-
-for name in sorted(ORDERS, key=lambda name: excess[name]):
-    print(f"{name}: misses {misses[name]} of {count} optima, by {excess[name]:,.0f} bytes in all")
+found = insitu.compare(
+    sys.argv[1],
+    strategies=["bottom-up", "top-down"],
+    orders={"dearest first": dearest_first},
+    check=False,  # all these rows are insitu's own
+)
+for gap in sorted(found.gaps, key=lambda gap: gap.total):
+    excess = f"{gap.total - gap.optimum:,.0f} bytes in all"
+    print(f"{gap.strategy}: misses {gap.missed} of {gap.programs} optima, by {excess}")
