@@ -6,15 +6,16 @@ import argparse
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.figures import Figures, with_section
+from benchmarks.figures import Curves, Figures, with_section
 from benchmarks.processes import MLIR_OPT, Bench, Failed
 from benchmarks.shapes import SHAPES
 
-# The last imports insitu, whose memory would count towards every process started after it.
-SUITES = ("startup", "models", "growth", "crowded", "constants", "native")
+# The last two import insitu, whose memory would count towards every process started later.
+SUITES = ("startup", "models", "growth", "crowded", "constants", "native", "arenas")
 ROOT = Path(__file__).parents[1]
 
 
@@ -38,14 +39,18 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
-def _write(found: dict[str, Figures]) -> None:
+def _write(name: str, figures: Figures) -> None:
     page = ROOT / "docs" / "performance.md"
-    for name, figures in found.items():
-        page.write_text(with_section(page.read_text(), name, figures.markdown()))
-        if figures.curves:
-            from benchmarks.plot import draw
+    page.write_text(with_section(page.read_text(), name, figures.markdown()))
+    if figures.curves:  # in another process, or Matplotlib's memory would count in later suites
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(_draw, figures.curves, page.with_name("growth.svg")).result()
 
-            draw(figures.curves, page.with_name("growth.svg"))
+
+def _draw(curves: Curves, path: Path) -> None:
+    from benchmarks.plot import draw
+
+    draw(curves, path)
 
 
 def main() -> int:
@@ -68,8 +73,8 @@ def main() -> int:
             except Failed as error:
                 sys.exit(str(error))
             print(f"## {name}\n\n{found[name].markdown()}", flush=True)
-    if arguments.write:
-        _write(found)
+            if arguments.write:
+                _write(name, found[name])
     return int(not all(target.is_met for each in found.values() for target in each.targets))
 
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.loop_orders import with_suitable_orders
 from benchmarks.processes import MLIR_OPT, Failed, output_of
-from insitu.ir import FunctionType, MemRefType, Op, Type, parse
+from insitu.ir import FunctionType, MemRefType, Op, Type, parse, run_passes, write
 from insitu.ir.layouts import dense
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
 
 TOOLS = ("mlir-translate-22", "opt-22", "llc-22", "cc")
 _DRIVER = "benchmark"
+_SECONDS_PER_ROUND, _MOST_ROUNDS = 5, 30
 _LOWERING = (
     *("--convert-bufferization-to-memref", "--scf-forall-to-for", "--convert-linalg-to-loops"),
     *("--lower-vector-mask", "--lower-vector-multi-reduction"),
@@ -58,14 +60,17 @@ def transform(name: str) -> tuple[str, str]:
 
 def build(text: str, path: Path) -> Path:
     """The executable prints the call's CPU microseconds, and then the sum of each float result."""
+    if "iree_linalg_ext." in text:
+        text = write(run_passes(parse(text), "func.func(iree-linalg-ext-to-loops)"))
     function = next(op for op in parse(text).module.body.ops if _is_entry(op))
     driver = "\n".join(_driver(function.get("sym_name"), function.get("function_type")))
     module, _, resources = text.partition("\n}\n")
     inlining = (f"--symbol-privatize=exclude={_DRIVER}", "--inline", "--symbol-dce")
     code = output_of(
-        (MLIR_OPT, *inlining, *transform("interchange"), *_LOWERING),
+        (MLIR_OPT, *inlining, "--linalg-generalize-named-ops"),
         f"{module}{_RUNTIME}{driver}\n}}\n{resources}",
     )
+    code = output_of((MLIR_OPT, *_LOWERING), with_suitable_orders(code))
     code = output_of(("mlir-translate-22", "--mlir-to-llvmir"), code)
     machine = ("-mtriple", output_of(("cc", "-dumpmachine")).strip(), "-mcpu=native")
     code = output_of(("opt-22", "-O3", "-S", *machine), code)
@@ -84,6 +89,27 @@ def call(executable: Path) -> tuple[float, list[float]]:
     """The seconds that one call takes in a new process, and the sums of its results."""
     microseconds, *sums = output_of((executable,)).split()
     return int(microseconds) / 1e6, list(map(float, sums))
+
+
+def alternate(executables: Mapping[str, Path], rounds: int) -> dict[str, list[float]]:
+    """Seconds for each call. They take turns, and their results must agree."""
+    first = {name: call(executable) for name, executable in executables.items()}
+    expected = next(iter(first.values()))[1]
+    for name, (_, sums) in first.items():
+        if not all(math.isclose(*pair, rel_tol=1e-3) for pair in zip(sums, expected, strict=True)):
+            raise Failed(f"the results of {name} sum to {sums}, and not to {expected}")
+    times = {name: [seconds] for name, (seconds, _) in first.items()}
+    affordable = _SECONDS_PER_ROUND * rounds / sum(each[0] for each in times.values())
+    for _ in range(max(rounds - 1, min(int(affordable), _MOST_ROUNDS))):
+        for name, executable in executables.items():
+            times[name].append(call(executable)[0])
+    return times
+
+
+def noise(*series: list[float]) -> float:
+    """How far the quickest call of every other round lies from that of the rest, at worst."""
+    halves = ((min(times[::2]), min(times[1::2] or times)) for times in series)
+    return max(max(pair) / min(pair) - 1 for pair in halves)
 
 
 def _is_entry(op: Op) -> bool:
