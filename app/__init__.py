@@ -89,14 +89,20 @@ _HOMES = {
 }
 
 
-class _CallableRoom(ModuleType):
+class _Module(ModuleType):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A user's function that mentions it is pickled for `compare`'s workers."""
+        return import_module, (self.__name__,)
+
+
+class _CallableRoom(_Module):
     """`insitu.verify` names both a package and the function behind the command."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return import_module("insitu._verify").verify(*arguments, **keywords)
 
 
-class _Package(ModuleType):
+class _Package(_Module):
     def __getattr__(self, name: str) -> Any:
         if name in ("orders", "verify"):
             return import_module(f"insitu.{name}")

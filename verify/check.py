@@ -240,7 +240,8 @@ def _require_no_leak(original: Call, done: Call) -> None:
 
 def _unfreed(done: Call) -> list[Any]:
     returned = {result.storage for result in done.results if isinstance(result, Buffer)}
-    return [storage for storage in done.machine.memory.live if storage not in returned]
+    in_use = returned | done.machine.captured
+    return [storage for storage in done.machine.memory.live if storage not in in_use]
 
 
 def _shown(arguments: Sequence[Data]) -> str:

@@ -49,7 +49,7 @@ def _materialized(original: Call, bufferized: Call, wanted: bool) -> Visible:
     return {
         f"argument {positions[op]}": data if wanted else bufferized.arguments[positions[op]]
         for op, data in ran.items()
-        if op in positions
+        if op in positions and positions[op] in bufferized.buffers  # a tensor is only a value
     }
 
 

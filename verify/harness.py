@@ -84,8 +84,8 @@ class Harness:
         if isinstance(type_, TensorType):
             ranked = replace(type_, shape=dense.shape)
             value = self._cast("tensor.cast", value, type_, ranked)
-            value = self._emit(f"bufferization.to_buffer {value} read_only : {ranked} to {dense}")
-            type_ = dense
+            type_ = replace(dense, layout=fully_dynamic(dense.shape))
+            value = self._emit(f"bufferization.to_buffer {value} read_only : {ranked} to {type_}")
         plain = replace(type_, space=None)
         value = self._cast("memref.memory_space_cast", value, type_, plain)
         source = replace(dense, layout=fully_dynamic(dense.shape)) if plain.shape is None else plain

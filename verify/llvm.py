@@ -43,21 +43,19 @@ _LOWERING = (
     "--reconcile-unrealized-casts",
 )
 _NOT_LOWERED = re.compile(r"^ *(?:%.* = )?((?!llvm\.)\w+\.[\w.]+ .*)", re.MULTILINE)
-# For tensors in signatures. This mode makes no in-place choice of its own.
-_FINISHING = ("--one-shot-bufferize=bufferize-function-boundaries copy-before-write",)
 
 
 def is_installed() -> bool:
     return all(_find(name) for name in ("mlir-opt", "mlir-runner"))
 
 
-def execute(text: str, entry: str, descriptor: int, *, has_tensors: bool) -> None:
+def execute(text: str, entry: str, descriptor: int) -> None:
     """Raises Fault if the program crashes, and Undecided if it cannot be run."""
     opt, runner = _find("mlir-opt"), _find("mlir-runner")
     if opt is None or runner is None:
         raise Undecided(MISSING)
     only_reachable = (f"--symbol-privatize=exclude={entry}", "--symbol-dce")
-    lowered = _run([opt, *only_reachable, *(_FINISHING if has_tensors else ()), *_LOWERING], text)
+    lowered = _run([opt, *only_reachable, *_LOWERING], text)
     if lowered.returncode:
         raise Undecided(f"LLVM cannot lower the program: {_complaint(lowered)}")
     folder = Path(runner).resolve().parents[1] / "lib"

@@ -71,6 +71,7 @@ class Machine:
         self.globals: dict[Op, Buffer] = {}
         self.constants: dict[Op, Data] = {}
         self.printed: list[Data] = []
+        self.captured: set[Storage] = set()  # by tasks, which may run at any later time
         self.materialized: dict[Op, Data] = {}  # in tensors, by each op, the latest last
         self.tasks: list[Callable[[], None]] = []  # each runs once, when called and able to
         self.is_eager = is_eager

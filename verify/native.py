@@ -32,6 +32,7 @@ from insitu.verify.expansion import expanded
 from insitu.verify.faults import Fault, Undecided
 from insitu.verify.harness import ENTRY, Harness
 from insitu.verify.machine import BRIDGES
+from insitu.verify.signatures import without_tensors
 from insitu.verify.symbols import Symbols
 from insitu.verify.values import Data, boxed, dtype_for, unboxed
 
@@ -70,7 +71,7 @@ def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | N
             harness.send(name, type_, len(wanted.shape))
         try:
             text = _joined(symbols, plan.function, harness)
-            llvm.execute(text, ENTRY, file.fileno(), has_tensors=symbols.has_tensors)
+            llvm.execute(text, ENTRY, file.fileno())
         except Fault as fault:
             return fault.cause
         file.seek(8)
@@ -116,7 +117,9 @@ def _joined(symbols: Symbols, function: Op, harness: Harness) -> str:
         # MLIR parses a call only if it sees the callee, so a declaration stands in for it.
         _, *ops = parse(f"func.func private {name}{signature}\n{added}").module.body.ops
         body = Block((), (*own, *ops))
-        joined = replace(symbols.program, module=Op("builtin.module", regions=((body,),)))
+        module = Op("builtin.module", regions=((body,),))
+        module = without_tensors(module) if symbols.has_tensors else module
+        joined = replace(symbols.program, module=module)
         has_ext = any(op.dialect == "iree_linalg_ext" for op in joined.module.walk())
         return write(run_passes(joined, _EXT_TO_LOOPS) if has_ext else joined)
     except InputError as error:

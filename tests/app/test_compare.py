@@ -246,15 +246,14 @@ def test_the_trade_off_runs_from_the_least_traffic_to_the_lowest_peak(tmp_path):
     # The fill is kept for the last op, which saves traffic, or made again, which saves memory.
     add = "linalg.add ins({0}, {0} : tensor<{1}xf32>, tensor<{1}xf32>) outs({2} : tensor<{1}xf32>) -> tensor<{1}xf32>"
     program = insitu.parse(f"""
-        func.func @f(%a: tensor<64xf32>, %v: f32, %i: index) -> (f32, f32, f32) {{
+        func.func @f(%a: tensor<64xf32>, %v: f32, %i: index, %j: index) -> (f32, f32, f32) {{
           %zero = tensor.splat %v : tensor<64xf32>
           %x = tensor.extract %zero[%i] : tensor<64xf32>
           %e = tensor.empty() : tensor<64xf32>
           %sum = {add.format("%a", 64, "%e")}
           %y = tensor.extract %sum[%i] : tensor<64xf32>
           %last = tensor.insert %y into %zero[%i] : tensor<64xf32>
-          %c0 = arith.constant 0 : index
-          %z = tensor.extract %last[%c0] : tensor<64xf32>
+          %z = tensor.extract %last[%j] : tensor<64xf32>
           return %x, %y, %z : f32, f32, f32
         }}""")
     found = insitu.compare(program, strategies=[], trade_off=True)

@@ -215,3 +215,21 @@ def test_a_gather_needs_a_last_stride_of_one():
     assert judged(gathering("T"), gathering(M)) == "right"
     strided = gathering("memref<4xi32, strided<[?], offset: ?>>")
     assert "last stride is not 1" in judged(gathering("T"), strided)
+
+
+def test_what_a_task_captured_may_stay_unfreed():
+    text = """func.func @f(%v: i32, %i: index) {
+      %t = tensor.splat %v : tensor<4xi32>
+      %k, %y = "async.execute"() <{operandSegmentSizes = array<i32: 0, 0>}> ({
+        %x = tensor.extract %t[%i] : tensor<4xi32>
+        "async.yield"(%x) : (i32) -> ()
+      }) : () -> (!async.token, !async.value<i32>)
+      return
+    }"""
+    program, options = insitu.parse(text), insitu.Options(dealloc=True)
+    output = insitu.bufferize(program, options).text
+    assert "memref.alloc" in output and "memref.dealloc" not in output
+    assert insitu.verify(program, options, inputs=[1, 2]).verdict == "right"
+    leaky = output.replace("return", "%spare = memref.alloc() : memref<4xi32>\n return")
+    found = insitu.verify(program, options, against=insitu.parse(leaky), inputs=[1, 2])
+    assert "leak: these 16 bytes" in found.message

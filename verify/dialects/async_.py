@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from insitu.ir import Op
+from insitu.verify.buffers import Buffer
 from insitu.verify.faults import Fault, Unfinished
 from insitu.verify.machine import Machine, handles
 from insitu.verify.values import number
@@ -58,6 +59,8 @@ def _execute(machine: Machine, op: Op, operands: list[_Future]) -> list[_Future]
     task = _Task(machine, op, operands, (machine.function, dict(machine.values)))
     task.results = [_Future(task=task) for _ in op.results]
     machine.tasks.append(task)
+    seen = (machine.values.get(value) for inner in op.walk() for value in inner.operands)
+    machine.captured.update(each.storage for each in seen if isinstance(each, Buffer))
     _start_what_can(machine)
     return task.results
 

@@ -36,7 +36,7 @@ def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
     returned = run_function(run, target, arguments)
     results = signature.results(arguments, returned) if run.state.guard != 0 else []
     pair.compare_ends(run, results)
-    _compare_arguments(pair, run, arguments)
+    _compare_arguments(pair, run, target, arguments)
     pair.compare_globals(run)
 
     wanted, promised = function.get("function_type").results, paired_results(function)
@@ -55,7 +55,7 @@ def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
     pair.settle(run)
 
 
-def _compare_arguments(pair: Pair, run: Run, arguments: Sequence[Any]) -> None:
+def _compare_arguments(pair: Pair, run: Run, target: Op, arguments: Sequence[Any]) -> None:
     for at, (wanted, got) in enumerate(zip(pair.arguments, arguments, strict=False)):
         if isinstance(wanted, Memref):
             is_kept = pair.source.state.alive[storage_of(wanted)]
@@ -65,7 +65,8 @@ def _compare_arguments(pair: Pair, run: Run, arguments: Sequence[Any]) -> None:
             pair.compare(run, wanted, got, f"argument {at}", is_kept)
     for at, shadow in pair.shadows.items() if pair.record.shadows else ():
         what = f"what is materialized in argument {at}"
-        pair.compare(run, Memref.of(shadow.whole), arguments[at], what)
+        if isinstance(target.body.arguments[at].type, MemRefType):  # a tensor is only a value
+            pair.compare(run, Memref.of(shadow.whole), arguments[at], what)
 
 
 def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:

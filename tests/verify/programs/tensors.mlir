@@ -193,5 +193,6 @@ func.func @bridges(%t: tensor<3xi32>, %m: memref<3xi32>, %out: memref<3xi32>) ->
   %sum = linalg.add ins(%old, %t : tensor<3xi32>, tensor<3xi32>) outs(%e : tensor<3xi32>) -> tensor<3xi32>
   ml_program.global_store @state = %sum : tensor<3xi32>
   %new = ml_program.global_load @state : tensor<3xi32>
-  return %z, %new : i32, tensor<3xi32>
+  %kept = bufferization.alloc_tensor() copy(%new) : tensor<3xi32>
+  return %z, %kept : i32, tensor<3xi32>
 }
