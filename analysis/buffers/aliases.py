@@ -179,7 +179,7 @@ class Aliases:
         name = op.name
         if name == "scf.reduce":
             self._regions(op, False, opaque)
-            self._escape_own(op, block)
+            self._escape(buffers)
         elif op is block.ops[-1]:
             if not ((understood and name in ops.EXITS) or successor_operands(op) is not None):
                 self._escape([*buffers, *results])
@@ -265,12 +265,6 @@ class Aliases:
 
     def _escape(self, values: Iterable[Value]) -> None:
         self._exposed += [(value, Exposure.ESCAPED) for value in values]
-
-    def _escape_own(self, terminator: Op, block: Block) -> None:
-        """No free can follow a terminator, so what it uses of its own block's buffers stays."""
-        own = range(self.start[block.ops[0]], self.start[terminator])
-        used = (value for inner in terminator.walk() for value in inner.operands)
-        self._escape([value for value in used if self.born.get(self.root(value), -1) in own])
 
     def _expose_shifted_views(self) -> None:
         """A `memref.view` has an address of its own, so no comparison can tell whose it is."""

@@ -155,6 +155,9 @@ class Peak:
             return operands[:1]
         elif name == "func.call":
             return self._call(op, run)
+        elif name == "scf.reduce":
+            for region in op.regions:
+                self._enter(op, [region], [], run)
         elif op.regions:
             if name in ops.LOOPS or counters(op):
                 return self._loop(op, run)

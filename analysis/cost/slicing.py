@@ -23,7 +23,7 @@ class Slice:
     def __init__(self, frequencies: Frequencies, indices: Indices, watched: Collection[Op]) -> None:
         self._frequencies, self._indices, self._watched = frequencies, indices, watched
         self.needed: set[Value] = set()
-        self.ops: dict[Block, list[Op]] = {}  # without the terminator
+        self.ops: dict[Block, list[Op]] = {}  # with the terminator only if its regions matter
         self.captured: dict[Op, list[Value]] = {}  # what an op's regions need from outside
         self.control: dict[Block, ControlFlow] = {}  # of each region of several blocks, by entry
         self.sizes: dict[Op, int] = {}  # of each function and kept op with regions, in kept ops
@@ -56,7 +56,8 @@ class Slice:
         kept = []
         for op in reversed(block.ops):
             is_wanted = op.name in _EVENTS or not needs.keys().isdisjoint(op.results)
-            if op is block.ops[-1]:
+            only_ends = op is block.ops[-1] and not (op.regions and self._has_events(op))
+            if only_ends:
                 found = self._inputs(op, filter(_is_followed, op.operands))
             elif op.regions and (is_wanted or self._has_events(op)):
                 loops = op.name in ops.LOOPS or bool(counters(op))
@@ -66,7 +67,7 @@ class Slice:
                 found = self._inputs(op, self._operands(op))
             else:
                 continue
-            if op is not block.ops[-1]:
+            if not only_ends:
                 kept.append(op)
             self._define(op.results, needs, repeats)
             needs.update(dict.fromkeys(found))

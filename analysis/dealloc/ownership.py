@@ -108,6 +108,9 @@ class FunctionOwnership:
                     sent = end.operands[end.name == "scf.condition" :]
                     row = self._merging(sent, arrival) if arrival is not None else list(sent)
                     releases += self._send(exit_, end, row, left)
+                elif end.name == "scf.reduce" and end.regions:
+                    # No free can follow a terminator, but its last region ends the iteration.
+                    releases += self._free(left, end.regions[-1][0].terminator)
                 elif not targets:
                     releases += self._free(left, end)
 

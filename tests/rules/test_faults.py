@@ -192,3 +192,27 @@ def test_nothing_is_built_in_a_memref_that_another_block_has_freed():
       scf.execute_region {{ memref.dealloc %m : {M}  scf.yield }}
       %r = linalg.fill ins(%v : i32) outs(%t : T) -> T
       return %r : T }}""")
+
+
+def test_what_a_reduction_reads_of_its_iteration_is_freed():
+    program = insitu.parse("""func.func @f(%t: tensor<4xi32>, %v: i32) -> i32 {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %sum = scf.parallel (%i) = (%c0) to (%c3) step (%c1) init (%v) -> i32 {
+        %own = tensor.insert %v into %t[%i] : tensor<4xi32>
+        scf.reduce(%v : i32) {
+        ^bb0(%total: i32, %term: i32):
+          %x = tensor.extract %own[%c1] : tensor<4xi32>
+          %more = arith.addi %total, %x : i32
+          scf.reduce.return %more : i32
+        }
+      }
+      return %sum : i32
+    }""")
+    options = insitu.Options(dealloc=True)
+    done = insitu.bufferize(program, options)
+    assert done.text.count("memref.dealloc") == 1 and done.report.cost.peak == 16
+    assert insitu.run(done.program, inputs=[[1, 2, 3, 4], 10]).results[0] == 24
+    assert insitu.verify(program, options, examples=3).verdict == "right"
+    assert insitu.prove(program, options).verdict == "proved"
