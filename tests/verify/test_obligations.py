@@ -233,3 +233,18 @@ def test_what_a_task_captured_may_stay_unfreed():
     leaky = output.replace("return", "%spare = memref.alloc() : memref<4xi32>\n return")
     found = insitu.verify(program, options, against=insitu.parse(leaky), inputs=[1, 2])
     assert "leak: these 16 bytes" in found.message
+
+
+@pytest.mark.parametrize(("cast", "to"), [("index_cast", "index"), ("bitcast", "f32")])
+def test_a_cast_that_a_tool_left_on_a_memref_is_undecided(cast, to):
+    source, output = (
+        function(
+            f"(%a: {kind}<4xi32>) -> {kind}<4x{to}>",
+            f"%r = arith.{cast} %a : {kind}<4xi32> to {kind}<4x{to}>  return %r : {kind}<4x{to}>",
+        )
+        for kind in ("tensor", "memref")
+    )
+    assert judged(source, output) == (
+        f"undecided in.mlir:3:6: error: MLIR gives arith.{cast} no meaning on memrefs"
+    )
+    assert insitu.prove(source, against=output).verdict == "undecided"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu.ir import Attribute, Op, PlainType, TensorType, Type
+from insitu.ir import Attribute, MemRefType, Op, PlainType, TensorType, Type
 from insitu.ir.dense import to_array
 from insitu.verify.faults import Fault, Undecided
 from insitu.verify.machine import Machine, handles
@@ -55,6 +55,8 @@ def wrapped(values: Array, type_: Type) -> Array:
 def elementwise(name: str, operation: Operation) -> None:
     @handles(name, batched=True)
     def handler(machine: Machine, op: Op, operands: list[Data]) -> list[Data]:
+        if isinstance(op.results[0].type, MemRefType):  # the casts allow it, and nothing lowers it
+            raise Undecided(f"MLIR gives {name} no meaning on memrefs")
         if isinstance(op.results[0].type, TensorType):
             for operand in operands[1:]:
                 require_same_shape(operands[0].shape, operand.shape)
