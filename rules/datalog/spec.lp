@@ -71,7 +71,8 @@ overlaps(may, N, V, (near, 0, W)) :-
 brings(Q, J, R, V, F)   :- jump(J, S, R), overlaps(Q, S, V, F), defines(T, R), defines(T2, V), T2 < T.
 brings(may, J, R, V, F) :- jump(J, S, R), overlaps(may, S, S2, F), jump(J, S2, V).
 stale(J, (K, A, B)) :- brings(_, J, _, _, (K, A, B)), since(J, P), known((A; B), Q), Q >= P.
-survives(Q, J, R, V, F) :- brings(Q, J, R, V, F), not stale(J, F).
+survives(Q, J, R, V, (K, A, B)) :-
+    brings(Q, J, R, V, (K, A, B)), since(J, P), known(A, PA), known(B, PB), PA < P, PB < P.
 overlaps(may, R, V, F)            :- survives(may, _, R, V, F).
 overlaps(may, R, V, (near, 0, 0)) :- brings(may, J, R, V, F), stale(J, F).
 

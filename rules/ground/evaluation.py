@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -67,6 +68,11 @@ def needed_for(rules: tuple[Rule, ...], wanted: Signature) -> tuple[Rule, ...]:
         needs[signature(rule.head)] += (signature(atom) for atom, _ in rule.body)
     reached = closure([wanted], needs.__getitem__)
     return tuple(rule for rule in rules if signature(rule.head) in reached)
+
+
+# clingo cannot release a tree once Python has begun to unload modules.
+atexit.register(parse_rules.cache_clear)
+atexit.register(needed_for.cache_clear)
 
 
 class Evaluation:

@@ -64,7 +64,7 @@ def _aimed(source: Program, gap: Gap) -> Iterator[list[Any]]:
             numbers = (first + np.arange(math.prod(shape)).reshape(shape)) % modulus
             first += numbers.size
             if dtype.kind in "biu":
-                numbers = np.asarray(suspect, np.int64) if isinstance(suspect, int) else numbers
+                numbers = np.full(shape, suspect, np.int64) if isinstance(suspect, int) else numbers
                 given.append(wrapped(np.asarray(numbers), element_of(type_)))
             else:
                 given.append(np.asarray(numbers).astype(dtype))

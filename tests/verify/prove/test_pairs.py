@@ -227,6 +227,16 @@ def version(text, which):
     return program(re.sub(r"\bM\b", "memref<4xi32>", text))
 
 
+def test_the_search_is_aimed_at_a_function_that_takes_a_vector():
+    scatter = """func.func @f(%t: {0}, %at: vector<2xi32>, %on: vector<2xi1>, %v: vector<2xi32>) {{
+      %c0 = arith.constant 0 : index
+      {1}vector.scatter %t[%c0][%at], %on, %v : {0}, vector<2xi32>, vector<2xi1>, vector<2xi32>{2}
+      return }}"""
+    source = program(scatter.format("T", "%u = ", " -> T"))
+    output = program(scatter.format("memref<4xi32, strided<[?]>>", "", ""))
+    assert insitu.prove(source, against=output).verdict == "wrong"
+
+
 @pytest.mark.parametrize("name", PAIRS)
 def test_the_right_output_is_proved(name):
     source, output, options = PAIRS[name]
