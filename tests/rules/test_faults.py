@@ -129,6 +129,21 @@ def test_what_a_task_captures_is_not_written_later(visibility):
     assert task.body.ops[0].operands[0] is not store.operands[1]
 
 
+def test_a_paired_result_does_not_overwrite_what_a_task_has_yet_to_read():
+    result = bufferized("""
+      func.func @f(%t: T {tf.aliasing_output = 1 : i32}, %s: T) -> (!async.value<i32>, T) {
+        %c0 = arith.constant 0 : index
+        %done, %x = "async.execute"() <{operandSegmentSizes = array<i32: 0, 0>}> ({
+          %first = tensor.extract %t[%c0] : T
+          "async.yield"(%first) : (i32) -> ()
+        }) : () -> (!async.token, !async.value<i32>)
+        return %x, %s : !async.value<i32>, T }""")
+    ops = list(result.program.module.walk())
+    (load,) = (op for op in ops if op.name == "memref.load")
+    saved, returned = (op for op in ops if op.name == "memref.copy")
+    assert load.operands[0] is saved.operands[1] is not returned.operands[1]
+
+
 M = "memref<4xi32>"
 FROM = f"bufferization.to_tensor %m restrict writable : {M} to T"
 CLEAR = "linalg.fill ins(%v : i32) outs(%w : " + M + ")"

@@ -127,10 +127,15 @@ def _with_layout(d: Describer, buffer: Type, layout: Attribute) -> Type:
 
 
 def _return(d: Describer, op: Op) -> dict[int, Node]:
+    sent = _send_results(d, op)
+    d.hold(d.late_reads, Need.CONTENTS)  # also while results are put in the caller's buffers
+    d.late_reads.clear()
+    return sent
+
+
+def _send_results(d: Describer, op: Op) -> dict[int, Node]:
     signature = d.function
     assert signature
-    d.hold(d.late_reads, Need.CONTENTS)
-    d.late_reads.clear()
     if op.regions and op in d.index.around_tensors:
         raise d.fail(f"cannot bufferize '{op.name}' as the end of a function")
     if signature.keeps_tensors or not op.name.endswith("return"):
