@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from insitu.ir import MemRefType, TensorType
+from insitu.ir import MemRefType, Op, TensorType
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands, paired_results, protection
 from insitu.verify.prove.choices import both, either, equal, inside, is_empty, negated
@@ -38,6 +38,8 @@ def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
     pair.compare_ends(run, results)
     _compare_arguments(pair, run, target, arguments)
     pair.compare_globals(run)
+    _require_captures_alive(pair, pair.source)
+    _require_captures_alive(pair, run)
 
     wanted, promised = function.get("function_type").results, paired_results(function)
     positions = [at for at in range(len(wanted)) if at not in signature.out_params]
@@ -67,6 +69,13 @@ def _compare_arguments(pair: Pair, run: Run, target: Op, arguments: Sequence[Any
         what = f"what is materialized in argument {at}"
         if isinstance(target.body.arguments[at].type, MemRefType):  # a tensor is only a value
             pair.compare(run, Memref.of(shadow.whole), arguments[at], what)
+
+
+def _require_captures_alive(pair: Pair, run: Run) -> None:
+    for read in run.pending:
+        root = read.view.storage.root
+        is_alive = run.state.alive.get(root, int(root.owner == "global"))
+        pair.demand(run, is_alive, "what a task may yet read is not freed", read.guard)
 
 
 def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:

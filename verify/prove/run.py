@@ -30,7 +30,7 @@ from insitu.verify.prove.record import Loop, Record
 from insitu.verify.prove.refinement import Comparison
 from insitu.verify.prove.steps import Strides, dense_strides
 from insitu.verify.prove.storage import Storage, View
-from insitu.verify.prove.tensors import Lanes, Node, Part, Tensor, element_type
+from insitu.verify.prove.tensors import Lanes, Node, Part, Tensor, any_index, element_type
 from insitu.verify.prove.terms import (
     ACCUMULATOR,
     FIRST_LOOP_BIT,
@@ -106,6 +106,7 @@ class Run:
         self.storages: dict[Hashable, Storage] = {}
         self.globals: dict[Op, Storage] = {}
         self.guesses: dict[Hashable, Any] = {}  # what earlier runs of a loop have found
+        self.pending: list[Access] = []  # reads that tasks may make at any later time
         self._seen: set[Op] = set()
         self._steps = 0
 
@@ -311,6 +312,10 @@ class Run:
                 place = link.parent.place_of(view, index)
                 claim = "the view stays within its storage"
                 self.expect(inside(place, link.parent.shape), claim, access.reaches(index))
+        for read in self.pending if writes else ():
+            index = any_index(read.view.shape, "pending")
+            clash = both(read.reaches(index), access.covers(read.view, index))
+            self.require(negated(clash), "no task may yet read what it writes")
         self.notes.accesses.append(access)
 
     def read(self, value: Tensor | Memref, lanes: Lanes | None = None) -> Tensor:

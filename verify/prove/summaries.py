@@ -190,6 +190,8 @@ class Summaries:
         signature = signature_of(pair.function, callee, may_have_flags=True)
         run, arguments = pair.start_target(callee, signature.out_params, unread)
         returned = run_function(run, callee, arguments)
+        if run.pending or pair.source.pending:
+            raise Undecided("the prover does not follow a task that a recursive function starts")
         storages = {storage_of(x): at for at, x in enumerate(arguments) if isinstance(x, Memref)}
         written = [x.view.storage.root for x in run.notes.accesses if x.writes]
         summary.globals.update(self.target.names[x.origin] for x in written if x.owner == "global")

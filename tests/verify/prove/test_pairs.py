@@ -35,6 +35,22 @@ def insert_on(storage, end=""):
       return %z : i32 }}"""
 
 
+def around_task(header, read, meanwhile):
+    return f"""{header} {C}
+      %gate = "async.runtime.create"() : () -> !async.token
+      %done, %later = "async.execute"(%gate) <{{operandSegmentSizes = array<i32: 1, 0>}}> ({{
+        %x = {read}
+        "async.yield"(%x) : (i32) -> ()
+      }}) : (!async.token) -> (!async.token, !async.value<i32>)
+      {meanwhile}
+      "async.runtime.set_available"(%gate) : (!async.token) -> ()
+      %y = "async.await"(%later) : (!async.value<i32>) -> i32
+      return %y : i32 }}"""
+
+
+TASK = around_task("func.func @f(%t: T, %v: i32) -> i32 {", "tensor.extract %t[%c1] : T", "")
+ON_A_COPY = """func.func @f(%t: M, %v: i32) -> i32 {
+  %u = memref.alloc() : M  %w = memref.alloc() : M  memref.copy %t, %u : M to M"""
 ALLOC, FREE = "%u = memref.alloc() : M", "memref.dealloc %u : M"
 PAIRS = {
     "old value": (INSERT, insert_on("%u = <<memref.alloc()|memref.cast %t : M to>><< :|>> M"), {}),
@@ -46,6 +62,16 @@ PAIRS = {
         INSERT,
         insert_on(ALLOC, f"%p = arith.cmpi <<sle|slt>>, %c0, %i : index  scf.if %p {{ {FREE} }}"),
         {"dealloc": True},
+    ),
+    "write before a task reads": (
+        TASK,
+        around_task(ON_A_COPY, "memref.load %u[%c1] : M", "memref.store %v, <<%w|%u>>[%c1] : M"),
+        {},
+    ),
+    "free before a task reads": (
+        TASK,
+        around_task(ON_A_COPY, "memref.load %u[%c1] : M", "memref.dealloc <<%w|%u>> : M"),
+        {},
     ),
     "arena too small": (
         INSERT,

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from insitu.ir import MemRefType, Op, TensorType, Type
+from insitu.ir import MemRefType, Op, Region, TensorType, Type
 from insitu.ir.properties import with_properties
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.loops import WORLD
-from insitu.verify.prove.memory import Memref
+from insitu.verify.prove.memory import Access, Memref
 from insitu.verify.prove.ops.control import chosen
 from insitu.verify.prove.ops.linalg import placeholder, require_no_clash, structured, tabulated
 from insitu.verify.prove.ops.scalars import ELEMENTWISE, compute, signature
@@ -251,10 +251,15 @@ def _declared(run: Run, op: Op, key: Hashable, operands: list[Any]) -> list[Any]
     ]
 
 
-def _region_parts(run: Run, region: Any) -> list[Part]:
-    """What a region of scalars yields, for any arguments."""
-    if not region:
-        return []
+def _region_parts(run: Run, region: Region) -> list[Part]:
+    parts, accesses = yielded(run, region) if region else ([], [])
+    if accesses and not run.is_source:
+        raise Undecided("the region of this op reads memory that the op may be writing")
+    return parts
+
+
+def yielded(run: Run, region: Region) -> tuple[list[Part], list[Access]]:
+    """What a region of scalars yields for any arguments, and what it reads for that."""
     if any(
         is_shaped(value.type) for value in (*region[0].arguments, *region[-1].terminator.operands)
     ):
@@ -262,6 +267,4 @@ def _region_parts(run: Run, region: Any) -> list[Part]:
     with run.body((), ACCUMULATOR) as notes:
         given = [placeholder(run, at, value.type) for at, value in enumerate(region[0].arguments)]
         parts = [run.part(term) for term in run_region(run, region, given)]
-        if not run.is_source and notes.accesses:
-            raise Undecided("the region of this op reads memory that the op may be writing")
-    return parts
+    return parts, notes.accesses
