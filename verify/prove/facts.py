@@ -16,6 +16,7 @@ from insitu.verify.prove.terms import Expr, Term
 _MOST_FACTS = 120  # in one question to Z3
 _MOST_JOINED = 12  # in one diagram
 _MOST_QUESTIONS = 3000
+_MOST_OPEN = 1000  # cases that turn out possible, and one more for each fact. Models need under 200
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,7 +39,7 @@ class Facts:
         self._about: dict[Expr, list[Fact]] = defaultdict(list)
         self._known: set[tuple[Term, Term, int]] = set()
         self._answers: dict[tuple[Term, int], bool] = {}
-        self._questions = 0
+        self._questions = self._open = 0
 
     @cached_property
     def smt(self) -> Smt:
@@ -87,6 +88,9 @@ class Facts:
         if len(premises) <= _MOST_JOINED and all(form.kind == "symbol" for form in tested):
             return both(case, *premises) == 0  # no two forms are related, so this is exact
         if can_hold([case, *premises]):
+            self._open += 1
+            if self._open > _MOST_OPEN + len(self.all):
+                raise Undecided("the proof has too many cases")
             return False
         self._questions += 1
         if self._questions > _MOST_QUESTIONS:
