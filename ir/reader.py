@@ -161,7 +161,7 @@ def _rehearse(parser: Parser, source: str | bytes, name: str) -> None:
         binary=True,
         print_generic_op_form=True,
         large_elements_limit=_LARGEST_PRINTED_CONSTANT,
-        large_resource_limit=_LARGEST_PRINTED_CONSTANT,
+        large_resource_limit=0,  # any other limit has MLIR spell each out, to learn its length
     )
     mlir.Module.parse(text, new_context())
 
