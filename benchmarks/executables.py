@@ -17,7 +17,9 @@ from insitu.ir.types import is_static
 
 TOOLS = ("mlir-translate-22", "opt-22", "llc-22", "cc")
 _DRIVER = "benchmark"
-_SECONDS_PER_ROUND, _MOST_ROUNDS = 5, 30
+_LEAST_CALLS, _MOST_CALLS = 6, 40
+_MOST_SECONDS = 30  # of calls to one program, for each repeat
+_QUIET = 0.03
 _LOWERING = (
     *("--convert-bufferization-to-memref", "--scf-forall-to-for", "--convert-linalg-to-loops"),
     *("--lower-vector-mask", "--lower-vector-multi-reduction"),
@@ -91,25 +93,27 @@ def call(executable: Path) -> tuple[float, list[float]]:
     return int(microseconds) / 1e6, list(map(float, sums))
 
 
-def alternate(executables: Mapping[str, Path], rounds: int) -> dict[str, list[float]]:
-    """Seconds for each call. They take turns, and their results must agree."""
+def alternate(executables: Mapping[str, Path], repeats: int) -> dict[str, list[float]]:
+    """Seconds for each call. They take turns until the noise is low, and results must agree."""
     first = {name: call(executable) for name, executable in executables.items()}
     expected = next(iter(first.values()))[1]
     for name, (_, sums) in first.items():
         if not all(math.isclose(*pair, rel_tol=1e-3) for pair in zip(sums, expected, strict=True)):
             raise Failed(f"the results of {name} sum to {sums}, and not to {expected}")
     times = {name: [seconds] for name, (seconds, _) in first.items()}
-    affordable = _SECONDS_PER_ROUND * rounds / sum(each[0] for each in times.values())
-    for _ in range(max(rounds - 1, min(int(affordable), _MOST_ROUNDS))):
-        for name, executable in executables.items():
-            times[name].append(call(executable)[0])
+    for calls in range(1, _MOST_CALLS):
+        going = [name for name in times if sum(times[name]) < _MOST_SECONDS * repeats]
+        if not going or (calls >= _LEAST_CALLS and noise(*map(times.__getitem__, going)) < _QUIET):
+            break
+        for name in going:
+            times[name].append(call(executables[name])[0])
     return times
 
 
 def noise(*series: list[float]) -> float:
     """How far the quickest call of every other round lies from that of the rest, at worst."""
     halves = ((min(times[::2]), min(times[1::2] or times)) for times in series)
-    return max(max(pair) / min(pair) - 1 for pair in halves)
+    return max(max(pair) / max(min(pair), 1e-6) - 1 for pair in halves)
 
 
 def _is_entry(op: Op) -> bool:

@@ -32,7 +32,7 @@ def measure(bench: Bench) -> Figures:
         least = {name: min(each) for name, each in times.items()}
         best = min(least.keys() - {*_OURS, "fused"}, key=least.__getitem__)
         ratios = {name: least[name] / least[best] for name in (*_OURS, "fused")}
-        spread = noise(*(times[name] for name in (best, *ratios)))
+        spread = noise(*(times[name] for name in (best, *_OURS)))
         rows.append(
             {"Model": model.stem, "One-Shot's best": best, "ms": f"{least[best] * 1e3:,.1f}"}
             | {name: f"{ratio:.2f}×" for name, ratio in ratios.items()}
