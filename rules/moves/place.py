@@ -14,6 +14,7 @@ from insitu.rules.moves.derived import DerivedViews, Step
 from insitu.rules.moves.early import EarlyValues
 from insitu.rules.moves.elide import Elision
 from insitu.rules.moves.overwrite import inputs_like
+from insitu.rules.moves.sole_heirs import sole_heirs
 
 # Two caps keep the offers linear. A wish that meets either is noted in `dropped_offers`.
 _MOST_WISHES = 32  # that lead back to one tensor
@@ -35,11 +36,16 @@ class _Origin(NamedTuple):
 
 
 def find_places(
-    graph: Graph, derived: DerivedViews, early: EarlyValues, elisions: Mapping[Node, Elision]
+    graph: Graph,
+    derived: DerivedViews,
+    early: EarlyValues,
+    elisions: Mapping[Node, Elision],
+    prune: bool,
 ) -> dict[Node, list[Place]]:
     """For each tensor, the new views that it may be built in."""
     origins, placer = _Origins(graph, elisions), _Placer(graph, derived, early)
-    for wish in graph.wishes:
+    in_place_anyway = sole_heirs(graph) if prune else set()
+    for wish in (wish for wish in graph.wishes if wish.source not in in_place_anyway):
         if wish.source.is_defined and (wish.target.base or wish.target).is_needed:
             placed: set[Node] = set()
             for origin in reversed(list(origins.of(wish))):
