@@ -218,6 +218,13 @@ HAZARDS = {
         %x = tensor.extract %high[%c0] : H
         %y = tensor.extract %f[%c0] : H
         return %x, %y : i32, i32"""),
+    "a reshape is read after its source is written": ("i32, i32", """
+        %shape = arith.constant dense<[2, 2]> : tensor<2xindex>
+        %r = tensor.reshape %t(%shape) : (T, tensor<2xindex>) -> tensor<2x2xi32>
+        %u = tensor.insert %v into %t[%c0] : T
+        %x = tensor.extract %r[%c0, %c0] : tensor<2x2xi32>
+        %y = tensor.extract %u[%c0] : T
+        return %x, %y : i32, i32"""),
     "a block is passed one tensor three times": ("i32, i32", """
         cf.br ^next(%t, %t, %t : T, T, T)
       ^next(%a: T, %b: T, %c: T):
