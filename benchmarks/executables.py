@@ -18,7 +18,7 @@ from insitu.ir.types import is_static
 TOOLS = ("mlir-translate-22", "opt-22", "llc-22", "cc")
 _DRIVER = "benchmark"
 _LEAST_CALLS, _MOST_CALLS = 6, 40
-_MOST_SECONDS = 30  # of calls to one program, for each repeat
+_MOST_SECONDS = 20  # of calls to one program, for each repeat
 _QUIET = 0.03
 _LOWERING = (
     *("--convert-bufferization-to-memref", "--scf-forall-to-for", "--convert-linalg-to-loops"),
