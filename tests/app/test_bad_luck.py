@@ -18,7 +18,7 @@ from support import case, refusal
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and /proc")
 SOURCE = str(case("greedy_no_single_order_wins"))
 SIMPLE = str(case("read_only_argument_updated"))
-INSITU = [sys.executable, "-B", "-m", "insitu"]
+INSITU = [sys.executable, "-m", "insitu"]
 SLOW_PRINTER = """
 import sys, time
 from insitu import _bufferize, cli
@@ -40,7 +40,10 @@ def output(tmp_path, monkeypatch):
 def run(*arguments, shell="", limit=None):
     command = ["sh", "-c", f'exec "$@" {shell}', "sh", *INSITU, *map(str, arguments)]
     confine = limit and (lambda: resource.setrlimit(limit[0], (limit[1], limit[1])))
-    return subprocess.run(command, capture_output=True, text=True, preexec_fn=confine, timeout=120)
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # a size limit would leave cut-off caches
+    return subprocess.run(
+        command, capture_output=True, text=True, preexec_fn=confine, env=env, timeout=120
+    )
 
 
 def complaint(done):
