@@ -30,7 +30,7 @@ test: install
 	mv $@.part $@
 
 test-front-ends: install .front-ends
-	PYTHONPATH=.front-ends .venv/bin/pytest -q tests/app/test_front_ends.py \
+	PYTHONPATH="$(CURDIR)/.front-ends" .venv/bin/pytest -q tests/app/test_front_ends.py \
 		tests/test_manual.py -k 'front_ends or tutorial'
 
 lint: install
