@@ -86,7 +86,11 @@ class Rewriter(Buffers):
             self.bind(given[value], buffer)
 
     def regions(self, op: Op) -> tuple[Region, ...]:
-        return tuple([self.region(region) for region in op.regions])
+        outer = self.before_task
+        self.before_task = outer or (self.b if op.name == "async.execute" else None)
+        regions = tuple([self.region(region) for region in op.regions])
+        self.before_task = outer
+        return regions
 
     def region(self, region: Region, further: Sequence[Node] = ()) -> Region:
         """Blocks that control never reaches are left out. The entry takes `further` arguments."""

@@ -137,7 +137,9 @@ def _alias(d: Describer, value: Value, kind: Alias) -> Node:
         d.graph.taken[d.op, kind.operand] = site
         node.is_lazy = not isinstance(view, Opaque)
     else:
-        if d.index.has_map_layouts and not anchored:
+        # An iteration that copied all of a shared output would race with the others.
+        is_shared = d.index.definitions[source].name == "scf.forall" and base.scope.loop
+        if d.index.has_map_layouts and not anchored and not is_shared:
             base = d.site(base)
         part = d.view(base, view, value.type)
         if isinstance(view, Slice) and may_repeat(view, d.graph.indices):

@@ -231,3 +231,70 @@ def test_what_a_reduction_reads_of_its_iteration_is_freed():
     assert insitu.run(done.program, inputs=[[1, 2, 3, 4], 10]).results[0] == 24
     assert insitu.verify(program, options, examples=3).verdict == "right"
     assert insitu.prove(program, options).verdict == "proved"
+
+
+def test_a_task_may_hold_a_constant():
+    verified("""func.func @entry(%i: index) -> i32 {
+      %done, %x = "async.execute"() <{operandSegmentSizes = array<i32: 0, 0>}> ({
+        %table = arith.constant dense<[5, 6, 7, 8]> : T
+        %found = tensor.extract %table[%i] : T
+        "async.yield"(%found) : (i32) -> ()
+      }) : () -> (!async.token, !async.value<i32>)
+      %y = "async.await"(%x) : (!async.value<i32>) -> i32
+      return %y : i32 }""")
+
+
+SHUFFLED = "{bufferization.buffer_layout = affine_map<(d0) -> ((d0 mod 2) * 2 + d0 floordiv 2)>}"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_iteration_does_not_copy_all_of_a_shared_output(seed):
+    source = f"""func.func @entry(%t: T, %unused: T {SHUFFLED}) -> T {{
+      %r = scf.forall (%i) in (2) shared_outs(%o = %t) -> T {{
+        %at = affine.apply affine_map<(i) -> (i * 2)>(%i)
+        %s = tensor.extract_slice %o[%at] [2] [1] : T to H
+        %d = linalg.generic {{iterator_types = ["parallel"],
+            indexing_maps = [affine_map<(i) -> (1 - i)>, affine_map<(i) -> (i)>]}}
+            ins(%s : H) outs(%s : H) {{ ^bb0(%x: i32, %y: i32): linalg.yield %x : i32 }} -> H
+        scf.forall.in_parallel {{
+          tensor.parallel_insert_slice %d into %o[%at] [2] [1] : H into T }} }}
+      return %r : T }}"""
+    done = verified(source, strategy="random", analysis_fuzzer_seed=seed)
+    (loop,) = (op for op in done.program.module.walk() if op.name == "scf.forall")
+    assert all(op.operands[0].type.shape == (2,) for op in loop.walk() if op.name == "memref.copy")
+
+
+def test_a_place_in_a_buffer_without_strides_is_not_taken():
+    source = f"""func.func @entry(%t: H, %v: i32, %i: index, %a: T {SHUFFLED}) -> H {{
+      %u = tensor.insert %v into %t[%i] : H
+      %s = tensor.extract_slice %a[1] [2] [1] : T to H
+      %r = tensor.insert_slice %u into %s[0] [2] [1] : H into H
+      return %r : H }}"""
+    verified(source, results_owned=True, allow="all")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "%s = tensor.extract_slice %m[0] [2] [1] : T to H  %x = tensor.extract %s[%c0] : H",
+        "%s = vector.transfer_read %m[%c0], %v : T, vector<4xi32>  "
+        "%x = vector.extract %s[0] : i32 from vector<4xi32>",
+    ],
+)
+def test_a_materialized_value_that_is_only_read_stays_in_its_destination(read):
+    source = f"""func.func @entry(%a: T, %v: i32, %w: i32) -> (i32, i32) {{
+      %c0 = arith.constant 0 : index
+      %t = tensor.splat %v : T
+      %m = bufferization.materialize_in_destination %t in %a : (T, T) -> T
+      {read}
+      %u = tensor.insert %w into %t[%c0] : T
+      %y = tensor.extract %u[%c0] : T
+      return %x, %y : i32, i32 }}"""
+    verified(source, objective="refilled,peak")
+
+
+def test_a_paired_argument_may_be_materialized_in_a_memref():
+    verified("""func.func @entry(%t: T {tf.aliasing_output = 1 : i32}, %m: memref<4xi32>) -> (T, T) {
+      %old = bufferization.to_tensor %m restrict writable : memref<4xi32> to T
+      bufferization.materialize_in_destination %t in writable %m : (T, memref<4xi32>) -> ()
+      return %t, %old : T, T }""")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from insitu.ir import MemRefType, Op, TensorType
+from insitu.ir import MemRefType, Op, TensorType, Value
 from insitu.ir.layouts import may_coincide
 from insitu.rules.extract.declared import check_space
 from insitu.rules.extract.describer import Describer, Model
-from insitu.rules.extract.dialects.tensor import only_read, sizes_of
+from insitu.rules.extract.dialects.tensor import only_reads, sizes_of
 from insitu.rules.extract.dialects.unknown import describe_unknown
 from insitu.rules.extract.memref_effects import (
     MEMORY,
@@ -15,7 +15,16 @@ from insitu.rules.extract.memref_effects import (
     mix_with_memory,
     write_over_materializations,
 )
+from insitu.rules.extract.program_index import VIEW_OPS
 from insitu.rules.model.graph import Guard, Need, Pin
+
+# The ops that can only read their first operand, beside those that `only_reads` knows.
+_READERS = {
+    *("tensor.dim", "tensor.rank", "tensor.gather", "tensor.scatter", "tensor.insert_slice"),
+    *("tensor.parallel_insert_slice", "vector.transfer_read", "vector.gather", "linalg.softmax"),
+    *("linalg.pack", "linalg.unpack", "bufferization.materialize_in_destination"),
+    *("bufferization.alloc_tensor", "ml_program.global_store"),
+}
 
 
 def _alloc_tensor(d: Describer, op: Op) -> None:
@@ -107,7 +116,9 @@ def _materialize_in_memref(d: Describer, op: Op) -> None:
     d.use(node, Need.CONTENTS)
     if d.outside.memrefs[target].supply is target:
         keep_materialized(d, target, target, d.outside.memrefs[target]).is_exclusive = may_place
-    if d.index.by_name["bufferization.to_tensor"] and not may_place:
+    is_uncalled = d.function and d.function.op not in d.index.called
+    is_apart = is_uncalled and d.function and source in d.function.parameters
+    if d.index.by_name["bufferization.to_tensor"] and not may_place and not is_apart:
         source.guard = source.guard or Guard.LENT  # it may be in the memref, beyond this block too
 
 
@@ -121,9 +132,19 @@ def _materialize_in_anchor(d: Describer, op: Op) -> None:
     node.is_lazy, node.operand, node.guard = False, 1, Guard.LENT
     d.graph.taken[op, 1] = node
     write_over_materializations(d, owner, d.transfer(d.node(source), node, None))
-    keep_materialized(d, owner, target, node).is_kept = only_read(d, op.result)
+    keep_materialized(d, owner, target, node).is_kept = _is_never_updated(d, op.result)
     # The result may need saving before the program writes the memref.
     d.bind(op.result, d.site(node) if isinstance(owner.type, MemRefType) else node)
+
+
+def _is_never_updated(d: Describer, value: Value) -> bool:
+    """False also where it is passed on, to a region, a block or a callee."""
+    return all(
+        _is_never_updated(d, user.result)
+        if user.name in VIEW_OPS
+        else only_reads(user, value) or (user.name in _READERS and value not in user.operands[1:])
+        for user in d.index.users[value]
+    )
 
 
 MODELS: dict[str, Model] = {

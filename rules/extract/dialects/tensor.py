@@ -185,18 +185,18 @@ def _concat_parts(d: Describer, op: Op) -> list[Node]:
     values = list(op.operands)
     for count in range(len(values) - 1, 1, -1) if "place" in d.options.moves else ():
         prefix = d.concats.get((op.get("dim"), op.operands[:count]))
-        if prefix and d.node(prefix).scope is d.scope and only_read(d, prefix):
+        users = d.index.users[prefix] if prefix else ()
+        if prefix and d.node(prefix).scope is d.scope and all(only_reads(x, prefix) for x in users):
             values[:count] = [prefix]
             break
     return [d.node(value) for value in values]
 
 
-def only_read(d: Describer, value: Value) -> bool:
-    return all(
+def only_reads(user: Op, value: Value) -> bool:
+    return bool(
         user.name in ("tensor.extract", "tensor.pad", "tensor.concat", "func.return")
         or (user.dialect in ELEMENTWISE_DIALECTS and user.name != "arith.select")
         or (user.indexing_maps and value not in user.operands[-len(user.results) :])
-        for user in d.index.users[value]
     )
 
 
