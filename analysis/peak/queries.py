@@ -28,7 +28,11 @@ Caps = Mapping[int, int]  # the most that may be paid in each of the first stage
 
 _WITNESSES_PER_ROUND = 32
 _LARGEST_SUM = 1 << 30  # Z3 adds weights in 32 bits
-_LONGEST_MS = (1 << 32) - 2
+_LONGEST = (1 << 32) - 2  # of Z3's milliseconds, and of its steps
+# Z3's own sums take for ever to count buffers that can stand in for each other, and circuits to
+# weigh unlike ones, so they take turns. `pb.resolve=rounding` calls some satisfiable sums unsat.
+_ENCODINGS = ("solver", "totalizer")
+_FIRST_TURN = 2_000_000  # steps
 
 
 @dataclass(slots=True)
@@ -239,12 +243,24 @@ def _ask(
     """The variables that are true in a model, if there is one, and whether Z3 came to an end."""
     import z3
 
-    solver = z3.Optimize(ctx=context) if goals else z3.SolverFor("QF_FD", ctx=context)
-    if not goals:  # clauses alone take for ever to count buffers that can stand in for each other
-        solver.set("pb.resolve", "rounding")
+    source, turn = "\n".join([*text, *goals]), _FIRST_TURN
+    if goals:
+        return _check(z3.Optimize(ctx=context), source, effort, effort.steps or 0)
+    while True:
+        for encoding in _ENCODINGS:
+            solver = z3.SolverFor("QF_FD", ctx=context)
+            solver.set("pb.solver", encoding)
+            true, is_final = _check(solver, source, effort, min(turn, effort.steps or turn))
+            if is_final or effort.is_spent:
+                return true, is_final
+        turn = min(turn * 4, _LONGEST)
+
+
+def _check(solver: Any, source: str, effort: Effort, steps: int) -> tuple[set[int] | None, bool]:
+    import z3
+
     left = max(effort.deadline - time.monotonic(), 0)
-    solver.set(timeout=int(min(left * 1000 + 1, _LONGEST_MS)), rlimit=effort.steps or 0)
-    source = "\n".join([*text, *goals])
+    solver.set(timeout=int(min(left * 1000 + 1, _LONGEST)), rlimit=steps)
     solver.from_string(source)
     before = _steps(solver)
     verdict = solver.check()
@@ -252,7 +268,7 @@ def _ask(
         effort.steps -= _steps(solver) - before + len(source) // 8
     if verdict == z3.unknown and "keyboard" in solver.reason_unknown():
         raise KeyboardInterrupt
-    if verdict == z3.unsat or (verdict == z3.unknown and not goals):
+    if verdict == z3.unsat or (verdict == z3.unknown and isinstance(solver, z3.Solver)):
         return None, verdict == z3.unsat
     try:
         model = solver.model().sexpr()

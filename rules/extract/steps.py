@@ -224,6 +224,10 @@ def _view_sizes(base: Node, view: View | None) -> Sequence[Term] | None:
         case Collapse(groups) if base.sizes is not None:
             wide = base.sizes
             return [reduce(_times, (wide[d] for d in group)) for group in groups]
+        case Cast(shape) if shape is not None and base.sizes is None:
+            while base.sizes is None and base.base and isinstance(base.view, Cast | None):
+                base = base.base  # it may have had a rank before
+            return base.sizes if len(base.sizes or ()) == len(shape) else None
         case Cast() | None:
             return base.sizes
     return None

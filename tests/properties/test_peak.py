@@ -53,7 +53,7 @@ def test_a_memory_limit_gives_the_least_traffic_that_fits(seed):
             insitu.bufferize(program, replace(options, memory_limit=peaks[0] - 1))
 
 
-@pytest.mark.parametrize("seed", seeds(10))
+@pytest.mark.parametrize("seed", [*seeds(10), 1213, 1334])  # those two once beat one
 def test_no_strategy_moves_or_objective_beats_a_bound(seed):
     program = insitu.parse(BOUNDS["drawn"](seed))
     assert not list(BOUNDS["beaten"](program, Random(f"seed {seed}"), 10, every=False))
