@@ -27,7 +27,7 @@ PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 # What would take minutes, or change the environment, runs small or dry.
 SHORTENED = {
-    r"(insitu fuzz)\b((?:(?!--examples).)*)(?:--examples \d+)?": r"\1 --examples 3\2",
+    r"(insitu fuzz)\b((?:(?!--examples).)*)(?:--examples \d+)?": r"\1 --examples 3 --seed 1\2",
     r"^make ": "make --dry-run ",
     r"^(python -m benchmarks\S*.*?)( *#.*)?$": r"\1 --help",
     r"^\S*(pip|uv pip) install .*|^source .*activate.*": "true",
