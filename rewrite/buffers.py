@@ -36,7 +36,8 @@ class Buffers:
         self.graph, self.plan = graph, plan
         self.storage = Storage(graph)
         self.builders: dict[Scope, Builder] = {}
-        self.before_task: Builder | None = None  # while an `async.execute` is rewritten
+        # MLIR finds no symbol from within an op that it does not know, so another block names them.
+        self.symbol_builders: dict[Builder, Builder] = {}
         self.tables: list[Constants] = []
         self.made: dict[Node, Value] = {}
         self._types = dict(plan.types.iteritems())
@@ -148,7 +149,7 @@ class Buffers:
         if isinstance(supply, Attribute):
             assert isinstance(type_, MemRefType)
             supply = self.tables[-1].name(supply, type_, node.op.location)
-        b = self.before_task or b  # MLIR finds no symbol from within an op that it does not know
+        b = self.symbol_builders.get(b, b)
         return b.value("memref.get_global", [], type_, {"name": Attribute.symbol(supply)})
 
     def _view(self, b: Builder, view: View | None, source: Value) -> Value:

@@ -19,6 +19,7 @@ class Rewriter(Buffers):
         super().__init__(graph, plan)
         self._choose = choose
         self.b = Builder()
+        self._outside: Builder | None = None  # of the unregistered op that is being rewritten
         self.receivers: dict[Node, Node] = {}  # for each tensor that a jump passes on
         for jump in reversed(graph.jumps):
             self.receivers.update(jump.pairs)
@@ -86,10 +87,11 @@ class Rewriter(Buffers):
             self.bind(given[value], buffer)
 
     def regions(self, op: Op) -> tuple[Region, ...]:
-        outer = self.before_task
-        self.before_task = outer or (self.b if op.name == "async.execute" else None)
+        outer = self._outside
+        if op.origin is not None and op.regions:
+            self._outside = (outer or self.b) if _may_capture(op) else None
         regions = tuple([self.region(region) for region in op.regions])
-        self.before_task = outer
+        self._outside = outer
         return regions
 
     def region(self, region: Region, further: Sequence[Node] = ()) -> Region:
@@ -103,6 +105,8 @@ class Rewriter(Buffers):
         for position in order:
             block = region[position]
             self.b = self.builders[self.graph.scopes[block]] = Builder(outer.location)
+            if self._outside:
+                self.symbol_builders[self.b] = self._outside
             arguments = [self._argument(value) for value in block.arguments]
             arguments += [self._receive(node, node.op) for node in (() if position else further)]
             for op in block.ops:
@@ -125,6 +129,15 @@ class Rewriter(Buffers):
     def _receive(self, node: Node, origin: Value | Op) -> Value:
         self.made[node] = Value(self.type(node), origin.location)
         return self.made[node]
+
+
+def _may_capture(op: Op) -> bool:
+    """True if an unregistered op is known not to be isolated from above."""
+    within = [inner for inner in op.walk() if inner is not op]
+    blocks = (block for each in (op, *within) for region in each.regions for block in region)
+    own = {value for block in blocks for value in block.arguments}
+    own.update(value for inner in within for value in inner.results)
+    return op.name == "async.execute" or any(not own.issuperset(x.operands) for x in within)
 
 
 def vanish(r: Rewriter, op: Op) -> None:

@@ -20,8 +20,9 @@ from insitu.rules.extract.dialects import (
     vector,
 )
 from insitu.rules.extract.dialects.unknown import describe_regions, describe_unknown
+from insitu.rules.extract.materializations import settle_promises
 from insitu.rules.extract.memref_effects import watch_entry, watch_memory
-from insitu.rules.extract.program_index import ProgramIndex
+from insitu.rules.extract.program_index import MATERIALIZE, ProgramIndex
 from insitu.rules.extract.result_sizes import ResultSizes, result_sizes
 from insitu.rules.model.graph import Graph
 from insitu.rules.options import Options
@@ -58,6 +59,7 @@ def _describe(program: Program, options: Options, registry: Registry, sizes: Res
     if program.module in index.around_tensors:
         _visit(d, program.module)
     func.link_calls(graph)
+    settle_promises(graph, d.outside.materializations.in_tensors)
     return graph
 
 
@@ -115,8 +117,8 @@ def _model(d: Describer, op: Op) -> Model | None:
 def _anchored(d: Describer) -> set[Value]:
     """Destinations whose buffers the user can see afterwards, and the views on the way to them."""
     found: set[Value] = set()
-    for op in d.index.by_name["bufferization.materialize_in_destination"]:
-        chain = d.index.viewed_by(op.operands[1])
+    for op in d.index.by_name[MATERIALIZE]:
+        chain = d.index.stored_in(op.operands[1])
         root = d.index.definitions[chain[-1]]
         is_argument = is_function(root) and chain[-1] in root.body.arguments
         is_argument = is_argument and not func.signature_of(d, root).keeps_tensors

@@ -19,6 +19,7 @@ from insitu.ir.program import is_function
 from insitu.ir.writer import parse_type
 from insitu.rules.registry import Registry
 
+MATERIALIZE = "bufferization.materialize_in_destination"
 VIEW_OPS = ("tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
 
 
@@ -49,7 +50,7 @@ class ProgramIndex:
             self.stored
             or conversions
             or self.by_name["bufferization.to_buffer"]
-            or self.by_name["bufferization.materialize_in_destination"]
+            or self.by_name[MATERIALIZE]
         )
 
     def add(self, op: Op, parent: Op) -> None:
@@ -83,11 +84,11 @@ class ProgramIndex:
                 return self.symbols[user, name]
         return None
 
-    def viewed_by(self, value: Value) -> list[Value]:
-        """A tensor, what it is a view of, what that is a view of, and so on."""
+    def stored_in(self, value: Value) -> list[Value]:
+        """A tensor, what it is a view of or was materialized in, and so on."""
         chain = [value]
-        while (op := self.definitions[chain[-1]]).name in VIEW_OPS:
-            chain.append(op.operands[0])
+        while (op := self.definitions[chain[-1]]).name in (*VIEW_OPS, MATERIALIZE):
+            chain.append(op.operands[1 if op.name == MATERIALIZE else 0])
         return chain
 
     def function_of(self, op: Op) -> Op | None:

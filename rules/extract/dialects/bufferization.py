@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from insitu.ir import MemRefType, Op, TensorType, Value
+from insitu.ir import MemRefType, Op, TensorType
 from insitu.ir.layouts import may_coincide
 from insitu.rules.extract.declared import check_space
 from insitu.rules.extract.describer import Describer, Model
-from insitu.rules.extract.dialects.tensor import only_reads, sizes_of
+from insitu.rules.extract.dialects.tensor import sizes_of
 from insitu.rules.extract.dialects.unknown import describe_unknown
+from insitu.rules.extract.materializations import InTensor
 from insitu.rules.extract.memref_effects import (
     MEMORY,
     keep_materialized,
@@ -15,16 +16,8 @@ from insitu.rules.extract.memref_effects import (
     mix_with_memory,
     write_over_materializations,
 )
-from insitu.rules.extract.program_index import VIEW_OPS
+from insitu.rules.extract.program_index import MATERIALIZE
 from insitu.rules.model.graph import Guard, Need, Pin
-
-# The ops that can only read their first operand, beside those that `only_reads` knows.
-_READERS = {
-    *("tensor.dim", "tensor.rank", "tensor.gather", "tensor.scatter", "tensor.insert_slice"),
-    *("tensor.parallel_insert_slice", "vector.transfer_read", "vector.gather", "linalg.softmax"),
-    *("linalg.pack", "linalg.unpack", "bufferization.materialize_in_destination"),
-    *("bufferization.alloc_tensor", "ml_program.global_store"),
-}
 
 
 def _alloc_tensor(d: Describer, op: Op) -> None:
@@ -124,33 +117,28 @@ def _materialize_in_memref(d: Describer, op: Op) -> None:
 
 def _materialize_in_anchor(d: Describer, op: Op) -> None:
     source, target = op.operands
-    owner = d.index.viewed_by(target)[-1]
+    chain = [v for v in d.index.stored_in(target) if d.index.definitions[v].name != MATERIALIZE]
+    owner = chain[-1]
     if (root := d.index.definitions[owner]).name == "bufferization.to_tensor":
         owner = root.operands[0]
     node = d.pinned(d.graph.given[target], Pin("the result cannot be made in its destination"))
     node.is_destination = node.is_observed = True
     node.is_lazy, node.operand, node.guard = False, 1, Guard.LENT
     d.graph.taken[op, 1] = node
-    write_over_materializations(d, owner, d.transfer(d.node(source), node, None))
-    keep_materialized(d, owner, target, node).is_kept = _is_never_updated(d, op.result)
+    # The blocks that follow see a value that is built there, and could update it.
+    piece = d.transfer(d.node(source), node, None, wish=not d.scope.block.terminator.successors)
+    write_over_materializations(d, owner, piece)
+    made = keep_materialized(d, owner, chain[0], node)
+    d.outside.materializations.in_tensors.append(InTensor(made, node, d.graph.given[chain[-1]]))
     # The result may need saving before the program writes the memref.
-    d.bind(op.result, d.site(node) if isinstance(owner.type, MemRefType) else node)
-
-
-def _is_never_updated(d: Describer, value: Value) -> bool:
-    """False also where it is passed on, to a region, a block or a callee."""
-    return all(
-        _is_never_updated(d, user.result)
-        if user.name in VIEW_OPS
-        else only_reads(user, value) or (user.name in _READERS and value not in user.operands[1:])
-        for user in d.index.users[value]
-    )
+    may_move = isinstance(owner.type, MemRefType) and op.result not in d.anchored
+    d.bind(op.result, d.site(node) if may_move else node)
 
 
 MODELS: dict[str, Model] = {
     "bufferization.alloc_tensor": _alloc_tensor,
     "bufferization.dealloc_tensor": _dealloc_tensor,
-    "bufferization.materialize_in_destination": _materialize,
+    MATERIALIZE: _materialize,
     "bufferization.to_buffer": _to_buffer,
     "bufferization.to_tensor": _to_tensor,
 }

@@ -186,13 +186,14 @@ def _concat_parts(d: Describer, op: Op) -> list[Node]:
     for count in range(len(values) - 1, 1, -1) if "place" in d.options.moves else ():
         prefix = d.concats.get((op.get("dim"), op.operands[:count]))
         users = d.index.users[prefix] if prefix else ()
-        if prefix and d.node(prefix).scope is d.scope and all(only_reads(x, prefix) for x in users):
+        is_near = prefix and d.node(prefix).scope is d.scope
+        if prefix and is_near and all(_only_reads(user, prefix) for user in users):
             values[:count] = [prefix]
             break
     return [d.node(value) for value in values]
 
 
-def only_reads(user: Op, value: Value) -> bool:
+def _only_reads(user: Op, value: Value) -> bool:
     return bool(
         user.name in ("tensor.extract", "tensor.pad", "tensor.concat", "func.return")
         or (user.dialect in ELEMENTWISE_DIALECTS and user.name != "arith.select")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from insitu.verify.strategies.draft import Draft
 from insitu.verify.strategies.operands import destination, empty, exact, extract_from, pick, static
-from insitu.verify.strategies.scalars import index, scalar
-from insitu.verify.strategies.structured import named, touch
+from insitu.verify.strategies.scalars import condition, index, scalar
+from insitu.verify.strategies.steps.cf import jump
+from insitu.verify.strategies.structured import derive, named, touch
 from insitu.verify.strategies.table import step
 from insitu.verify.strategies.values import Form, Tensor, Value, listed, typed
 
@@ -85,6 +86,39 @@ def materialize(d: Draft, source: Tensor | None = None) -> None:
         target = empty(d, form)
         d.place.scope.remove(target)
     d.define(form, f"{text} {target} : ({form}, {form}) -> {form}")
+
+
+def _materialized_in(d: Draft, source: Tensor, target: Value) -> Value:
+    text = f"bufferization.materialize_in_destination {source} in {target}"
+    return d.compute(source.type, f"{text} : ({source.type}, {source.type}) -> {source.type}")
+
+
+@step(4, ops=7, varies=True, one_shot=False)
+def materialize_then_update(d: Draft) -> None:
+    """A value that could be built in an argument is updated later, and the argument keeps it."""
+    if not _runs_once(d):
+        return
+    other = static(d, pick(d, lambda form: form.size))
+    form, kind = other.form, d.dice.below(4)
+    target = _own_argument(d, form, other.type)
+    if kind == 0:
+        test = condition(d)
+        with d.inside("scf.if") as arm:
+            _materialized_in(d, source := d.use(derive(d, other)), target)
+            d.emit(f"scf.yield {typed(source)}")
+        otherwise = ("} else {", f"scf.yield {typed(other)}", "}")
+        source = d.define(form, f"scf.if {test} -> ({form}) {{", *arm, *otherwise)
+    else:
+        result = _materialized_in(d, source := d.use(derive(d, other)), target)
+        if kind == 1:
+            _materialized_in(d, source := d.use(derive(d, other)), result)
+        elif kind == 2:
+            text = f"arith.select {condition(d)}, {result}, {other} : {form}"
+            d.place.scope.append(extract_from(d, d.use(d.define(form, text))))
+        else:
+            jump(d)
+    touch(d, source)
+    d.hazards.update((MUST_WRITE_ARGUMENT, "update of a value that was materialized"))
 
 
 def _to_tensor(d: Draft, buffer: Value, form: Form, promises: str) -> None:
