@@ -11,6 +11,7 @@ from insitu._pipeline import Solved, has_other_forms
 from insitu._report import Report, Stopwatch
 from insitu.analysis.memory import Policy
 from insitu.analysis.solve.diagnosis import read_conflict
+from insitu.analysis.solve.forms import literal_form_may_win
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import Program
 from insitu.rules.cost import Bounded, Cost, Standing, counted
@@ -32,6 +33,8 @@ def report(solved: Solved, program: Program, plan: Plan, strategy: str, clock: S
         is_priced = options.criteria[0] not in _SCHEDULED and options.memory_limit is None
         covered = (is_priced or bool(problem.prices.own)) and "reorder" not in options.allow
         standing = standing.against([of_any_form(standing, problem, covered)])
+    if not solved.standing and literal_form_may_win(problem, cost):
+        standing = standing.against([of_any_form(standing, problem, 0)])
     return Report(
         strategy=strategy,
         moves=options.moves,

@@ -11,6 +11,7 @@ from insitu._finish import finish
 from insitu._peak import too_high
 from insitu._pipeline import Solved, rank_of
 from insitu._report import Stopwatch
+from insitu.analysis.solve.forms import literal_form_may_win
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Progress
 from insitu.ir import InputError, Op, Program
@@ -33,7 +34,7 @@ class Forms:
 
     def solve(self, strategy: str, clock: Stopwatch, progress: Progress | None = None) -> Solved:
         graph = self.written.graph
-        if not _pipeline.has_other_forms(graph.program, graph.options):
+        if not graph.extensions and not _pipeline.has_other_forms(graph.program, graph.options):
             return _pipeline.solve_problem(self.written, strategy, clock, progress)
         contest = _Contest(self, strategy, clock, progress)
         best, covered, moved = graph.program, len(graph.options.criteria), 0
@@ -91,9 +92,13 @@ class _Contest:
     def rank(self, program: Program) -> tuple[float, ...] | None:
         if program not in self._best:
             forms = [program, *filter(None, [hoist_pads(program, self._options)])]
-            found = [
-                solved for form in forms if (solved := self._solve(form, briefly=self._screens))
-            ]
+            found = []
+            for form in forms:
+                if solved := self._solve(form, briefly=self._screens):
+                    found.append(solved)
+                    assert solved.finished
+                    if literal_form_may_win(solved.problem, solved.finished.cost):
+                        forms.append(replace(form, is_literal=True))
             self._best[program] = min(found, key=rank_of, default=None)
         solved = self._best[program]
         return rank_of(solved) if solved else None

@@ -178,6 +178,7 @@ def solve_problem(
     finished = solved.finished or finish(problem, solved.checked, clock)
     if finished.cost.peak > limit:
         is_alone = not has_other_forms(problem.names.written, problem.graph.options)
+        is_alone &= not problem.graph.extensions
         bound = solved.bounds.get("peak", 0) if problem.graph.nodes else finished.cost.peak
         raise too_high(finished, bound * is_alone)
     return replace(solved, finished=finished)

@@ -103,6 +103,7 @@ class Program:
     # What gives the text that was read, and the module that it made.
     parsed: tuple[Callable[[], str | None], Op] | None = field(default=None, repr=False)
     is_fused: bool = field(default=False, repr=False)
+    is_literal: bool = field(default=False, repr=False)  # each value is built where its op says
 
     @property
     def text(self) -> str | None:

@@ -72,18 +72,17 @@ class Buffers:
             return
         if move.source and node not in self._stays:
             source, target = self.buffer(move.source), self.buffer(node)
-            for pair in zip(
-                self._parts(b, node, source), self._parts(b, node, target), strict=True
-            ):
+            sides = [self._parts(b, node.copied_parts, side) for side in (source, target)]
+            for pair in zip(*sides, strict=True):
                 self.storage.copy(b, node, *pair)
         elif move.refill and move.refill.producer:
             self._refill(b, move.refill, self.buffer(node))
         elif move.refill:
-            for part in self._parts(b, node, self.buffer(node)):
+            for part in self._parts(b, node.filled_parts, self.buffer(node)):
                 self._refill(b, move.refill, part)
 
-    def _parts(self, b: Builder, node: Node, buffer: Value) -> list[Value]:
-        return [self._view(b, part, buffer) for part in node.parts] or [buffer]
+    def _parts(self, b: Builder, parts: Sequence[Slice], buffer: Value) -> list[Value]:
+        return [self._view(b, part, buffer) for part in parts] or [buffer]
 
     def tensor(self, b: Builder, node: Node, type_: Type) -> Value:
         """For an op that stays on tensors."""

@@ -24,12 +24,13 @@ class Price:
 
     bytes: float
     times: float
-    share: float = 1.0  # of the bytes, that a copy or a fill has to set
+    share: float = 1.0  # of the bytes, that a copy has to set
     pieces: int = 1  # the copies that this takes
     rearranged: float = 0.0  # read and written by the tensor's own op, if that only moves data
     strided: float = 0.0  # what counts in its stead if it becomes a view that is slow to read
     is_copy: bool = False  # that op is a `linalg.copy`
     odds: float = 1.0  # that the op runs if it is guarded
+    filled_share: float = 1.0  # of the bytes, that a fill has to set
 
     def by_criterion(self, move: Move) -> dict[str, float]:
         odds = self.odds if move.kind == "guard" else 1
@@ -38,7 +39,7 @@ class Price:
         copies = odds * self.times * (self.pieces if move.source else runs * self.is_copy)
         refilled = 0.0
         if move.refill and not move.replaces:
-            refilled = odds * self.bytes * (1 if move.refill.producer else self.share)
+            refilled = odds * self.bytes * (1 if move.refill.producer else self.filled_share)
         return {
             "traffic": 2 * copied + refilled,
             "moved": 2 * copied + refilled + (self.rearranged if runs else self.strided),
@@ -72,10 +73,10 @@ class Prices:
             block, total = node.scope.block, self.frequencies.total
             self._prices[key] = Price(total(block, self._factors(node)), total(block))
         price = self._prices[key]
-        if node.parts:
-            shapes = node.shape or (), *(part.shape for part in node.parts)
-            counts = [prod(size or 0 for size in shape) for shape in shapes]
-            price = replace(price, share=sum(counts[1:]) / counts[0], pieces=len(node.parts))
+        if node.filled_parts:
+            price = replace(price, filled_share=_share(node, node.filled_parts))
+        if parts := node.copied_parts:
+            price = replace(price, share=_share(node, parts), pieces=len(parts))
         if source := self._graph.rearranged.get(node):
             if node.op.name == "linalg.copy":
                 return replace(price, is_copy=True)
@@ -136,6 +137,12 @@ class Prices:
         if stage == len(self.stages) - 1:
             return weight // (SCALE * _TIE_SCALE)
         return weight / SCALE
+
+
+def _share(node: Node, parts: Sequence[Slice]) -> float:
+    shapes = node.shape or (), *(part.shape for part in parts)
+    whole, *counts = [prod(size or 0 for size in shape) for shape in shapes]
+    return sum(counts) / whole
 
 
 def add(one: Vector, other: Vector) -> Vector:

@@ -53,6 +53,7 @@ def explain_plan(
     # These searches see only one form of the program, and only the moves that were offered.
     is_whole = problem.relaxed() is problem and not problem.graph.dropped_offers
     is_whole &= not _pipeline.has_other_forms(problem.names.written, problem.graph.options)
+    is_whole &= not problem.graph.extensions and not problem.graph.program.is_literal
     criterion = _pipeline.main_criterion(problem)
     return Explanation(
         file=listing.file,

@@ -142,7 +142,8 @@ class Node:
     may_move: bool = False  # a buffer of its own would do as well
     inherits: bool = False  # starts with the base's contents
     source: Node | None = None  # copied in, whatever the storage
-    parts: tuple[Slice, ...] = ()  # if any, a copy or a fill need only set these
+    copied_parts: tuple[Slice, ...] = ()  # if any, a copy need only set these
+    filled_parts: tuple[Slice, ...] = ()  # and a fill these
     in_step: tuple[Node, ...] = ()  # inputs read at the very element that is being written
     pin: Pin | None = None
     operand: int | None = None  # the operand of `op` whose storage this settles
@@ -247,6 +248,15 @@ class Wish:
 
 
 @dataclass(frozen=True, slots=True)
+class Extension:
+    """A tensor that is made from an earlier one, in place of the parts that this holds."""
+
+    whole: Node
+    prefix: Node
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Recipe:
     """How to work out a scalar before the program does: run its op on these operands."""
 
@@ -289,6 +299,7 @@ class Graph:
     jumps: list[Jump] = field(default_factory=list)
     calls: dict[Op, Call] = field(default_factory=dict)
     wishes: list[Wish] = field(default_factory=list)
+    extensions: list[Extension] = field(default_factory=list)
     may_alias: list[tuple[Node, Node]] = field(default_factory=list)  # anywhere in an older one
     separate: list[tuple[Node, Node]] = field(default_factory=list)  # must never share storage
     lasting: list[tuple[Node, Point, Point]] = field(default_factory=list)  # storage held between
@@ -317,6 +328,10 @@ class Graph:
     agenda: dict[Op, list[Node]] = field(default_factory=dict)  # to be stored before the op runs
     taken: dict[tuple[Op, int], Node] = field(default_factory=dict)  # by operand
     given: dict[Value, Node] = field(default_factory=dict)  # by result or block argument
+
+    @property
+    def may_place(self) -> bool:
+        return "place" in self.options.moves and not self.program.is_literal
 
     def add_node(self, type_: Type, op: Op, scope: Scope, point: Point) -> Node:
         self.nodes.append(Node(len(self.nodes) + 1, type_, op, scope, point))

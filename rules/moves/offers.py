@@ -22,7 +22,7 @@ def offer_moves(graph: Graph, *, prune: bool = True) -> None:
     if "disjoint" in moves and not graph.has_map_layouts:
         narrow_copies(graph)
     elisions = find_elisions(graph)
-    places = find_places(graph, derived, early, elisions, prune) if "place" in moves else {}
+    places = find_places(graph, derived, early, elisions, prune) if graph.may_place else {}
     overwrites = Overwrites(graph, prune)
     for node in graph.nodes:
         if not node.may_move:

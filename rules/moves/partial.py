@@ -18,6 +18,7 @@ Box = tuple[tuple[int, int], ...]  # for each dimension, where it starts and whe
 _MOST_BOXES = 8  # more than these are joined into one
 # Several strided copies are slower for each byte than one dense one, so they must save this much.
 _LEAST_SHARE, _LEAST_BYTES = 1 / 8, 32
+_OF_COPIES = ("copies", "copied", "traffic", "moved")  # the criteria that narrowing one changes
 
 
 def narrow_copies(graph: Graph) -> None:
@@ -32,16 +33,24 @@ def narrow_copies(graph: Graph) -> None:
     sent = {source for jump in graph.jumps for source, _ in jump.pairs}
     sent.update(source for source, _ in graph.also_feeds)
     parts = _Parts(graph)
+    deciding = (name for name in graph.options.criteria if name in _OF_COPIES)
+    counts_copies = next(deciding, None) == "copies"  # so a second box never pays
     for node in reversed(graph.nodes):
         if not node.is_static or node.is_observed or node in sent:
             continue
         parts.settle(node, reads.get(node, ()), starts.get(node))
         boxes = parts.needed.get(node)
         if boxes and node.may_move and (node.inherits or node.source) and _pays(node, boxes):
-            node.parts = tuple(
-                Slice.box([start for start, _ in box], [stop - start for start, stop in box])
-                for box in boxes
-            )
+            node.filled_parts = node.copied_parts = _slices(boxes)
+            if counts_copies:
+                node.copied_parts = _slices(hull) if _pays(node, hull := [_hull(boxes)]) else ()
+
+
+def _slices(boxes: Sequence[Box]) -> tuple[Slice, ...]:
+    return tuple(
+        Slice.box([start for start, _ in box], [stop - start for start, stop in box])
+        for box in boxes
+    )
 
 
 class _Parts:
@@ -133,9 +142,13 @@ def _apart(boxes: Sequence[Box]) -> list[Box]:
             rest = [piece for each in rest for piece in _without(each, other)]
         found += rest
         if len(found) > _MOST_BOXES:
-            axes = list(zip(*boxes, strict=True))
-            return [tuple((min(s for s, _ in axis), max(e for _, e in axis)) for axis in axes)]
+            return [_hull(boxes)]
     return sorted(found)
+
+
+def _hull(boxes: Sequence[Box]) -> Box:
+    axes = zip(*boxes, strict=True)
+    return tuple((min(start for start, _ in axis), max(stop for _, stop in axis)) for axis in axes)
 
 
 def _pays(node: Node, boxes: Sequence[Box]) -> bool:

@@ -106,6 +106,22 @@ def test_what_later_inserts_overwrite_is_not_copied():
     done = verified(text)
     assert (done.report.cost.copied, done.report.cost.copies) == (128, 5)
     assert done.text.count("memref.copy") == 5
+    fewest = verified(text, objective="copies").report
+    assert (fewest.cost.copies, fewest.lower_bound["copies"]) == (3, 3)
+
+
+def test_a_concat_does_not_extend_another_where_that_raises_the_peak():
+    whole, prefix = "tensor<68xi32>", "tensor<64xi32>"
+    text = f"""func.func @entry(%a: {W}, %b: {W}, %c: T, %i: index) -> ({whole}, i32) {{
+      %p = tensor.concat dim(0) %a, %b : ({W}, {W}) -> {prefix}
+      %x = tensor.extract %p[%i] : {prefix}
+      %t = tensor.splat %x : tensor<128xi32>
+      %y = tensor.extract %t[%i] : tensor<128xi32>
+      %q = tensor.concat dim(0) %a, %b, %c : ({W}, {W}, T) -> {whole}
+      return %q, %y : {whole}, i32 }}"""
+    assert verified(text).report.cost.copied == 272
+    lowest = verified(text, dealloc=True, objective="peak").report
+    assert (lowest.cost.peak, lowest.status) == (512, "optimal")
 
 
 def test_a_fill_is_credited_only_once():

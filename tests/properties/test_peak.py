@@ -10,6 +10,7 @@ from lowest import every_plan, straight_program
 from properties.subjects import SCALE, SEED
 
 import insitu
+from support import PROGRAMS
 
 BOUNDS = run_path(str(Path(__file__).parents[2] / "benchmarks/bounds.py"))
 
@@ -53,7 +54,16 @@ def test_a_memory_limit_gives_the_least_traffic_that_fits(seed):
             insitu.bufferize(program, replace(options, memory_limit=peaks[0] - 1))
 
 
-@pytest.mark.parametrize("seed", [*seeds(10), 1213, 1334])  # those two once beat one
+@pytest.mark.parametrize("seed", seeds(10))
 def test_no_strategy_moves_or_objective_beats_a_bound(seed):
     program = insitu.parse(BOUNDS["drawn"](seed))
     assert not list(BOUNDS["beaten"](program, Random(f"seed {seed}"), 10, every=False))
+
+
+@pytest.mark.parametrize(
+    ("name", "dice"),
+    [("sizes_through_unranked_casts", "seed 1213"), ("many_small_buffers", "seed 1334")],
+)
+def test_nor_where_sizes_are_derived_or_z3_has_many_sums(name, dice):
+    program = insitu.parse((PROGRAMS / "bounds" / f"{name}.mlir").read_text())
+    assert not list(BOUNDS["beaten"](program, Random(dice), 10, every=False))

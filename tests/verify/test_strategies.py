@@ -52,7 +52,7 @@ RARE_HAZARDS = (
     *("op that only moves elements", "global that is loaded, updated and stored"),
     *("op of a front end", "result that is paired with an argument"),
     *("dynamic size with a bound", "select between a tensor and its update"),
-    "update of a value that was materialized",
+    *("update of a value that was materialized", "concat that extends another"),
 )
 
 

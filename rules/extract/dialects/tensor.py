@@ -15,7 +15,7 @@ from insitu.rules.extract.declared import check_space, describe_effects
 from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS, constant, elementwise
 from insitu.rules.extract.dialects.unknown import describe_regions
-from insitu.rules.model.graph import Node
+from insitu.rules.model.graph import Extension, Node
 from insitu.rules.model.views import Border, Cast, Collapse, Expand, Slice, static
 from insitu.rules.registry import Declared
 
@@ -166,7 +166,8 @@ def assembled(d: Describer, type_: Type, sizes: Sequence[Term] | None) -> Node:
 
 
 def _concat(d: Describer, op: Op) -> None:
-    axis, parts = op.get("dim"), _concat_parts(d, op)
+    axis, values = op.get("dim"), _concat_parts(d, op)
+    parts = [d.node(value) for value in values]
     ends: list[Term] = [0]
     for part in parts:
         ends.append(combine("+", ends[-1], (part.sizes or ())[axis]))
@@ -178,19 +179,22 @@ def _concat(d: Describer, op: Op) -> None:
         d.graph.tiles.add(d.transfer(part, node, window))
     d.bind(op.result, node)
     d.concats[axis, op.operands] = op.result
+    if replaced := len(op.operands) - len(values):
+        held = tuple(map(d.node, op.operands[: replaced + 1]))
+        d.graph.extensions.append(Extension(node, parts[0], held))
 
 
-def _concat_parts(d: Describer, op: Op) -> list[Node]:
+def _concat_parts(d: Describer, op: Op) -> list[Value]:
     """A concat that extends an earlier one takes that as its first part, to become a view of it."""
     values = list(op.operands)
-    for count in range(len(values) - 1, 1, -1) if "place" in d.options.moves else ():
+    for count in range(len(values) - 1, 1, -1) if d.graph.may_place else ():
         prefix = d.concats.get((op.get("dim"), op.operands[:count]))
         users = d.index.users[prefix] if prefix else ()
         is_near = prefix and d.node(prefix).scope is d.scope
         if prefix and is_near and all(_only_reads(user, prefix) for user in users):
             values[:count] = [prefix]
             break
-    return [d.node(value) for value in values]
+    return values
 
 
 def _only_reads(user: Op, value: Value) -> bool:
@@ -214,7 +218,7 @@ def _waits_for_its_target(d: Describer, pad: Op) -> bool:
     is_near = parents[insert] is parents[pad] and not d.scope.siblings
     is_later = target not in d.graph.born and d.index.definitions[target].name != "tensor.empty"
     is_plain = padding_value(pad) is not None and "nofold" not in pad.attributes
-    is_on = "place" in d.options.moves and not d.options.test_analysis_only
+    is_on = d.graph.may_place and not d.options.test_analysis_only
     return is_near and is_later and is_plain and is_on and pad.result not in d.anchored
 
 

@@ -20,6 +20,7 @@ from insitu.verify.strategies.values import (
     listed,
     loops,
     typed,
+    types,
 )
 from insitu.verify.strategies.windows import extract_slice, insert_slice, rows
 
@@ -50,6 +51,22 @@ def chain(d: Draft) -> None:
         window = rows(target.form, index(d, form.shape[0] + 1), form.shape[0])
         insert_slice(d, static(d, part), target, window)
     d.hazards.add("chain that ends in a larger tensor")
+
+
+@step(3, ops=7)
+def growing_concat(d: Draft) -> None:
+    """A concat starts with the parts of an earlier one, and a temporary comes between them."""
+    first = static(d, _small(d))
+    form = first.form
+    parts = [derive(d, first) if d.dice.chance(0.5) else exact(d, form) for _ in range(3)]
+    for count in (2, 3):
+        taken = [d.use(static(d, part)) for part in parts[:count]]
+        joined = form.shaped((count * form.shape[0], *form.shape[1:]))
+        text = f"tensor.concat dim(0) {listed(taken)} : ({types(taken)}) -> {joined}"
+        result = d.define(joined, text)
+        if count == 2:
+            d.place.scope.append(extract_from(d, d.use(derive(d, result))))
+    d.hazards.add("concat that extends another")
 
 
 @step(5, ops=10)
