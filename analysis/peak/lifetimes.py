@@ -143,7 +143,8 @@ class Lifetimes:
         # A fill or broadcast that nothing takes up is dropped, and its reads with it.
         dropped = {n.op: n for n in graph.nodes if n.refill and n.is_lazy and n.is_destination}
         for use in graph.uses:
-            is_real = use.feeds in (None, use.node) or use.op in graph.calls
+            is_lent = use.op in graph.calls and not use.inherited  # it may be refilled instead
+            is_real = use.feeds in (None, use.node) or is_lent
             if use.need is Need.CONTENTS and not use.only_for and is_real:
                 yield self._access(use, dropped.get(use.op))
         for write in graph.writes:

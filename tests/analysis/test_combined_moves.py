@@ -188,3 +188,18 @@ def test_a_pad_waits_for_the_tensor_that_it_is_inserted_into():
       return %u : {W} }}"""
     cost = verified(text).report.cost
     assert (cost.copied, cost.allocated) == (8, 128)
+
+
+def test_an_operand_of_a_call_that_is_refilled_is_not_held_until_the_call():
+    text = f"""func.func private @read(%t: {W}, %i: index) -> i32 {{
+      %x = tensor.extract %t[%i] : {W}
+      return %x : i32 }}
+    func.func @entry(%v: i32, %i: index) -> (i32, i32) {{
+      %t = tensor.splat %v : {W}
+      %x = tensor.extract %t[%i] : {W}
+      %s = tensor.splat %x : {W}
+      %y = tensor.extract %s[%i] : {W}
+      %z = call @read(%t, %i) : ({W}, index) -> i32
+      return %y, %z : i32, i32 }}"""
+    lowest = verified(text, dealloc=True, objective="peak").report
+    assert (lowest.cost.peak, lowest.status) == (128, "optimal")
