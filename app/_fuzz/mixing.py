@@ -44,6 +44,7 @@ DRAWN: dict[str, Callable[[Random], object]] = {
     "function_boundary_type_conversion": lambda random: random.choice(
         (None, None, None, *known.LAYOUT_CONVERSIONS)
     ),
+    "bufferize_function_boundaries": _sometimes(0.85),
 }
 
 
@@ -57,6 +58,8 @@ def mixed(options: Options, names: Collection[str], seed: int) -> Options:
     random = Random(seed)
     for name, draw in DRAWN.items():
         value = draw(random)
+        if name == "bufferize_function_boundaries" and options.dealloc:
+            continue  # a buffer that may become a tensor is never freed
         if name in names and value != getattr(options, name):
             with suppress(ValueError):
                 options = replace(options, **{name: value})  # type: ignore[arg-type]

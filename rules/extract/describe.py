@@ -99,7 +99,8 @@ def _visit(d: Describer, op: Op) -> None:
 def _model(d: Describer, op: Op) -> Model | None:
     if op.name == "func.call":
         return _BUILT_IN[op.name]
-    if op in d.index.foreign_types or (op in d.index.on_tensors and not d.is_allowed(op)):
+    is_left_out = op in d.index.on_tensors and not d.is_allowed(op) and not _meets_memory(d, op)
+    if op in d.index.foreign_types or is_left_out:
         return None
     if model := d.graph.registry.models.get(op.name) or _BUILT_IN.get(op.name):
         return model
@@ -114,6 +115,13 @@ def _model(d: Describer, op: Op) -> Model | None:
     return None
 
 
+def _meets_memory(d: Describer, op: Op) -> bool:
+    """No filter may hide an op by which a tensor and a memref can change one another."""
+    if op.name == "bufferization.to_tensor":
+        return d.outside.aliases.may_change(op)
+    return op.name == "bufferization.to_buffer" or (op.name == MATERIALIZE and not op.results)
+
+
 def _anchored(d: Describer) -> set[Value]:
     """Destinations whose buffers the user can see afterwards, and the views on the way to them."""
     found: set[Value] = set()
@@ -122,6 +130,10 @@ def _anchored(d: Describer) -> set[Value]:
         root = d.index.definitions[chain[-1]]
         is_argument = is_function(root) and chain[-1] in root.body.arguments
         is_argument = is_argument and not func.signature_of(d, root).keeps_tensors
-        if op.results and (is_argument or root.name == "bufferization.to_tensor"):
+        if (
+            op.results
+            and d.is_allowed(op)
+            and (is_argument or root.name == "bufferization.to_tensor")
+        ):
             found.update(chain)
     return found

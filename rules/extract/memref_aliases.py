@@ -113,6 +113,12 @@ class MemrefAliases:
             or self._is_written_beyond_its_block(op)
         }
 
+    def may_change(self, conversion: Op) -> bool:
+        """True if the program may write or free the memref of a `to_tensor`."""
+        if conversion in self.unrestricted:
+            return any(map(may_write, self._index.parents))
+        return bool(self._writers(conversion.operands[0]))
+
     def is_freed_elsewhere(self, memref: Value) -> bool:
         """True if another block may free it while its function runs."""
         function = self._index.function_of(self._blocks[memref].ops[0])

@@ -122,7 +122,7 @@ def watch_memory(d: Describer, op: Op) -> None:
     d.tick()
     for node, memref in d.outside.exposed:
         if (memref is None or memref in memrefs) and d.scope.sees(node.scope):
-            d.read(node)
+            d.read(node).is_sure = memref is not None
 
 
 def _leave_block(d: Describer, last: Op) -> None:

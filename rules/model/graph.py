@@ -198,6 +198,7 @@ class Use:
     feeds: Node | None = None  # the contents only pass on, to this node
     inherited: bool = False  # by `feeds`, if that is stored where this node is
     only_for: tuple[Move, ...] = ()  # if any, it happens only where one of these is chosen
+    is_sure: bool = True  # or else only a precaution
     skips_window: bool = False  # all but the window passes on
     in_step: tuple[Node, ...] = ()
 

@@ -362,3 +362,25 @@ def test_an_unknown_region_in_a_branch_may_read_a_constant(is_inside):
       %x = tensor.extract %table[%i] : T
       return %x : i32 }}""")
     assert results(insitu.parse(done.text), [2, False]) == [7]
+
+
+def test_a_task_that_reads_what_a_loop_leaves_does_not_keep_every_trips_buffer():
+    done = verified(
+        """func.func @entry(%t: T, %n: index, %i: index) -> i32 {
+      %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index
+      %r = scf.for %k = %c0 to %n step %c1 iter_args(%it = %t) -> T {
+        %e = tensor.empty() : T
+        %next = linalg.generic {iterator_types = ["parallel"],
+            indexing_maps = [affine_map<(i) -> (3 - i)>, affine_map<(i) -> (i)>]}
+            ins(%it : T) outs(%e : T) { ^bb0(%x: i32, %y: i32): linalg.yield %x : i32 } -> T
+        scf.yield %next : T }
+      %done, %x = "async.execute"() <{operandSegmentSizes = array<i32: 0, 0>}> ({
+        %found = tensor.extract %r[%i] : T
+        "async.yield"(%found) : (i32) -> ()
+      }) : () -> (!async.token, !async.value<i32>)
+      %y = "async.await"(%x) : (!async.value<i32>) -> i32
+      return %y : i32 }""",
+        dealloc=True,
+        moves="inplace",
+    )
+    assert insitu.run(done.program, inputs=[[1, 2, 3, 4], 9, 0]).counts.peak == 32

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 
 from insitu.ir import Attribute, Block, MemRefType, Op, TensorType, Type
 from insitu.ir.call_graph import CallGraph
@@ -72,7 +73,8 @@ def describe_function(d: Describer, op: Op) -> None:
 def _keep_parameters(d: Describer, signature: Signature, block: Block) -> None:
     keep_tensors(d, block.arguments, (), may_overlap=False)
     for value, writable in zip(block.arguments, writable_marks(d, signature.op), strict=False):
-        if value in d.graph.given and writable:
+        # An indirect call cannot know that it has to give its operand up.
+        if value in d.graph.given and writable and signature.op not in d.index.addressed:
             d.graph.given[value].guard = None
 
 
@@ -128,7 +130,9 @@ def _with_layout(d: Describer, buffer: Type, layout: Attribute) -> Type:
 
 def _return(d: Describer, op: Op) -> dict[int, Node]:
     sent = _send_results(d, op)
-    d.hold(d.late_reads, Need.CONTENTS)  # also while results are put in the caller's buffers
+    d.tick()
+    for node in d.late_reads:  # also while results are put in the caller's buffers
+        d.read(node).is_sure = False
     d.late_reads.clear()
     return sent
 
@@ -142,7 +146,7 @@ def _send_results(d: Describer, op: Op) -> dict[int, Node]:
         if not signature.keeps_tensors and d.tensors(op.operands):
             d.demand_unknown_ops(op)
         d.graph.unknown.add(op)
-        hand_over(d, op.operands, ())
+        _keep_results(d, signature, op)
         return {}
     sent = {i: d.pass_operand(i) for i in d.tensors(op.operands) if i not in signature.outs}
     filled = [_fill(d, out, d.operand(i), Pin(_NOT_IN_OUT)) for i, out in signature.outs.items()]
@@ -153,6 +157,7 @@ def _send_results(d: Describer, op: Op) -> dict[int, Node]:
         parameter = signature.parameters[argument]
         assert parameter
         pin = Pin(f"result #{position} cannot be returned in argument #{argument}", borrows=True)
+        sent[position].is_lazy = True
         sent[position] = d.graph.taken[op, position] = _fill(d, parameter, sent[position], pin)
     if signature.is_entry and d.options.results_owned:
         sent = _give_away(d, signature, sent)
@@ -161,6 +166,18 @@ def _send_results(d: Describer, op: Op) -> dict[int, Node]:
             d.graph.separate += [(node, ambient) for node in sent.values()]
     d.hold([*sent.values(), *filled], Need.CONTENTS)
     return sent
+
+
+def _keep_results(d: Describer, signature: Signature, op: Op) -> None:
+    """A caller takes a tensor for a value, so none may lie where the program goes on to write."""
+    is_called = signature.op in d.index.called or signature.op in d.index.addressed
+    changing = [node for key, node in signature.ambient.items() if key != MEMORY or is_called]
+    if not changing:
+        hand_over(d, op.operands, ())
+        return
+    sent = [d.pass_operand(position) for position in d.tensors(op.operands)]
+    d.graph.separate += product(sent, changing)
+    d.hold(sent, Need.CONTENTS)
 
 
 def _fill(d: Describer, parameter: Node, result: Node, pin: Pin) -> Node:
@@ -176,7 +193,7 @@ def _give_away(d: Describer, signature: Signature, sent: dict[int, Node]) -> dic
     owned = {}
     for position, node in sent.items():
         if isinstance(node.type, TensorType) and node.sizes is not None:
-            node.wanted = dense_type(node.type)
+            node.wanted, node.is_lazy = dense_type(node.type), True
             node = d.graph.taken[d.op, position] = d.site(node, operand=position)
             node.is_lazy = False
         owned[position] = node

@@ -134,6 +134,8 @@ def _forall(d: Describer, op: Op) -> None:
 def _shared_output(d: Describer, shared: Value, init: Node, user: Op) -> Node:
     """Beyond its own tiles, an iteration must see the init, which others may be writing over."""
     output = d.graph.given[shared]
+    if not d.is_allowed(user):  # it is taken to use all of its operand
+        return init
     if user.name in ("tensor.dim", "tensor.rank"):
         return output
     inserts = d.index.definitions[shared].body.terminator.body.ops

@@ -25,20 +25,16 @@ def describe_unknown(d: Describer, op: Op, *, writes: Sequence[int] | None = Non
     if op.regions:
         operands += describe_regions(d, op, operands)
     d.finish()
-    ambient = d.function.ambient.values() if d.function and op.name == "func.call" else ()
-    keep_tensors(d, op.results, [*operands, *ambient])
-    for position in d.tensors(op.results) if ambient else ():
-        # It may be a global, so its contents may need saving before the next store.
-        d.bind(op.results[position], d.site(d.node(op.results[position])))
+    keep_tensors(d, op.results, operands)
 
 
 def hand_over(d: Describer, values: Sequence[Value], writes: Sequence[int] | None) -> list[Node]:
-    """Give tensors to an op that stays on tensors. By default it may write them all."""
+    """Give tensors to an op that stays on tensors. It `writes` some, or else may write all."""
     nodes, written = [], []
     for position in d.tensors(values):
         node = d.node(values[position])
-        never_had_a_buffer = node.supply is values[position]
-        if not never_had_a_buffer and (writes is None or position in writes):
+        has_a_buffer = node.supply is not values[position]
+        if has_a_buffer if writes is None else position in writes:
             node = d.site(node, operand=position)
             node.is_lazy = False
             written.append(node)
@@ -106,7 +102,11 @@ def describe_regions(
             d.demand_unknown_ops(last)
         d.graph.unknown.add(last)
         d.graph.verbatim.add(last)
-        leaving.extend(hand_over(d, [v for inner in last.walk() for v in inner.operands], ()))
+        handed = hand_over(d, [v for inner in last.walk() for v in inner.operands], ())
+        # A jump passes on what a tensor overlaps, so each needs a view that overlaps the tensor.
+        views = [d.view(node, None, node.type, inherits=False) for node in handed]
+        d.hold(views)
+        leaving.extend(views)
 
     with d.standing_in(late):
         for region in op.regions:
@@ -136,10 +136,12 @@ def _capture(d: Describer, op: Op) -> dict[Value, Node]:
     outer = (used[i] for i in d.tensors(used) if d.index.definitions[used[i]] not in owners)
     runs_once = d.function and d.function.op not in d.index.called
     runs_once = runs_once and d.scope.parent is None and not d.scope.siblings
+    # What a region captures is never freed, nor is any buffer that a join could have put there.
+    would_leak = d.options.dealloc and (d.graph.jumps or d.graph.calls)
     seen: dict[Value, Node] = {}
     for value in dict.fromkeys(outer):
         node = d.node(value)
-        if node.supply is None and (runs_once or node.sizes is None):
+        if node.supply is None and ((runs_once and not would_leak) or node.sizes is None):
             node = seen[value] = d.site(node)
         elif node.supply is None:
             source, node = node, d.new(node.type, node.sizes)
