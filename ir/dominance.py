@@ -31,12 +31,15 @@ class ControlFlow:
         cycles: dict[int, set[int]] = {}
         for head in self.order:
             pending = [p for p in self.predecessors[head] if self.is_back_edge(p, head)]
-            members = cycles.setdefault(head, {head}) if pending else set()
+            if not pending:
+                continue
+            leading = {head}
             while pending:
                 block = pending.pop()
-                if block not in members:
-                    members.add(block)
+                if block not in leading and self.rank[block] > self.rank[head]:
+                    leading.add(block)
                     pending.extend(self.predecessors[block])
+            cycles[head] = leading
         return cycles
 
     def _reverse_postorder(self) -> list[int]:

@@ -69,7 +69,7 @@ class Indices:
         if index not in self._terms:
             self._terms[index] = index
             term = self._expand(index, depth + 1)
-            self._terms[index] = term if _size(term) <= _LARGEST_FORMULA else index
+            self._terms[index] = term if is_small(term) else index
         return self._terms[index]
 
     def expand(self, term: Term) -> Term:
@@ -220,6 +220,11 @@ def evaluate(
         sides = (evaluate(side, unknown, operators) for side in (term.left, term.right))
         return operators[term.operator](*sides)
     return term if isinstance(term, int) else unknown(term)
+
+
+def is_small(term: Term) -> bool:
+    """True if a formula is short enough to be worth following."""
+    return _size(term) <= _LARGEST_FORMULA
 
 
 def _size(term: Term) -> int:

@@ -8,7 +8,7 @@ from math import prod
 
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.ir import MemRefType, TensorType, Value
-from insitu.ir.indices import Formula, Term, combine
+from insitu.ir.indices import Formula, Term, combine, is_small
 from insitu.ir.types import element_bytes
 from insitu.rules.model.graph import Graph, Move, Node
 from insitu.rules.model.views import Slice
@@ -16,6 +16,7 @@ from insitu.rules.model.views import Slice
 Vector = tuple[int, ...]  # a weight for each stage of the search, the most important first
 SCALE = 1024  # weights are whole numbers, while the odds of a branch are not
 _TIE_SCALE = 8
+_DEEPEST = 100  # a size with a longer history counts as an unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ class Prices:
         self.criteria = tuple(dict.fromkeys([*criteria, *moved, "traffic", "allocated"]))
         self.stages = ("pins", *(["own"] if own else []), *self.criteria)
         self.zero: Vector = (0,) * len(self.stages)
+        self._sizes: dict[Value, Term] = {}
         self._prices: dict[tuple[object, ...], Price] = {}
         self._vectors: dict[tuple[object, ...], tuple[Vector, Vector]] = {}
 
@@ -104,12 +106,28 @@ class Prices:
         sizes = [self._graph.options.assume_size] if node.sizes is None else node.sizes
         return [element_bytes(node.type.element), *map(self._resolved, sizes)]
 
-    def _resolved(self, size: Term) -> Term:
+    def _resolved(self, size: Term, depth: int = 0) -> Term:
+        """Traced as far as it will be in the buffer program, so that the two are priced alike."""
         if isinstance(size, Formula):
-            return combine(size.operator, self._resolved(size.left), self._resolved(size.right))
-        if isinstance(size, Value) and size in self._graph.dimensions:
+            sides = (self._resolved(side, depth + 1) for side in (size.left, size.right))
+            return combine(size.operator, *sides)
+        if isinstance(size, int) or depth > _DEEPEST:
+            return size
+        if size not in self._sizes:
+            self._sizes[size] = size  # for a size that leads back to itself
+            if is_small(found := self._resolved(self._source(size), depth + 1)):
+                self._sizes[size] = found
+        return self._sizes[size]
+
+    def _source(self, size: Value) -> Term:
+        extents = self.frequencies.extents
+        if size in self._graph.dimensions:
             node, dimension = self._graph.dimensions[size]
-            return self.frequencies.extents.shape(node.value)[dimension] if node.value else size
+            return extents.shape(node.value)[dimension] if node.value else size
+        if size in extents.measured:
+            value, dimension = extents.measured[size]
+            given = self._graph.given.get(value)
+            return given.sizes[dimension] if given and given.sizes else size
         return self._graph.indices.term(size)
 
     def weights(self, node: Node, move: Move) -> tuple[Vector, Vector]:

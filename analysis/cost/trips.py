@@ -77,6 +77,8 @@ def block_weights(region: Region, indices: Indices, options: Options) -> list[fl
         for target, share, cycle in edges:
             if flow.is_back_edge(source, target):
                 continue
+            # To enter a cycle by the side counts as entering it at its head.
+            target = next((head for head in around[target] if source not in cycles[head]), target)
             if cycle is not None:  # whatever enters a cycle leaves it in the end
                 odds[target] += odds[cycle] / exits[cycle]
             elif share:

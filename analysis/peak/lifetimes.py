@@ -145,23 +145,27 @@ class Lifetimes:
         for use in graph.uses:
             is_lent = use.op in graph.calls and not use.inherited  # it may be refilled instead
             is_real = use.feeds in (None, use.node) or is_lent
-            if use.need is Need.CONTENTS and not use.only_for and is_real:
+            if use.need is Need.CONTENTS and use.is_sure and not use.only_for and is_real:
                 yield self._access(use, dropped.get(use.op))
         for write in graph.writes:
             if not write.node.source and not write.only_for:  # a copy is its move's affair
                 yield self._during(write.node, write.point, write.node, None)
             for move in (move for move in write.only_for if move in write.node.moves):
                 yield self._during(write.node, write.point, write.node, move)
+        touched = {w.node for w in graph.writes if not w.node.source and not w.only_for}
         for node in graph.nodes:
+            # It counts as used, though no op may ever ask for its buffer.
+            is_idle = not (node.is_needed and node.is_defined) and node not in touched
+            may_be_unmade = is_idle and not node.is_lazy
             for move in node.moves:
                 if move.source or move.refill:
                     yield self._during(node, node.point, node, move)
                 for taken in taken_up_by(move):
-                    if taken is move.parent:
+                    if taken is not move.parent:
+                        yield self._during(taken, node.point, node, move)
+                    elif not may_be_unmade:
                         use = Use(taken, node.point, node.scope, node.op)
                         yield Access(taken, self._ahead_of(use), None, node, move)
-                    else:
-                        yield self._during(taken, node.point, node, move)
 
     def _during(self, node: Node, point: Point, user: Node, move: Move | None) -> Access:
         spans = self._ahead_of(Use(node, (*point, 0), user.scope, user.op))

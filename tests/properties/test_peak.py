@@ -1,5 +1,6 @@
 """The least peak and the fewest allocated bytes are those of brute force, and no bound is beaten."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -7,10 +8,15 @@ from runpy import run_path
 
 import pytest
 from lowest import every_plan, straight_program
-from properties.subjects import SCALE, SEED
+from properties.plans import graph_of
+from properties.subjects import SCALE, SEED, for_programs, some_options
 
 import insitu
-from support import PROGRAMS
+from insitu._finish import finish
+from insitu._report import Stopwatch
+from insitu.analysis.peak.models import occupancy_of
+from insitu.analysis.solve import planner
+from support import PROGRAMS, stem
 
 BOUNDS = run_path(str(Path(__file__).parents[2] / "benchmarks/bounds.py"))
 
@@ -67,3 +73,29 @@ def test_no_strategy_moves_or_objective_beats_a_bound(seed):
 def test_nor_where_sizes_are_derived_or_z3_has_many_sums(name, dice):
     program = insitu.parse((PROGRAMS / "bounds" / f"{name}.mlir").read_text())
     assert not list(BOUNDS["beaten"](program, Random(dice), 10, every=False))
+
+
+@for_programs(40, max_ops=30)
+def test_no_random_plan_takes_less_memory_than_is_surely_live_in_it(example, random):
+    options = some_options(random, dealloc=random.random() < 0.6, objective="allocated")
+    assert_within_bounds(example.program, options, random)
+
+
+@pytest.mark.parametrize("path", sorted((PROGRAMS / "bounds").glob("*.mlir")), ids=stem)
+@pytest.mark.parametrize("results_owned", [False, True])
+def test_nor_on_programs_whose_sizes_or_trips_are_hard_to_follow(path, results_owned):
+    options = insitu.Options(dealloc=True, results_owned=results_owned, objective="allocated")
+    assert_within_bounds(insitu.parse(path.read_text()), options, Random(0), plans=12)
+
+
+def assert_within_bounds(program, options, random, plans=3):
+    problem = planner.pose(graph_of(program, options))
+    models = {name: occupancy_of(name, problem) for name in ("peak", "allocated", "allocs")}
+    for _ in range(plans):
+        shunned = [m for site in problem.sites for m in site.moves[:-1] if random.random() < 0.4]
+        with suppress(insitu.InputError):  # no plan does without those
+            banned = [(problem.move_atoms[move],) for move in shunned]
+            moves = planner.solve(problem, "random", banned=banned).moves
+            cost = finish(problem, planner.check(problem, moves), Stopwatch()).cost
+            for name, model in models.items():
+                assert model.least(moves) <= cost[name], f"{name}\n{options}"
