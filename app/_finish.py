@@ -8,7 +8,7 @@ from functools import cached_property
 from math import inf
 
 from insitu._report import Stopwatch
-from insitu.analysis.cost.measure import data_moved, measure
+from insitu.analysis.cost.measure import measure
 from insitu.analysis.memory import Policy, plan_memory
 from insitu.analysis.memory.donors import donated_parameters
 from insitu.analysis.memory.plan import ARENA_SLACK
@@ -44,9 +44,7 @@ class Finished:
 
 def unavoidable(problem: Problem) -> dict[str, float]:
     """What the ops cost that move data under every plan."""
-    graph = problem.graph
-    priced = {node.op for node in graph.rearranged}
-    copied, copies, rearranged = data_moved(graph.program, problem.prices.frequencies, priced)
+    copied, copies, rearranged = problem.prices.always_moved
     own = {
         "traffic": 2 * copied,
         "moved": 2 * copied + rearranged,
@@ -58,11 +56,7 @@ def unavoidable(problem: Problem) -> dict[str, float]:
 
 def predicted(problem: Problem, checked: Checked) -> dict[str, float]:
     """What the moves and the program's own copies cost, before any buffer is reused."""
-    totals = unavoidable(problem)
-    for charge in checked.charges:
-        for name, amount in problem.prices.of(charge.node).by_criterion(charge.move).items():
-            totals[name] += amount
-    return totals
+    return {name: least + checked.charged[name] for name, least in unavoidable(problem).items()}
 
 
 def finish(problem: Problem, checked: Checked, clock: Stopwatch, least: int = 0) -> Finished:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from insitu._finish import Finished, finish
 from insitu._report import Stopwatch
 from insitu.analysis.cost.measure import live_at_peak
-from insitu.analysis.peak.queries import Moves
-from insitu.analysis.peak.search import Lowest, MemorySearch
 from insitu.analysis.solve.planner import check
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome
 from insitu.ir import InputError, Location
 from insitu.rules.cost import Cost
+
+if TYPE_CHECKING:
+    from insitu.analysis.peak.queries import Moves
+    from insitu.analysis.peak.search import Lowest
 
 _MOST_LISTED = 20  # buffers in an error
 _MOST_KEPT = 3  # finished programs, of which the search will want one back
@@ -20,6 +24,8 @@ _MOST_KEPT = 3  # finished programs, of which the search will want one back
 def lower_memory(
     problem: Problem, base: Outcome, deadline: float, *, briefly: bool
 ) -> tuple[Lowest, Finished]:
+    from insitu.analysis.peak.search import MemorySearch  # most runs never need it
+
     latest: list[tuple[Moves, Finished]] = []
 
     def finished(moves: Moves, least: int) -> Finished:

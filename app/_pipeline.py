@@ -12,7 +12,7 @@ from insitu._peak import lower_memory, too_high
 from insitu._plugins import load_plugins
 from insitu._report import Stopwatch
 from insitu.analysis.cost.prices import CostFunction
-from insitu.analysis.peak.models import scheduled_criteria
+from insitu.analysis.memory.policy import scheduled_criteria
 from insitu.analysis.solve.forms import pose_cheaper_form
 from insitu.analysis.solve.planner import Checked, Order, OwnRules, build_graph, check, pose, solve
 from insitu.analysis.solve.problem import Problem

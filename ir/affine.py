@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 
@@ -36,7 +37,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class AffineMap:
     dims: int
     symbols: int
@@ -46,7 +47,7 @@ class AffineMap:
         """The results for the dimensions and then the symbols, which may be ints or arrays."""
         return tuple(self._evaluate(result, inputs) for result in self.results)
 
-    @property
+    @cached_property
     def projection(self) -> tuple[int, ...] | None:
         """The dimension behind each result, if every result is a different plain dimension."""
         positions = tuple(result.position for result in self.results if isinstance(result, Dim))

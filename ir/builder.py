@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from pyrsistent import pmap
+from pyrsistent import PMap, pmap
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.decode import DYNAMIC
@@ -30,7 +30,8 @@ class Builder:
         regions: Sequence[Region] = (),
     ) -> Op:
         results = tuple([Value(type_, self.location) for type_ in types])
-        named = pmap(attributes) if attributes else NO_ATTRIBUTES
+        named = attributes or NO_ATTRIBUTES
+        named = named if isinstance(named, PMap) else pmap(named)
         op = Op(name, tuple(operands), results, named, tuple(regions), (), self.location)
         self.ops.append(op)
         return op

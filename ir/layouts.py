@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 from insitu.ir.types import Layout, MapLayout, MemRefType, Shape, Strided, Type
 
 Groups = tuple[tuple[int, ...], ...]  # a reassociation: the wide dimensions behind each narrow one
+MOST_REMEMBERED = 4096  # views, since each plan that is tried asks for the same ones
 
 
 def dense(shape: Shape) -> Strided:
@@ -34,6 +36,7 @@ def strides_of(memref: MemRefType) -> Strided | None:
     return memref.layout or dense(memref.shape)
 
 
+@lru_cache(MOST_REMEMBERED)
 def subview_type(
     source: MemRefType, offsets: Shape, sizes: Shape, steps: Shape, dropped: frozenset[int]
 ) -> MemRefType:
@@ -48,7 +51,8 @@ def subview_type(
         offset = None if offset is None or term is None else offset + term
     kept = [d for d in range(len(sizes)) if d not in dropped]
     strides = tuple(_times(old.strides[d], steps[d]) for d in kept)
-    return replace(source, shape=tuple(sizes[d] for d in kept), layout=Strided(strides, offset))
+    shape = tuple(sizes[d] for d in kept)
+    return MemRefType(shape, source.element, Strided(strides, offset), source.space)
 
 
 def hides_dropped(sizes: Shape, steps: Shape, dropped: frozenset[int]) -> bool:
@@ -97,6 +101,7 @@ def may_coincide(memref: Type | None) -> bool:
     return False
 
 
+@lru_cache(MOST_REMEMBERED)
 def dropped_dimensions(sizes: Shape, shape: Shape) -> frozenset[int]:
     """The unit dimensions that a slice of these sizes leaves out to have this shape."""
     dropped, remaining = set(), list(shape)
@@ -108,6 +113,7 @@ def dropped_dimensions(sizes: Shape, shape: Shape) -> frozenset[int]:
     return frozenset(dropped)
 
 
+@lru_cache(MOST_REMEMBERED)
 def expanded_type(source: MemRefType, groups: Groups, shape: Shape) -> MemRefType:
     if source.layout in (None, Strided((1,))):  # MLIR takes both as the identity, but not `[]`
         return replace(source, shape=shape, layout=None)
@@ -120,6 +126,7 @@ def expanded_type(source: MemRefType, groups: Groups, shape: Shape) -> MemRefTyp
     return replace(source, shape=shape, layout=Strided(tuple(strides), old.offset))
 
 
+@lru_cache(MOST_REMEMBERED)
 def collapsed_type(source: MemRefType, groups: Groups, shape: Shape) -> MemRefType:
     if source.layout is None:
         return replace(source, shape=shape)

@@ -47,7 +47,9 @@ class Buffers:
         self._early: dict[tuple[Builder, Value], Value] = {}
 
     def type(self, node: Node) -> Type:
-        return self._types.get(node) or allocated_type(self.graph, node)
+        if (found := self._types.get(node)) is None:
+            found = self._types[node] = allocated_type(self.graph, node)
+        return found
 
     def bind(self, node: Node, buffer: Value) -> None:
         self.made[node] = emit.cast(self.builders[node.scope], buffer, self.type(node))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
+
+from pyrsistent import PMap, pmap
 
 from insitu.ir import (
     INDEX,
@@ -18,10 +20,11 @@ from insitu.ir import (
     Value,
     layouts,
 )
-from insitu.ir.builder import segment_sizes, split_mixed
+from insitu.ir.builder import segment_sizes
+from insitu.ir.decode import DYNAMIC
 from insitu.ir.indices import OPERATORS
 from insitu.ir.layouts import Groups
-from insitu.ir.types import I1
+from insitu.ir.types import I1, Shape
 from insitu.rules.model.views import static
 
 _ARITHMETIC = {"+": "addi", "-": "subi", "*": "muli", "min": "minsi", "max": "maxsi"}
@@ -38,7 +41,7 @@ def rank(value: Value) -> int:
 
 
 def cast(b: Builder, value: Value, type_: Type) -> Value:
-    if value.type == type_:
+    if value.type is type_ or value.type == type_:
         return value
     is_memref = isinstance(value.type, MemRefType) and isinstance(type_, MemRefType)
     return b.value(
@@ -77,11 +80,15 @@ def strided_op(
     b: Builder, name: str, source: Value, parts: Sequence[Sequence[Index]], type_: Type
 ) -> Value:
     """An op that takes offsets, sizes and strides."""
-    split = [split_mixed(part) for part in parts]
+    dynamic = [index for part in parts for index in part if isinstance(index, Value)]
+    return b.value(name, [source, *dynamic], type_, _strided_attributes(*map(static, parts)))
+
+
+@lru_cache(layouts.MOST_REMEMBERED)
+def _strided_attributes(*parts: Shape) -> PMap[str, Attribute]:
     names = ("static_offsets", "static_sizes", "static_strides")
-    attributes = {name: attribute for name, (attribute, _) in zip(names, split, strict=True)}
-    attributes |= segment_sizes(1, *(len(values) for _, values in split))
-    return b.value(name, [source, *(v for _, values in split for v in values)], type_, attributes)
+    segments = segment_sizes(1, *(part.count(None) for part in parts))
+    return pmap(dict(zip(names, map(_static_list, parts), strict=True)) | segments)
 
 
 def subview(
@@ -109,10 +116,18 @@ def subview(
 
 
 def expand(b: Builder, source: Value, groups: Groups, extents: Sequence[Index]) -> Value:
-    type_ = layouts.expanded_type(memref_type(source), groups, static(extents))
-    shape, dynamic = split_mixed(extents)
-    attributes = reassociation(groups) | {"static_output_shape": shape}
-    return b.value("memref.expand_shape", [source, *dynamic], type_, attributes)
+    shape, dynamic = static(extents), [size for size in extents if isinstance(size, Value)]
+    type_ = layouts.expanded_type(memref_type(source), groups, shape)
+    return b.value("memref.expand_shape", [source, *dynamic], type_, _expansion(groups, shape))
+
+
+@lru_cache(layouts.MOST_REMEMBERED)
+def _expansion(groups: Groups, shape: Shape) -> PMap[str, Attribute]:
+    return pmap(reassociation(groups) | {"static_output_shape": _static_list(shape)})
+
+
+def _static_list(numbers: Shape) -> Attribute:
+    return Attribute.integers(DYNAMIC if number is None else number for number in numbers)
 
 
 def transpose(b: Builder, source: Value, order: Sequence[int]) -> Value:

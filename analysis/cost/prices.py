@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 
 from insitu.analysis.cost.frequency import Frequencies
+from insitu.analysis.cost.measure import data_moved
 from insitu.ir import MemRefType, TensorType, Value
 from insitu.ir.indices import Formula, Term, combine, is_small
 from insitu.ir.types import element_bytes
@@ -71,10 +73,9 @@ class Prices:
 
     def of(self, node: Node) -> Price:
         key = node.scope, node.type, node.sizes
-        if key not in self._prices:
+        if (price := self._prices.get(key)) is None:
             block, total = node.scope.block, self.frequencies.total
-            self._prices[key] = Price(total(block, self._factors(node)), total(block))
-        price = self._prices[key]
+            price = self._prices[key] = Price(total(block, self._factors(node)), total(block))
         if node.filled_parts:
             price = replace(price, filled_share=_share(node, node.filled_parts))
         if parts := node.copied_parts:
@@ -90,6 +91,12 @@ class Prices:
             odds = self._graph.options.assume_odds
             return replace(price, odds=odds if condition.holds else 1 - odds)
         return price
+
+    @cached_property
+    def always_moved(self) -> tuple[float, float, float]:
+        """As `data_moved` gives it, for the program's ops that no move can replace."""
+        priced = {node.op for node in self._graph.rearranged}
+        return data_moved(self._graph.program, self.frequencies, priced)
 
     def size(self, node: Node) -> int:
         """The bytes that one allocation for a tensor adds to the peak."""

@@ -35,3 +35,11 @@ class Policy:
             packs_all=options.arena,
             is_thorough=reuses and "allocated" in options.objective,
         )
+
+
+def scheduled_criteria(options: Options) -> list[str]:
+    """Those to search for. A default tie-break by `allocated` goes by the moves' prices alone."""
+    names = ["peak"] if "peak" in options.criteria or options.memory_limit is not None else []
+    if Policy.of(options) != Policy():
+        names += [name for name in ("allocated", "allocs") if name in options.objective]
+    return names

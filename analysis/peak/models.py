@@ -13,15 +13,6 @@ from insitu.analysis.peak.occupancy import Gift, Occupancy
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import TensorType
 from insitu.rules.model.graph import Node, Scope
-from insitu.rules.options import Options
-
-
-def scheduled_criteria(options: Options) -> list[str]:
-    """Those to search for. A default tie-break by `allocated` goes by the moves' prices alone."""
-    names = ["peak"] if "peak" in options.criteria or options.memory_limit is not None else []
-    if Policy.of(options) != Policy():
-        names += [name for name in ("allocated", "allocs") if name in options.objective]
-    return names
 
 
 def occupancy_of(criterion: str, problem: Problem) -> Occupancy:

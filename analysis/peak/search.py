@@ -14,7 +14,8 @@ from functools import cached_property
 from math import ceil
 
 from insitu.analysis.cost.prices import Vector
-from insitu.analysis.peak.models import occupancy_of, scheduled_criteria
+from insitu.analysis.memory.policy import scheduled_criteria
+from insitu.analysis.peak.models import occupancy_of
 from insitu.analysis.peak.occupancy import Occupancy
 from insitu.analysis.peak.queries import Effort, Moves, Queries
 from insitu.analysis.solve.circuit import total

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 
 from pyrsistent import pmap, pset
@@ -37,17 +38,27 @@ from insitu.rules.model.plan import Plan
 from insitu.rules.model.spaces import settle_spaces
 from insitu.rules.model.type_inference import infer_types
 from insitu.rules.moves.offers import offer_moves
-from insitu.rules.options import Options
+from insitu.rules.options import CRITERIA, Options
 from insitu.rules.registry import Registry
 
 Order = Callable[[Sequence[Node]], Sequence[Node]]
 OwnRules = Callable[[Facts, Names, Callable[[Node], int]], str]  # given each tensor's bytes too
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Checked:
     plan: Plan
     charges: list[Charge]  # the work that the plan has to do
+    prices: Prices
+
+    @cached_property
+    def charged(self) -> dict[str, float]:
+        """What all that work costs, by criterion."""
+        totals = dict.fromkeys(CRITERIA, 0.0)
+        for charge in self.charges:
+            for name, amount in self.prices.of(charge.node).by_criterion(charge.move).items():
+                totals[name] += amount
+        return totals
 
 
 def build_graph(program: Program, options: Options, registry: Registry, *, prune: bool) -> Graph:
@@ -214,4 +225,4 @@ def check(problem: Problem, moves: dict[Node, Move]) -> Checked:
         pset([node for node in copying if node not in paid]),
         pset([node for node in graph.nodes if node.may_move and node not in used]),
     )
-    return Checked(plan, charges)
+    return Checked(plan, charges, problem.prices)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 
 from insitu.analysis.cost.prices import Prices, Vector, add
 from insitu.analysis.solve.circuit import Body, Circuit, assemble
@@ -52,6 +51,7 @@ class Problem:
         self.site_atoms = [[self.move_atoms[move] for move in site.moves] for site in self.sites]
         self.conflicts = [(n, a) for n, a in self.atoms.items() if n.startswith("conflict(")]
         self.charges = list(self._charges())
+        self._costs: dict[Body, Vector] = {}  # filled in place, so that copies share it
         self._whole: tuple[Circuit, dict[int, int]] | None = None
 
     def _new_atom(self) -> int:
@@ -114,10 +114,11 @@ class Problem:
         return self.atoms.get(f"stays({node.id})")
 
     def costs(self) -> dict[Body, Vector]:
+        if not self._costs:
+            self._costs |= self._priced()
         return self._costs
 
-    @cached_property
-    def _costs(self) -> dict[Body, Vector]:
+    def _priced(self) -> dict[Body, Vector]:
         weights, zero = self.prices.weights, self.prices.zero
         found: dict[Body, Vector] = {
             (atom,): weights(site, move)[0]

@@ -27,7 +27,7 @@ class ProgramIndex:
     def __init__(self, program: Program, registry: Registry) -> None:
         self._program = program
         self._registry = registry
-        self._bufferizable: dict[Type, bool] = {}
+        self._fits_memref: dict[Type, bool] = {}  # by element type
         self.definitions: dict[Value, Op] = {}
         self.parents: dict[Op, Op] = {}
         self.users: defaultdict[Value, list[Op]] = defaultdict(list)  # of tensors and memrefs
@@ -70,11 +70,12 @@ class ProgramIndex:
         """True for the types that get a buffer."""
         if not isinstance(type_, TensorType):
             return bool(self._registry.types) and self._registry.tensor_like(type_) is not None
-        if type_ not in self._bufferizable:
-            sparse = (type_.encoding or "").startswith("#sparse_tensor")
-            memref = MemRefType((), type_.element)
-            self._bufferizable[type_] = not sparse and bool(self.parse_type(str(memref)))
-        return self._bufferizable[type_]
+        if type_.encoding and type_.encoding.startswith("#sparse_tensor"):
+            return False
+        element = type_.element
+        if (fits := self._fits_memref.get(element)) is None:
+            fits = self._fits_memref[element] = bool(self.parse_type(str(MemRefType((), element))))
+        return fits
 
     def lookup(self, user: Op, name: object) -> Op | None:
         """The symbol of this name in the nearest table around an op."""

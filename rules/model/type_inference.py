@@ -149,8 +149,8 @@ def _taken(node: Node, move: Move | None, given: Type, so_far: Type | None) -> T
     view = view_of(node, move)
     if view is None or isinstance(view, Border):
         return _shaped_as(node, given)
-    if node.serves is not None and view_type(view, given) is None:
-        return _shaped_as(node, given)  # no move that it serves was chosen, so it is never made
+    if node.serves is not None:  # without a type, no move that it serves was chosen
+        return _shaped_as(node, view_type(view, given) or given)
     return _shaped_as(node, trusted_view_type(view, given))
 
 

@@ -98,7 +98,7 @@ class Window:
 
 
 def static(indices: Sequence[Term]) -> Shape:
-    return tuple(index if isinstance(index, int) else None for index in indices)
+    return tuple([index if isinstance(index, int) else None for index in indices])
 
 
 def may_repeat(window: Slice, indices: Indices) -> bool:
