@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from insitu.analysis.buffers.aliases import Aliases
-from insitu.analysis.memory.guard import PeakGuard
 from insitu.analysis.memory.packing import pack
 from insitu.analysis.memory.slots import Slot
+
+if TYPE_CHECKING:
+    from insitu.analysis.memory.guard import PeakGuard
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from heapq import heappop, heappush
+from typing import TYPE_CHECKING
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases
 from insitu.analysis.memory.donors import Donors
-from insitu.analysis.memory.guard import PeakGuard
 from insitu.analysis.memory.policy import Policy
 from insitu.analysis.memory.profile import Interval
 from insitu.analysis.memory.rings import Carried
@@ -22,6 +22,9 @@ from insitu.analysis.memory.sizes import Sizes
 from insitu.analysis.memory.slots import Pool, Slot, Tenant, slot_of
 from insitu.ir.program import Block, Op, Region, Value
 from insitu.ir.types import element_bytes
+
+if TYPE_CHECKING:
+    from insitu.analysis.memory.guard import PeakGuard
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from insitu.analysis.buffers.aliases import find_aliases
 from insitu.analysis.buffers.ops import ALLOCATIONS
-from insitu.analysis.dealloc.flags import with_releases
-from insitu.analysis.dealloc.ownership import Ownership
 from insitu.analysis.memory.arenas import lean_arenas, whole_arenas
 from insitu.analysis.memory.donors import Donors
-from insitu.analysis.memory.guard import guards_of
 from insitu.analysis.memory.layout import Layout
 from insitu.analysis.memory.placement import Placement
 from insitu.analysis.memory.policy import Policy
@@ -47,6 +44,10 @@ def plan_memory(
             layout.add_hosted(found.hosted, aliases)
             donors[function] = found
     movable, guards, ownership = owned - layout.dropped, {}, None
+    if policy.keeps_peak or options.dealloc:  # or else nothing needs these loaded
+        from insitu.analysis.dealloc.flags import with_releases
+        from insitu.analysis.dealloc.ownership import Ownership
+        from insitu.analysis.memory.guard import guards_of
     if owned and policy.keeps_peak:
         ownership = Ownership(graph, aliases_in, owned, layout.schedule())
         guards = guards_of(ownership, aliases_in, sizes)

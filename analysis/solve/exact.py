@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 
 from insitu.analysis.cost.prices import Vector
@@ -42,10 +43,17 @@ class Exact:
             if found is None:
                 raise Contradiction
             best.choice, best.cost, best.bound = found[0], found[1], list(found[1])
+        elif best.cost and self._wins_its_ties(best, best.cost):
+            best.learn(best.cost)
         else:
             from insitu.analysis.solve.optimal import optimize
 
             optimize(best, LONG_STAGES, self._deadline)
+
+    def _wins_its_ties(self, best: Incumbent, cost: Vector) -> bool:
+        """Where only ties are open, loading Z3 would take longer than going through cases."""
+        is_near = best.circuit.size < LARGE and best.is_proved(LONG_STAGES)
+        return is_near and is_least_by_cases(best.circuit, cost, self._deadline)
 
     def _without_paying(self, best: Incumbent) -> bool:
         """Bans all that a plan need not pay in the long stages, which cuts most parts apart."""
@@ -58,8 +66,7 @@ class Exact:
         for atom, costs in zip(circuit.firsts, circuit.own_costs, strict=False):
             least = min(costs)[:LONG_STAGES]
             bans += [(atom + p,) for p, cost in enumerate(costs) if cost[:LONG_STAGES] > least]
-        definitions = {atom: list(circuit.bodies(atom)) for atom in range(first, circuit.size)}
-        definitions[circuit.size] = bans
+        definitions = _definitions(circuit) | {circuit.size: bans}
         conflicts = [*circuit.conflicts, circuit.size]
         try:
             choice, bound = self._in_pieces(circuit, definitions, conflicts, circuit.costs)
@@ -93,7 +100,7 @@ class Exact:
         """The best plan for a circuit's sites under other rules, and its bound."""
         if time.monotonic() > self._deadline:
             raise TimeoutError
-        sites = [range(first, end) for first, end in pairwise(circuit.firsts)]
+        sites = _sites(circuit)
         found = decompose(sites, definitions, conflicts, costs, circuit.stages)
         atoms, bounds = [moves[0] for moves in found.open_moves], [found.constant]
         for piece, its_sites in found.pieces:
@@ -113,3 +120,34 @@ class Exact:
         if best.cost is None:
             raise TimeoutError
         return best
+
+
+def is_least_by_cases(circuit: Circuit, cost: Vector, deadline: float) -> bool:
+    """True if each move of the widest site leaves only small pieces, and none a cheaper plan."""
+    sites, definitions, cheapest = (
+        _sites(circuit),
+        _definitions(circuit),
+        cache(exhaustive.cheapest),
+    )
+    widest = max(sites, key=len, default=range(1))
+    for move in widest:
+        if time.monotonic() > deadline:
+            return False
+        banned = [*circuit.conflicts, *(other for other in widest if other != move)]
+        with suppress(Contradiction):
+            found = decompose(sites, definitions, banned, circuit.costs, circuit.stages)
+            if not all(exhaustive.is_small(piece) for piece, _ in found.pieces):
+                return False
+            legal = [best[1] for piece, _ in found.pieces if (best := cheapest(piece))]
+            least = total([found.constant, *legal], circuit.stages)
+            if len(legal) == len(found.pieces) and least < cost:
+                return False
+    return True
+
+
+def _sites(circuit: Circuit) -> list[range]:
+    return [range(first, end) for first, end in pairwise(circuit.firsts)]
+
+
+def _definitions(circuit: Circuit) -> dict[int, list[Body]]:
+    return {atom: list(circuit.bodies(atom)) for atom in range(circuit.firsts[-1], circuit.size)}

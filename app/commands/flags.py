@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import fields
-from decimal import Decimal
 from typing import Any
 
 from insitu.rules import options as known
@@ -143,4 +142,6 @@ def _bytes(text: str) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", text.strip().lower())
     if not found or found[2] not in _UNITS:
         raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 4096, 64MiB or 1.5GB")
+    from decimal import Decimal
+
     return int(Decimal(found[1]) * _UNITS[found[2]])

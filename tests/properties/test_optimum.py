@@ -1,7 +1,7 @@
 """The search finds the least traffic of all the plans that the rules accept, pruned or not."""
 
 from itertools import product
-from math import gcd, prod
+from math import gcd, inf, prod
 from unittest.mock import patch
 
 from hypothesis import assume
@@ -51,6 +51,15 @@ def test_the_optimum_is_that_of_brute_force(example, random):
         assert optimum(problem) == least, options
     with patch.object(exact, "LARGE", 0):  # so that each part is solved lazily
         assert optimum(problem) == least, options
+
+
+@for_programs(40, max_ops=16)
+def test_going_through_cases_proves_the_cheapest_plan_and_no_other(example, random):
+    circuit, _ = pose(graph_of(example.program, some_options(random))).whole()
+    assume(prod(circuit.widths) <= 1000)
+    least, *dearer = sorted({*map(circuit.cost, product(*map(range, circuit.widths)))} - {None})
+    assert exact.is_least_by_cases(circuit, least, inf)
+    assert not any(exact.is_least_by_cases(circuit, cost, inf) for cost in dearer[:2])
 
 
 @for_programs(25, also=cases()[::3])
