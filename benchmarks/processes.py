@@ -75,10 +75,8 @@ class Bench:
         seconds = usage.ru_utime + usage.ru_stime if self.counts_cpu else wall
         return Run(seconds, usage.ru_maxrss * 1024 / 1e6, was_cut_off)
 
-    def insitu(self, program: Path, *flags: str, with_report: bool = True) -> Run:
+    def insitu(self, program: Path, *flags: str) -> Run:
         command = (*INSITU, "bufferize", program, *flags)
-        if not with_report:
-            return self.run(command)
         path = self.scratch / "report.json"
         run = self.run((*command, "--report", path))
         if run.was_cut_off:
