@@ -64,5 +64,9 @@ def segment_sizes(*sizes: int) -> dict[str, Attribute]:
 
 def split_mixed(indices: Sequence[Index]) -> tuple[Attribute, list[Value]]:
     """The `static_*` attribute and the operands that stand for a list of indices."""
-    static = (index if isinstance(index, int) else DYNAMIC for index in indices)
-    return Attribute.integers(static), [index for index in indices if isinstance(index, Value)]
+    return static_list(indices), [index for index in indices if isinstance(index, Value)]
+
+
+def static_list(indices: Sequence[Index | None]) -> Attribute:
+    """A `static_*` attribute, with MLIR's mark for each index that is not a constant."""
+    return Attribute.integers(index if isinstance(index, int) else DYNAMIC for index in indices)

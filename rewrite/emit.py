@@ -20,8 +20,7 @@ from insitu.ir import (
     Value,
     layouts,
 )
-from insitu.ir.builder import segment_sizes
-from insitu.ir.decode import DYNAMIC
+from insitu.ir.builder import segment_sizes, static_list
 from insitu.ir.indices import OPERATORS
 from insitu.ir.layouts import Groups
 from insitu.ir.types import I1, Shape
@@ -88,7 +87,7 @@ def strided_op(
 def _strided_attributes(*parts: Shape) -> PMap[str, Attribute]:
     names = ("static_offsets", "static_sizes", "static_strides")
     segments = segment_sizes(1, *(part.count(None) for part in parts))
-    return pmap(dict(zip(names, map(_static_list, parts), strict=True)) | segments)
+    return pmap(dict(zip(names, map(static_list, parts), strict=True)) | segments)
 
 
 def subview(
@@ -123,11 +122,7 @@ def expand(b: Builder, source: Value, groups: Groups, extents: Sequence[Index]) 
 
 @lru_cache(layouts.MOST_REMEMBERED)
 def _expansion(groups: Groups, shape: Shape) -> PMap[str, Attribute]:
-    return pmap(reassociation(groups) | {"static_output_shape": _static_list(shape)})
-
-
-def _static_list(numbers: Shape) -> Attribute:
-    return Attribute.integers(DYNAMIC if number is None else number for number in numbers)
+    return pmap(reassociation(groups) | {"static_output_shape": static_list(shape)})
 
 
 def transpose(b: Builder, source: Value, order: Sequence[int]) -> Value:
