@@ -17,7 +17,7 @@ from insitu.ir.reader import load
 from insitu.rules.registry import Registry
 
 if TYPE_CHECKING:
-    from insitu.verify.meanings import Meaning
+    from insitu.verify.interpret.meanings import Meaning
 
 GROUP = "insitu.plugins"
 

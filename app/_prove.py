@@ -14,7 +14,7 @@ from insitu._verify import demands_of
 from insitu.ir import InputError, Location, Op, Program
 from insitu.rules import effects as declared
 from insitu.rules.options import Options
-from insitu.verify.calls import function_named
+from insitu.verify.interpret.calls import function_named
 from insitu.verify.obligations import Demands
 from insitu.verify.prove import Effects, Extras, Output, entry_points, find_gap
 from insitu.verify.symbols import symbols_of
@@ -68,7 +68,7 @@ def prove(
     proved = tuple(name for name, gap in found.items() if gap is None)
     gaps = [gap for gap in found.values() if gap]
     for gap in gaps if search else ():
-        from insitu.verify.prove.witnesses import witness
+        from insitu.verify.witnesses import witness
 
         if example := witness(program, output, gap, demands, plugins.meanings):
             outcome = example.outcome

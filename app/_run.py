@@ -13,13 +13,13 @@ from insitu._files import Source, as_program
 from insitu._plugins import load_plugins
 from insitu.ir import InputError, Location, Op
 from insitu.ir.reader import load
-from insitu.verify.calls import evaluate, function_named, out_parameters
 from insitu.verify.faults import Stop, Undecided
-from insitu.verify.inputs import decode_calls, masked, typed
-from insitu.verify.meanings import Meaning
+from insitu.verify.interpret.calls import evaluate, function_named, out_parameters
+from insitu.verify.interpret.inputs import decode_calls, masked, typed
+from insitu.verify.interpret.meanings import Meaning
+from insitu.verify.interpret.values import Data, blank, dtype_for, shape_for
 from insitu.verify.outcome import Counts
 from insitu.verify.symbols import Symbols
-from insitu.verify.values import Data, blank, dtype_for, shape_for
 
 Inputs = Sequence[Any] | str | os.PathLike[str]  # the arguments, or the path of their file
 Masked = np.ma.MaskedArray[Any, Any]

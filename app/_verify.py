@@ -12,10 +12,10 @@ from insitu._run import Inputs, chosen_function, meanings_of, read_calls
 from insitu._termination import unwinding_on_termination
 from insitu.ir import InputError, Location, Program
 from insitu.rules.options import Options
-from insitu.verify import llvm
-from insitu.verify.calls import function_named
 from insitu.verify.check import check
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.calls import function_named
+from insitu.verify.native import llvm
 from insitu.verify.outcome import Example, Outcome
 from insitu.verify.symbols import symbols_of
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from insitu.ir import parse
-from insitu.verify import llvm
+from insitu.verify.native import llvm
 
 needs_llvm = pytest.mark.skipif(not llvm.is_installed(), reason="LLVM 22's tools are not installed")
 

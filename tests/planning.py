@@ -6,10 +6,10 @@ from insitu.analysis.memory import plan_memory
 from insitu.ir import parse, write
 from insitu.rewrite.memory import apply_schedule
 from insitu.rules.options import Options
-from insitu.verify.buffers import Buffer
-from insitu.verify.calls import evaluate
 from insitu.verify.check import check
-from insitu.verify.inputs import typed
+from insitu.verify.interpret.buffers import Buffer
+from insitu.verify.interpret.calls import evaluate
+from insitu.verify.interpret.inputs import typed
 from insitu.verify.symbols import symbols_of
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from hypothesis import strategies as st
 
 from insitu.ir import INDEX, PlainType, Program, Type, VectorType
-from insitu.verify.calls import function_named
-from insitu.verify.dialects.arith import wrapped
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.calls import function_named
+from insitu.verify.interpret.dialects.arith import wrapped
+from insitu.verify.interpret.values import Array, declared_shape, dtype_for, element_of
 from insitu.verify.mentions import mentioned
 from insitu.verify.symbols import symbols_of
-from insitu.verify.values import Array, declared_shape, dtype_for, element_of
 
 _MAX_ELEMENTS = 2**24
 _MAX_SIZE = 2**20  # of the elements in an argument with dynamic sizes

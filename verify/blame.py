@@ -10,12 +10,12 @@ from itertools import islice
 import numpy as np
 
 from insitu.ir import Location, Op
-from insitu.verify.buffers import Buffer, Storage
 from insitu.verify.differences import Difference, Visible, first_difference, mismatches
 from insitu.verify.faults import Stop
-from insitu.verify.machine import Machine
-from insitu.verify.memory import Memory
-from insitu.verify.values import Array, Data
+from insitu.verify.interpret.buffers import Buffer, Storage
+from insitu.verify.interpret.machine import Machine
+from insitu.verify.interpret.memory import Memory
+from insitu.verify.interpret.values import Array, Data
 
 Note = tuple[Location, str]
 Hazard = tuple[Op, Op | None]  # a write, and an op that read what it left; None is the caller

@@ -12,18 +12,25 @@ import numpy as np
 
 from insitu.ir import InputError, MemRefType, Op, Program, TensorType
 from insitu.verify.blame import blame
-from insitu.verify.buffers import Buffer
-from insitu.verify.calls import Call, Counterpart, Passed, call, counterpart, function_named
 from insitu.verify.differences import Visible, first_difference, visible
 from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
-from insitu.verify.inputs import to_json, typed
-from insitu.verify.machine import MAX_STEPS, Machine
-from insitu.verify.meanings import Meaning
-from insitu.verify.memory import Memory
+from insitu.verify.interpret.buffers import Buffer
+from insitu.verify.interpret.calls import (
+    Call,
+    Counterpart,
+    Passed,
+    call,
+    counterpart,
+    function_named,
+)
+from insitu.verify.interpret.inputs import to_json, typed
+from insitu.verify.interpret.machine import MAX_STEPS, Machine
+from insitu.verify.interpret.meanings import Meaning
+from insitu.verify.interpret.memory import Memory
+from insitu.verify.interpret.values import Data
 from insitu.verify.obligations import Demands, paired_results
 from insitu.verify.outcome import Outcome, Verdict
 from insitu.verify.symbols import Symbols, symbols_of
-from insitu.verify.values import Data
 
 __all__ = ["Meaning", "check"]
 
@@ -140,7 +147,7 @@ class _Trial:
 
     def compiled(self, interpreted: Outcome) -> Outcome:
         """The interpreter's outcome, with what a native run adds to it."""
-        from insitu.verify.native import native_fault
+        from insitu.verify.native.compare import native_fault
 
         where, cause = self.plan.function.location, None
         try:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from insitu.verify.buffers import Buffer
-from insitu.verify.calls import Call
-from insitu.verify.inputs import masked, to_json
+from insitu.verify.interpret.buffers import Buffer
+from insitu.verify.interpret.calls import Call
+from insitu.verify.interpret.inputs import masked, to_json
+from insitu.verify.interpret.values import Array, Data, Sizes, spell
+from insitu.verify.native.rounding import precision_of
 from insitu.verify.obligations import materialized_arguments
-from insitu.verify.rounding import precision_of
-from insitu.verify.values import Array, Data, Sizes, spell
 
 Visible = dict[str, Data | Buffer]  # by a name such as `result 0`
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from insitu.ir import Attribute, Op, PlainType, Program
 from insitu.ir.decode import DYNAMIC
 from insitu.ir.dense import to_array
-from insitu.verify.values import declared_shape
+from insitu.verify.interpret.values import declared_shape
 
 _VALUES = ("value", "initial_value", "case_values")
 _LISTS = ("cases", "static_offsets", "static_sizes", "static_strides", "static_low", "static_high")

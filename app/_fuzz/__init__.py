@@ -23,7 +23,7 @@ from insitu.ir import InputError, Location, parse
 from insitu.rules.options import STRATEGIES, Options
 from insitu.verify.campaign import Finding, Progress, Tally, campaign
 from insitu.verify.climb import Climb
-from insitu.verify.inputs import encode_arguments
+from insitu.verify.interpret.inputs import encode_arguments
 from insitu.verify.strategies import Example, programs
 from insitu.verify.strategies.draft import Signature, Switches
 

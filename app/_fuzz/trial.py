@@ -19,10 +19,10 @@ from insitu._tool import Refusal, run_tool
 from insitu._verify import demands_of
 from insitu.ir import InputError, Program, TensorType, parse, write
 from insitu.rules.options import Options
-from insitu.verify import llvm
 from insitu.verify.campaign import Trial
 from insitu.verify.check import check
-from insitu.verify.machine import BRIDGES
+from insitu.verify.interpret.machine import BRIDGES
+from insitu.verify.native import llvm
 from insitu.verify.outcome import Outcome
 from insitu.verify.strategies import Example
 from insitu.verify.strategies.steps.bufferization import MUST_WRITE_ARGUMENT

@@ -30,7 +30,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from insitu._files import write_files
     from insitu._prove import prove
-    from insitu.verify.inputs import encode_arguments
+    from insitu.verify.interpret.inputs import encode_arguments
 
     proof = prove(arguments.file, options, against=arguments.against, function=arguments.function)
     if proof.message:

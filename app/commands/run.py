@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from insitu._files import write_files
     from insitu._run import CannotInterpret, run
-    from insitu.verify.inputs import to_json
+    from insitu.verify.interpret.inputs import to_json
 
     if arguments.file == arguments.inputs == "-":
         raise UsageError("only one file can be standard input")

@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from insitu._files import write_files
     from insitu._verify import verify
-    from insitu.verify.inputs import encode_arguments
+    from insitu.verify.interpret.inputs import encode_arguments
 
     names = ("against", "inputs", "function", "native", "examples", "seed")
     found = verify(arguments.file, options, **{name: getattr(arguments, name) for name in names})

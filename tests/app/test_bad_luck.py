@@ -12,7 +12,7 @@ import pytest
 
 import insitu
 from insitu.cli import main
-from insitu.verify import llvm
+from insitu.verify.native import llvm
 from support import case, refusal
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and /proc")

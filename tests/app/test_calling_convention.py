@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from insitu.verify import llvm
+from insitu.verify.native import llvm
 from support import bufferized
 
 pytestmark = pytest.mark.skipif(not llvm.is_installed(), reason="needs LLVM 22")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import insitu
-from insitu.verify import llvm
+from insitu.verify.native import llvm
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 jax = pytest.importorskip("jax")

@@ -7,7 +7,7 @@ import pytest
 import insitu
 from insitu.cli import main
 from insitu.ir import write
-from insitu.verify import llvm
+from insitu.verify.native import llvm
 from support import bufferized, case, refusal
 
 SOURCE = case("callee_returns_constant")

@@ -9,11 +9,11 @@ from peers import needs_llvm, one_shot
 
 import insitu
 from insitu.ir import parse, read
-from insitu.verify import llvm
 from insitu.verify.check import check
-from insitu.verify.machine import HANDLERS
+from insitu.verify.interpret.machine import HANDLERS
+from insitu.verify.interpret.values import Data
+from insitu.verify.native import llvm
 from insitu.verify.symbols import symbols_of
-from insitu.verify.values import Data
 
 TENSORS = Path(__file__).parent / "programs" / "tensors.mlir"
 BUFFERS = TENSORS.with_name("buffers.mlir")

@@ -13,7 +13,7 @@ from typing import Any
 
 from insitu.ir import Op, TensorType, Type, Value
 from insitu.verify.faults import Stop, Undecided
-from insitu.verify.machine import BRIDGES
+from insitu.verify.interpret.machine import BRIDGES
 from insitu.verify.prove.choices import (
     both,
     either,

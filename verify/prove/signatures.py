@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from insitu.ir import INDEX, MemRefType, Op, TensorType, Type, Value
-from insitu.verify.calls import passed_results
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.calls import passed_results
+from insitu.verify.interpret.values import declared_shape
 from insitu.verify.obligations import paired_results
 from insitu.verify.prove.choices import equal
 from insitu.verify.prove.memory import Memref
@@ -18,7 +19,6 @@ from insitu.verify.prove.run import Run, Val
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Operation, Tensor, element_type
 from insitu.verify.prove.terms import MAX_SIZE, Index, Term, unknown
-from insitu.verify.values import declared_shape
 
 
 def size_symbol(name: str, position: int, dimension: int) -> Term:

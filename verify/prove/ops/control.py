@@ -7,8 +7,8 @@ from functools import partial, reduce
 from typing import Any
 
 from insitu.ir import Op, Region, Type
-from insitu.verify.dialects.affine import constraints
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.dialects.affine import constraints
 from insitu.verify.prove.choices import at_most, below, both, equal, negated, restrict, truth
 from insitu.verify.prove.flow import Edge, Passage, branch, resume, selected
 from insitu.verify.prove.loops import Cycle

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from insitu.ir import (
     Op,
 )
-from insitu.verify import dialects as _interpreted  # noqa: F401
+from insitu.verify.interpret import dialects as _interpreted  # noqa: F401
+from insitu.verify.interpret.values import keyword
 from insitu.verify.prove.choices import (
     at_most,
     below,
@@ -30,7 +31,6 @@ from insitu.verify.prove.terms import (
     summands,
     wrap,
 )
-from insitu.verify.values import keyword
 
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _MOST_CROSS_TERMS = 16

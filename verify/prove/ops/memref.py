@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from insitu.ir import MemRefType, Op
-from insitu.verify.buffers import declared_layout
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.buffers import declared_layout
 from insitu.verify.prove.choices import (
     at_most,
     both,

@@ -12,6 +12,7 @@ from typing import Any
 from insitu.ir import MemRefType, Op, Region, TensorType, Type
 from insitu.ir.properties import with_properties
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.values import declared_shape
 from insitu.verify.prove.loops import WORLD
 from insitu.verify.prove.memory import Access, Memref
 from insitu.verify.prove.ops.control import chosen
@@ -23,7 +24,6 @@ from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import OTHERWISE, Run, handles
 from insitu.verify.prove.tensors import Node, Part, Tensor, element_type, filled
 from insitu.verify.prove.terms import ACCUMULATOR, MAX_SIZE, Index, Term, low, point, unknown
-from insitu.verify.values import declared_shape
 
 _PURE = (*ELEMENTWISE, "vector", "shape", "affine", "builtin", "ub")
 _IN_DESTINATION_STYLE = ("iree_linalg_ext", "tm_tensor")

@@ -23,9 +23,10 @@ from insitu.ir import (
 from insitu.ir.affine import AffineExpr, Binary, Dim, Symbol
 from insitu.ir.decode import DYNAMIC
 from insitu.ir.dense import dtype_of, to_array
-from insitu.verify import dialects as _interpreted  # noqa: F401
-from insitu.verify import machine
 from insitu.verify.faults import Stop
+from insitu.verify.interpret import dialects as _interpreted  # noqa: F401
+from insitu.verify.interpret import machine
+from insitu.verify.interpret.values import Data
 from insitu.verify.prove.choices import (
     below,
     both,
@@ -54,7 +55,6 @@ from insitu.verify.prove.terms import (
     order,
     wrap,
 )
-from insitu.verify.values import Data
 
 ELEMENTWISE = ("arith", "math", "index", "complex")
 _IGNORED = ("operandSegmentSizes", "resultSegmentSizes", "linalg.memoized_indexing_maps")

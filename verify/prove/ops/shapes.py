@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from insitu.ir import Op, Type
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.values import declared_shape
 from insitu.verify.prove.choices import all_equal, at_most, both, equal, inside, is_empty, negated
 from insitu.verify.prove.ops.scalars import mixed
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.steps import Reshape, Slice
 from insitu.verify.prove.terms import MAX_SIZE, Expr, Index, Term, product, unknown
-from insitu.verify.values import declared_shape
 
 UNRANKED = "unranked"  # heads the one size that stands for a shape of unknown rank
 

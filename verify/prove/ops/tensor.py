@@ -9,6 +9,7 @@ import numpy as np
 
 from insitu.ir import Op, PlainType, Type, Value
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.values import declared_shape
 from insitu.verify.prove.choices import (
     all_equal,
     at_most,
@@ -41,7 +42,6 @@ from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Reshape, Slice
 from insitu.verify.prove.tensors import Tensor, element_type, filled, width_of
 from insitu.verify.prove.terms import UNDEFINED, Index, Term, linear, low, product
-from insitu.verify.values import declared_shape
 
 
 @handles("tensor.empty")

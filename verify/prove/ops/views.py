@@ -7,9 +7,9 @@ from typing import Any
 
 from insitu.ir import MapLayout, MemRefType, Op, Strided, Type
 from insitu.ir.types import element_bytes
-from insitu.verify.buffers import declared_layout
-from insitu.verify.dialects.memref import drops_the_right_dimensions
 from insitu.verify.faults import Undecided
+from insitu.verify.interpret.buffers import declared_layout
+from insitu.verify.interpret.dialects.memref import drops_the_right_dimensions
 from insitu.verify.prove.choices import (
     at_most,
     both,

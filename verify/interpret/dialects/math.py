@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from insitu.ir import Op
-from insitu.verify.dialects.arith import (
+from insitu.verify.interpret.dialects.arith import (
     Operation,
     bits_of,
     elementwise,
@@ -18,8 +18,8 @@ from insitu.verify.dialects.arith import (
     signed,
     unsigned,
 )
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import Array, Data, computed, dtype_for, number
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import Array, Data, computed, dtype_for, number
 
 
 def _rounded(function: Callable[..., Any]) -> Operation:

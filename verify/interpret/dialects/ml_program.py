@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from insitu.ir import Op
-from insitu.verify.buffers import scratch
-from insitu.verify.dialects.memref import global_buffer
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import Data, declared_shape
+from insitu.verify.interpret.buffers import scratch
+from insitu.verify.interpret.dialects.memref import global_buffer
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import Data, declared_shape
 
 
 @handles("ml_program.global_load", "ml_program.global_load_const")

@@ -13,7 +13,8 @@ import numpy as np
 
 from insitu.ir import INDEX, MemRefType, Op, Type
 from insitu.ir.decode import DYNAMIC
-from insitu.verify.buffers import (
+from insitu.verify.faults import Fault, Undecided
+from insitu.verify.interpret.buffers import (
     Buffer,
     conforming,
     declared_layout,
@@ -21,10 +22,9 @@ from insitu.verify.buffers import (
     holding,
     lay_out,
 )
-from insitu.verify.dialects.arith import constant
-from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import Machine, as_buffer, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.dialects.arith import constant
+from insitu.verify.interpret.machine import Machine, as_buffer, handles
+from insitu.verify.interpret.values import (
     Data,
     blank,
     boxed,

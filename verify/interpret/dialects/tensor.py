@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from insitu.ir import Op
-from insitu.verify.buffers import Buffer, borrow
-from insitu.verify.dialects.arith import bitcast, elementwise
-from insitu.verify.dialects.memref import collapsed_shape, expanded_shape, store, subview
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.buffers import Buffer, borrow
+from insitu.verify.interpret.dialects.arith import bitcast, elementwise
+from insitu.verify.interpret.dialects.memref import collapsed_shape, expanded_shape, store, subview
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import (
     Array,
     Data,
     blank,

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from insitu.ir import Op
-from insitu.verify.buffers import Buffer, borrow, scratch
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import ELEMENTS_PER_STEP, Machine, as_tensor, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.buffers import Buffer, borrow, scratch
+from insitu.verify.interpret.machine import ELEMENTS_PER_STEP, Machine, as_tensor, handles
+from insitu.verify.interpret.values import (
     Array,
     Data,
     choose,

@@ -7,7 +7,7 @@ from typing import Any
 
 from insitu.ir import Op
 from insitu.verify.faults import Undecided
-from insitu.verify.machine import Machine, handles
+from insitu.verify.interpret.machine import Machine, handles
 
 _PRINTERS = re.compile(r"print(Memref\w+|[FIU]\d+|BF16|Newline|Open|Close|Comma)")  # MLIR's own
 

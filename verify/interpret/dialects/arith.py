@@ -12,8 +12,8 @@ import numpy as np
 from insitu.ir import Attribute, MemRefType, Op, PlainType, TensorType, Type
 from insitu.ir.dense import to_array
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import (
     Array,
     Data,
     choose,

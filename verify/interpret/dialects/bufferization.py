@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from insitu.ir import Op
-from insitu.verify.buffers import Buffer, has_layout, holding
 from insitu.verify.destinations import destinations_of
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.buffers import Buffer, has_layout, holding
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import (
     Data,
     blank,
     dtype_for,

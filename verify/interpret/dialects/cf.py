@@ -7,8 +7,8 @@ from typing import Any
 from insitu.ir import Op
 from insitu.ir.dense import to_array
 from insitu.verify.faults import Fault
-from insitu.verify.machine import BRANCHES, Machine, handles
-from insitu.verify.values import Data, integer
+from insitu.verify.interpret.machine import BRANCHES, Machine, handles
+from insitu.verify.interpret.values import Data, integer
 
 
 def _branch(op: Op, operands: list[Any]) -> tuple[int, list[Any]]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from insitu.ir import MemRefType, Op, TensorType, Type
 from insitu.ir.dense import dtype_of
-from insitu.verify.buffers import Buffer, conforming, holding, scratch
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.buffers import Buffer, conforming, holding, scratch
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import (
     Data,
     blank,
     computed,

@@ -10,10 +10,10 @@ import numpy as np
 
 from insitu.ir import INDEX, MemRefType, TensorType, Type, VectorType
 from insitu.ir.layouts import fully_dynamic
-from insitu.verify.buffers import Buffer
-from insitu.verify.dialects.arith import bits_of, unsigned
 from insitu.verify.faults import Undecided
-from insitu.verify.values import dtype_for, element_of
+from insitu.verify.interpret.buffers import Buffer
+from insitu.verify.interpret.dialects.arith import bits_of, unsigned
+from insitu.verify.interpret.values import dtype_for, element_of
 
 ENTRY = "insitu_native_entry"
 _FILLER = 0x4B  # in undefined elements, and in the gaps between an argument's

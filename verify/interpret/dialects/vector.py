@@ -9,11 +9,17 @@ import numpy as np
 
 from insitu.ir import Op, Type
 from insitu.ir.affine import Dim
-from insitu.verify.buffers import Buffer
-from insitu.verify.dialects.arith import FLOAT_OPERATIONS, bits_of, signed, unsigned, wrapped
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import Machine, as_buffer, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.buffers import Buffer
+from insitu.verify.interpret.dialects.arith import (
+    FLOAT_OPERATIONS,
+    bits_of,
+    signed,
+    unsigned,
+    wrapped,
+)
+from insitu.verify.interpret.machine import Machine, as_buffer, handles
+from insitu.verify.interpret.values import (
     Array,
     Data,
     Sizes,

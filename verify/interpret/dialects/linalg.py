@@ -12,10 +12,16 @@ import numpy as np
 
 from insitu.ir import AffineMap, Attribute, Op, PlainType, Value, VectorType
 from insitu.ir.affine import Dim
-from insitu.verify.buffers import Buffer, scratch
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import ELEMENTS_PER_STEP, Machine, as_buffer, as_tensor, handles
-from insitu.verify.values import (
+from insitu.verify.interpret.buffers import Buffer, scratch
+from insitu.verify.interpret.machine import (
+    ELEMENTS_PER_STEP,
+    Machine,
+    as_buffer,
+    as_tensor,
+    handles,
+)
+from insitu.verify.interpret.values import (
     Array,
     Data,
     boxed,

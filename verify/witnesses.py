@@ -13,15 +13,15 @@ import numpy as np
 from insitu.ir import Program
 from insitu.verify.arguments import arguments, boundary_inputs
 from insitu.verify.check import check
-from insitu.verify.dialects.arith import wrapped
 from insitu.verify.faults import Undecided
-from insitu.verify.meanings import Meaning
+from insitu.verify.interpret.dialects.arith import wrapped
+from insitu.verify.interpret.meanings import Meaning
+from insitu.verify.interpret.values import declared_shape, dtype_for, element_of
 from insitu.verify.obligations import Demands
 from insitu.verify.outcome import Example, Outcome
 from insitu.verify.prove import Gap
 from insitu.verify.search import STEPS_PER_INPUT, search
 from insitu.verify.symbols import symbols_of
-from insitu.verify.values import declared_shape, dtype_for, element_of
 
 _EXAMPLES = 100
 _MOST_ELEMENTS = 2**24

@@ -7,7 +7,7 @@ from functools import cache
 
 from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.layouts import fully_dynamic
-from insitu.verify.machine import BRIDGES
+from insitu.verify.interpret.machine import BRIDGES
 
 
 def without_tensors(module: Op) -> Op:

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from insitu.ir import Location, Op, Type
-from insitu.verify.buffers import Buffer, Storage, lay_out, next_serial
 from insitu.verify.faults import Fault
+from insitu.verify.interpret.buffers import Buffer, Storage, lay_out, next_serial
+from insitu.verify.interpret.values import Array, Data, Sizes, dtype_for, require_same_shape
 from insitu.verify.outcome import Counts
-from insitu.verify.values import Array, Data, Sizes, dtype_for, require_same_shape
 
 _NOBODY, _SEVERAL = -1, -2
 _NOT_ON_THE_HEAP = {

@@ -12,11 +12,11 @@ import numpy as np
 
 from insitu.ir import AffineMap, Attribute, Op
 from insitu.ir.dense import to_array
-from insitu.verify.dialects.memref import load, store
-from insitu.verify.dialects.scf import iterations, steps
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import Data, computed, integer, mixed, number
+from insitu.verify.interpret.dialects.memref import load, store
+from insitu.verify.interpret.dialects.scf import iterations, steps
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import Data, computed, integer, mixed, number
 
 
 def _apply(map_: AffineMap, operands: Sequence[Data]) -> list[Data]:

@@ -10,10 +10,10 @@ import ml_dtypes
 import numpy as np
 
 from insitu.ir import Op
-from insitu.verify.calls import Call, Passed, call
 from insitu.verify.faults import Stop
-from insitu.verify.machine import Machine
-from insitu.verify.values import Array, Data, DType
+from insitu.verify.interpret.calls import Call, Passed, call
+from insitu.verify.interpret.machine import Machine
+from insitu.verify.interpret.values import Array, Data, DType
 
 _TRIALS = 3
 _MARGIN = 16  # so few trials only sample the error

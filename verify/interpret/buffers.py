@@ -14,7 +14,7 @@ import numpy as np
 from insitu.ir import Location, MapLayout, MemRefType, Strided, Type
 from insitu.ir.errors import NOWHERE
 from insitu.verify.faults import Fault
-from insitu.verify.values import Array, Data, DType, Sizes, checked_shape, require_shape
+from insitu.verify.interpret.values import Array, Data, DType, Sizes, checked_shape, require_shape
 
 Owner = Literal["heap", "stack", "caller", "global", "tensor"]
 

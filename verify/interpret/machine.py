@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from insitu.ir import Block, Op, PlainType, Region, TensorType, Value
-from insitu.verify.buffers import Buffer, Storage, borrow, scratch
 from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
-from insitu.verify.meanings import Meaning, apply_meaning
-from insitu.verify.memory import Memory
+from insitu.verify.interpret.buffers import Buffer, Storage, borrow, scratch
+from insitu.verify.interpret.meanings import Meaning, apply_meaning
+from insitu.verify.interpret.memory import Memory
+from insitu.verify.interpret.values import Array, Data, DType, boxed, merged, number
 from insitu.verify.symbols import Symbols
-from insitu.verify.values import Array, Data, DType, boxed, merged, number
 
 # A run-time value is Data, a Buffer, or whatever a plugin's op returned.
 Handler = Callable[["Machine", Op, list[Any]], Sequence[Any]]

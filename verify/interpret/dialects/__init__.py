@@ -1,6 +1,6 @@
 """What each op means. Importing a module enters its ops in the interpreter's tables."""
 
-from insitu.verify.dialects import (
+from insitu.verify.interpret.dialects import (
     affine,
     arith,
     async_,

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from insitu.ir import Op
-from insitu.verify.buffers import Buffer
 from insitu.verify.faults import Fault, Unfinished
-from insitu.verify.machine import Machine, handles
-from insitu.verify.values import number
+from insitu.verify.interpret.buffers import Buffer
+from insitu.verify.interpret.machine import Machine, handles
+from insitu.verify.interpret.values import number
 
 
 @dataclass(slots=True, eq=False)

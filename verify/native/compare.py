@@ -23,18 +23,18 @@ from insitu.ir import (
     run_passes,
     write,
 )
-from insitu.verify import llvm, rounding
-from insitu.verify.buffers import scratch
-from insitu.verify.calls import Call, Counterpart, Passed
-from insitu.verify.dialects.arith import wrapped
 from insitu.verify.differences import first_difference
-from insitu.verify.expansion import expanded
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.harness import ENTRY, Harness
-from insitu.verify.machine import BRIDGES
-from insitu.verify.signatures import without_tensors
+from insitu.verify.interpret.buffers import scratch
+from insitu.verify.interpret.calls import Call, Counterpart, Passed
+from insitu.verify.interpret.dialects.arith import wrapped
+from insitu.verify.interpret.machine import BRIDGES
+from insitu.verify.interpret.values import Data, boxed, dtype_for, unboxed
+from insitu.verify.native import llvm, rounding
+from insitu.verify.native.expansion import expanded
+from insitu.verify.native.harness import ENTRY, Harness
+from insitu.verify.native.signatures import without_tensors
 from insitu.verify.symbols import Symbols
-from insitu.verify.values import Data, boxed, dtype_for, unboxed
 
 # LLVM's tools lack that dialect, so a pass that comes with the bindings lowers it first.
 _EXT_TO_LOOPS = "func.func(iree-linalg-ext-to-loops)"

@@ -7,12 +7,12 @@ from itertools import product
 from typing import Any
 
 from insitu.ir import Op
-from insitu.verify.buffers import scratch
-from insitu.verify.dialects.arith import bits_of, signed, unsigned, wrapped
-from insitu.verify.dialects.tensor import insert_slice
 from insitu.verify.faults import Fault, Stop
-from insitu.verify.machine import Machine, as_tensor, handles
-from insitu.verify.values import Data, integer, mixed, number
+from insitu.verify.interpret.buffers import scratch
+from insitu.verify.interpret.dialects.arith import bits_of, signed, unsigned, wrapped
+from insitu.verify.interpret.dialects.tensor import insert_slice
+from insitu.verify.interpret.machine import Machine, as_tensor, handles
+from insitu.verify.interpret.values import Data, integer, mixed, number
 
 
 def steps(start: int, stop: int, step: int) -> range:

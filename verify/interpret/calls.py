@@ -10,18 +10,18 @@ from typing import TypeVar
 
 import numpy as np
 
-import insitu.verify.dialects  # noqa: F401
+import insitu.verify.interpret.dialects  # noqa: F401
 from insitu.ir import INDEX, InputError, Location, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.errors import NOWHERE
 from insitu.ir.types import is_static
-from insitu.verify.buffers import Buffer, holding
-from insitu.verify.dialects.memref import global_buffer
 from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
-from insitu.verify.machine import MAX_CALL_DEPTH, Machine
-from insitu.verify.meanings import Meaning
+from insitu.verify.interpret.buffers import Buffer, holding
+from insitu.verify.interpret.dialects.memref import global_buffer
+from insitu.verify.interpret.machine import MAX_CALL_DEPTH, Machine
+from insitu.verify.interpret.meanings import Meaning
+from insitu.verify.interpret.values import Data, blank, element_of, require_shape
 from insitu.verify.obligations import Demands, paired_results, protection
 from insitu.verify.symbols import Symbols, argument_attribute
-from insitu.verify.values import Data, blank, element_of, require_shape
 
 T = TypeVar("T")
 

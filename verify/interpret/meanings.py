@@ -10,10 +10,10 @@ import numpy as np
 
 from insitu.ir import MemRefType, Op, Type
 from insitu.ir.dense import dtype_of
-from insitu.verify.buffers import Buffer, Storage, conforming
 from insitu.verify.faults import Fault, Undecided
-from insitu.verify.memory import Memory
-from insitu.verify.values import Array, Data, element_of, require_shape
+from insitu.verify.interpret.buffers import Buffer, Storage, conforming
+from insitu.verify.interpret.memory import Memory
+from insitu.verify.interpret.values import Array, Data, element_of, require_shape
 
 # Scalars and tensors come by value, memrefs as writable views, and other types as they were made.
 Function = Callable[[Op, Sequence[Any]], Sequence[Any] | None]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from insitu.ir import InputError, Location, Op, Type, VectorType
-from insitu.verify.dialects.arith import bits_of, wrapped
 from insitu.verify.faults import Undecided
-from insitu.verify.values import (
+from insitu.verify.interpret.dialects.arith import bits_of, wrapped
+from insitu.verify.interpret.values import (
     Array,
     Data,
     declared_shape,

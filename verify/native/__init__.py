@@ -1,0 +1,1 @@
+"""Runs of a buffer program as machine code, compiled by LLVM."""
