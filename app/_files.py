@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import BinaryIO
@@ -54,26 +55,42 @@ def _read(source: Source) -> Program:
 def write_files(texts: Mapping[str, Content]) -> None:
     """Write each text to its path, `-` being standard output. If one cannot be, none is."""
     drafts: dict[str, Path] = {}
+    files: dict[str, BinaryIO] = {}
     with unwinding_on_termination(), ExitStack() as cleaning:
         for name in texts:
             with _blaming(name):
                 if _is_replaced(name):
                     folder = Path(os.path.realpath(name)).parent
-                    draft = drafts[name] = folder / f".insitu-{os.getpid()}-{len(drafts)}"
-                    cleaning.callback(_remove, draft)
-                    draft.write_bytes(b"")
+                    drafts[name] = folder / f".insitu-{os.urandom(8).hex()}"
+                    cleaning.callback(_remove, drafts[name])
+                    files[name] = cleaning.enter_context(_open_draft(drafts[name], name))
         for name, text in texts.items():
-            with _blaming(name), open(drafts[name], "wb") if name in drafts else _stream(name) as f:
+            with _blaming(name), files[name] if name in files else _stream(name) as file:
                 if isinstance(text, str):
-                    f.write(text.encode(errors="surrogateescape"))
+                    file.write(text.encode(errors="surrogateescape"))
                 else:
-                    text(f)
-                f.flush()
+                    text(file)
+                file.flush()
         for name, draft in drafts.items():
             with _blaming(name):
-                if os.path.exists(name):
-                    shutil.copymode(name, draft)
                 draft.replace(os.path.realpath(name))
+
+
+@contextmanager
+def _open_draft(draft: Path, target: str) -> Iterator[BinaryIO]:
+    """At no time can anyone open the draft who cannot open its target."""
+    if not os.path.exists(target):
+        with open(draft, "xb") as file:
+            yield file
+        return
+    status = os.stat(target)
+    with open(draft, "xb", opener=partial(os.open, mode=status.st_mode & stat.S_IRWXU)) as file:
+        if sys.platform != "win32":
+            with suppress(OSError):  # only a member may give a file to a group
+                os.chown(draft, -1, status.st_gid)
+                os.chown(draft, status.st_uid, -1)  # and only root to another user
+        shutil.copymode(target, draft)
+        yield file
 
 
 def _remove(draft: Path) -> None:

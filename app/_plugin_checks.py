@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, get_args
 
@@ -28,10 +28,21 @@ def caller() -> Location:
 
 
 @contextmanager
+def printing_aside() -> Iterator[None]:
+    """What a plugin prints goes to standard error, since standard output may hold a program."""
+    if sys.stdout is sys.stderr:  # another thread has done it, and will undo it
+        yield
+        return
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+@contextmanager
 def blaming(what: str, where: Location, op: Location | None = None) -> Iterator[None]:
     """A plugin may raise InputError itself, for an op that it finds at fault."""
     try:
-        yield
+        with printing_aside():
+            yield
     except InputError:
         raise
     except SyntaxError as error:

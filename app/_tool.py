@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -49,6 +50,26 @@ def run_tool(command: str, text: str, seconds: float) -> bytes:
     if process.returncode:
         raise Refusal(complaint[:300] or f"exit status {process.returncode}")
     return output
+
+
+def files_of(command: str) -> list[str]:
+    """The programs, scripts and other files that a shell command names, unless it writes them."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        words = list(lexer)
+    except ValueError:  # a quote is left open, as in an argument such as "it's"
+        return []
+    found = []
+    for before, word in zip(["", *words], words, strict=False):
+        if ">" in before:
+            continue
+        for part in (word, word.partition("=")[2]):
+            name = os.path.expanduser(os.path.expandvars(part))
+            found += [path for path in (shutil.which(name), name) if path and os.path.isfile(path)]
+        if " " in word and word != command:  # a command within, as for `sh -c`
+            found += files_of(word)
+    return list(dict.fromkeys(found))
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

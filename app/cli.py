@@ -22,10 +22,7 @@ _WITH_CHILDREN = ("compare", "fuzz")
 # A program is millions of objects and hardly any cycles, so collecting often only wastes time.
 _OBJECTS_PER_COLLECTION = 1_000_000
 _OBJECTS_PER_BUFFERIZE = 20_000_000  # it keeps nearly all that it builds
-_OUT_OF_MEMORY = "out of memory"
-_LARGEST_LIBRARY = 64 << 20  # that is loaded late, in bytes
-# How Z3, C++, the loader of libraries and Python's threads say that memory has run out.
-_NO_MEMORY = ("out of memory", "bad_alloc", "failed to map segment", "can't start new thread")
+_SPARE_BYTES = 64 << 20  # with less than this left, memory has run out
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -90,8 +87,6 @@ def _guarded(arguments: argparse.Namespace, *, owns_process: bool) -> int:
     """Gives one line for what the machine, and not the input, is to blame for."""
     try:
         if owns_process:
-            if (status := _supervised(arguments)) is not None:
-                return status
             _import_mlir_alone()
         has_children = arguments.command_name in _WITH_CHILDREN
         with unwinding_on_termination() if has_children else nullcontext():
@@ -99,7 +94,7 @@ def _guarded(arguments: argparse.Namespace, *, owns_process: bool) -> int:
     except BrokenPipeError:  # the reader has seen enough
         return 141
     except Exception as error:
-        cause = _bad_luck(error) or (_OUT_OF_MEMORY if _is_memory_short() else None)
+        cause = _bad_luck(error)
         if cause is None:
             raise
     # Outside the handler, whose traceback holds on to the memory.
@@ -110,34 +105,23 @@ def _guarded(arguments: argparse.Namespace, *, owns_process: bool) -> int:
     return 1
 
 
-def _supervised(arguments: argparse.Namespace) -> int | None:
-    """The status, if another process has done the work."""
-    if sys.platform != "linux":  # where alone such limits hold
-        return None
-    from insitu._supervisor import is_memory_limited, supervise
-
-    names = [value for value in vars(arguments).values() if isinstance(value, str)]
-    return supervise(names) if is_memory_limited() else None
-
-
-def _bad_luck(error: BaseException | None) -> str | None:
-    if error is None:
-        return None
-    if isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):
-        return _OUT_OF_MEMORY
+def _bad_luck(error: Exception) -> str | None:
+    number = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, MemoryError) or number == errno.ENOMEM or _is_memory_short():
+        return "out of memory"
+    if isinstance(error, ImportError):
+        return f"cannot load a library: {' '.join(str(error).split())}"
     if not isinstance(error, OSError):
-        return _bad_luck(error.__cause__ or error.__context__)
-    if error.errno == errno.ENOMEM:
-        return _OUT_OF_MEMORY
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # outputs have their own error
+        return None
+    if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # outputs have their own error
         return f"cannot write a temporary file: {error.strerror} (TMPDIR says where they go)"
     return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
 
 
 def _is_memory_short() -> bool:
-    """A library that cannot be loaded may blame something else: Z3's says that it is not found."""
+    """Z3 and Python's threads raise exceptions of their own when they cannot allocate."""
     try:
-        mmap.mmap(-1, _LARGEST_LIBRARY).close()
+        mmap.mmap(-1, _SPARE_BYTES).close()
     except (OSError, MemoryError):
         return True
     return False

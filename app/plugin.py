@@ -114,7 +114,8 @@ class Plugin:
             return
         checks.function(meaning, f"the meaning of '{name}'")
         visible = cache(with_properties)
-        self._all.meanings[name] = lambda op, operands: meaning(visible(op), operands)
+        evaluate = checks.printing_aside()(meaning)
+        self._all.meanings[name] = lambda op, operands: evaluate(visible(op), operands)
 
     def draw(
         self,

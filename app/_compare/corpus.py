@@ -129,8 +129,7 @@ def _files(sources: Iterable[Source]) -> Iterator[File | InputError]:
             program = as_program(source)
             yield File(program.name, write(program, debug_info=True).encode())
             continue
-        is_folder = os.fspath(source) != "-" and os.path.isdir(source)
-        for path in _programs_in(Path(source)) if is_folder else [os.fspath(source)]:
+        for path in paths_of(os.fspath(source)):
             if os.path.abspath(path) in seen:
                 continue
             seen.add(os.path.abspath(path))
@@ -138,12 +137,16 @@ def _files(sources: Iterable[Source]) -> Iterator[File | InputError]:
                 data, name = load(path)
                 yield File(_printable(name), data)
             except InputError as error:
-                if not is_folder:
+                if path == os.fspath(source):
                     raise
                 yield InputError(Location(_printable(path)), error.cause)
 
 
-def _programs_in(folder: Path) -> list[str]:
+def paths_of(given: str) -> list[str]:
+    """The programs in a folder, or else the path itself."""
+    if given == "-" or not os.path.isdir(given):
+        return [given]
+    folder = Path(given)
     paths = [p for p in folder.rglob("*") if p.suffix.lower() in _SUFFIXES]
     paths = [p for p in paths if p.is_file() or not p.exists()]  # a broken link gets its row
     if not paths:

@@ -11,7 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import insitu
-from insitu.commands.flags import UsageError, add_options, check_apart, options_from
+from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.paths import check_apart
 
 if TYPE_CHECKING:
     from insitu._files import Content, Source
@@ -40,9 +41,8 @@ def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
     if arguments.prove and options.test_analysis_only:
         raise UsageError("--test-analysis-only gives no buffer program to prove")
-    if arguments.report:
-        check_apart([arguments.report], [arguments.file])
-        check_apart([arguments.report, arguments.output], [])
+    check_apart([arguments.report], [arguments.file], options)
+    check_apart([arguments.report, arguments.output], [], options)  # -o may replace the program
     if arguments.split_input_file:
         if arguments.report:
             raise UsageError("a report is of one program, so --split-input-file has none")

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from insitu.commands.flags import UsageError, add_options, check_apart, options_from
+from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.paths import check_apart
+from insitu.rules.options import Options
 
 if TYPE_CHECKING:
     from insitu._compare.tables import Table
@@ -71,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
     drawings = [name for name in (arguments.html, arguments.figure) if name is not None]
-    _check_outputs([arguments.output, *drawings, arguments.resume], arguments.paths)
+    _check_outputs([arguments.output, *drawings, arguments.resume], arguments, options)
     if arguments.figure is not None and arguments.parts is False:
         raise UsageError("--figure draws the parts that --no-parts leaves out")
 
@@ -112,12 +114,18 @@ def execute(arguments: argparse.Namespace) -> int:
     return int(is_blank or (is_alone and found.rows[0].counted("traffic") is None))
 
 
-def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
+def _check_outputs(
+    outputs: Sequence[str | None], arguments: argparse.Namespace, options: Options
+) -> None:
     """Before the run, which may be long."""
+    from insitu._compare.corpus import paths_of
+    from insitu._tool import files_of
     from insitu.ir import InputError, Location
 
+    programs = [path for given in dict.fromkeys(arguments.paths) for path in paths_of(given)]
+    tools = [path for command in arguments.tools for path in files_of(command)]
+    check_apart(outputs, [*programs, *tools], options)
     named = [name for name in outputs if name is not None]
-    check_apart(named, inputs)
     for name, place in zip(named, map(os.path.realpath, named), strict=True):
         if name != "-" and os.path.isdir(place):
             raise InputError(Location(name), "cannot write the file: it is a folder")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 
 import insitu
-from insitu.commands.flags import UsageError, add_options, check_apart, options_from
+from insitu.commands.flags import add_options, options_from
+from insitu.commands.paths import check_apart
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +27,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from insitu._files import write_files
 
     options = options_from(arguments)
-    check_apart([arguments.output], [arguments.file, *filter(None, [arguments.against])])
-    if arguments.file == arguments.against == "-":
-        raise UsageError("only one of the two programs can come from standard input")
+    check_apart([arguments.output], [arguments.file, arguments.against], options)
     found: insitu.Explanation | insitu.Audit
     if arguments.against is None:
         found = insitu.explain(arguments.file, options, liberties=arguments.liberties)

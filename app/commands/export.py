@@ -6,6 +6,7 @@ import argparse
 
 import insitu
 from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.paths import check_apart
 from insitu.rules.options import EXPORT_FORMATS
 
 
@@ -22,8 +23,10 @@ def execute(arguments: argparse.Namespace) -> int:
     from insitu._export import NotExportable
     from insitu._files import write_files
 
+    options = options_from(arguments)
+    check_apart([arguments.output], [arguments.file], options)
     try:
-        text = insitu.export(arguments.file, options_from(arguments), format=arguments.format)
+        text = insitu.export(arguments.file, options, format=arguments.format)
     except NotExportable as error:
         raise UsageError(str(error)) from None
     write_files({arguments.output: text})

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
-from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -130,12 +128,6 @@ def _names(text: str) -> tuple[str, ...]:
 
 def _heuristic(name: str) -> str:
     return "random" if name == "fuzzer" else name
-
-
-def check_apart(outputs: Sequence[str], inputs: Sequence[str]) -> None:
-    places = [name if name == "-" else os.path.realpath(name) for name in outputs]
-    if len(set(places)) < len(places) or set(places) & set(map(os.path.realpath, inputs)):
-        raise UsageError("each output needs a file of its own")
 
 
 def _bytes(text: str) -> int:

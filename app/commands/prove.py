@@ -6,7 +6,8 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.flags import add_options, options_from
+from insitu.commands.paths import check_apart
 
 if TYPE_CHECKING:
     from insitu._prove import Proof
@@ -25,8 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
-    if arguments.file == arguments.against == "-":
-        raise UsageError("only one file can be standard input")
+    check_apart([arguments.counterexample], [arguments.file, arguments.against], options)
 
     from insitu._files import write_files
     from insitu._prove import prove

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from insitu.commands.flags import UsageError, add_options, check_apart, options_from
+from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.paths import check_apart
 
 _FORMATS = ("table", "csv", "json")
 
@@ -34,8 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from insitu.rules.query.goal import QueryError
 
     options = options_from(arguments)
-    if arguments.output != "-":
-        check_apart([arguments.output], [arguments.file, *map(str, options.rules)])
+    check_apart([arguments.output], [arguments.file], options)
     try:
         answer = query(
             arguments.file,

@@ -6,6 +6,7 @@ import argparse
 import sys
 
 from insitu.commands.flags import UsageError, add_options, options_from
+from insitu.commands.paths import check_apart
 
 _STATUSES = {"right": 0, "wrong": 1, "undecided": 3}
 
@@ -25,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
-    if [arguments.file, arguments.against, arguments.inputs].count("-") > 1:
-        raise UsageError("only one file can be standard input")
+    inputs = arguments.file, arguments.against, arguments.inputs
+    check_apart([arguments.counterexample], inputs, options)
     if arguments.examples < 1:
         raise UsageError("--examples must be one or more")
 

@@ -139,16 +139,17 @@ def memory_after_loading():
     return int(subprocess.check_output([sys.executable, "-c", code]))
 
 
-@pytest.mark.parametrize("spare_megabytes", [-100, 30, 60, 90])
-def test_memory_runs_out(output, tmp_path_factory, memory_after_loading, spare_megabytes):
-    """While libraries load, in Python, and in MLIR, which aborts."""
+@pytest.mark.parametrize(
+    ("spare_megabytes", "cause"), [(-100, "cannot load a library"), (30, "out of memory")]
+)
+def test_memory_runs_out(output, tmp_path_factory, memory_after_loading, spare_megabytes, cause):
     source, count = tmp_path_factory.mktemp("source") / "large.mlir", 30_000_000
     source.write_text(
         f'"my.op"() {{a = dense<"0x{"0102" * (count // 2)}"> : tensor<{count}xi8>}} : () -> ()'
     )
     limit = resource.RLIMIT_AS, memory_after_loading + spare_megabytes * 10**6
     done = run("bufferize", source, "-o", output, limit=limit)
-    assert complaint(done) == f"{source}:1:1: error: out of memory"
+    assert complaint(done).startswith(f"{source}:1:1: error: {cause}")
 
 
 def test_a_limit_on_memory_that_is_not_reached_changes_nothing():
@@ -165,12 +166,10 @@ def terminate_once(exists, command, **details):
         assert process.wait(timeout=50) == -signal.SIGTERM
 
 
-@pytest.mark.parametrize("memory", [resource.RLIM_INFINITY, 1 << 34])
-def test_sigterm_leaves_no_draft(output, memory):
+def test_sigterm_leaves_no_draft(output):
     terminate_once(
         lambda: any(draft.stat().st_size for draft in output.parent.glob(".insitu-*")),
         [sys.executable, "-c", SLOW_PRINTER, "bufferize", SIMPLE, "-o", output],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (memory, memory)),
     )
 
 

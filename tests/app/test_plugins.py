@@ -8,6 +8,7 @@ import pytest
 
 import insitu
 from insitu import _plugins
+from insitu.cli import main
 from support import bufferized, refusal, verified
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -169,3 +170,29 @@ def test_an_installed_plugin_needs_no_flag(monkeypatch):
 def test_a_mistake_in_a_plugin_is_located(plugin, body, where, words):
     first = refusal(SCALES, **plugin(body)).splitlines()[0]
     assert where in first and words in first
+
+
+TALKS = """
+from insitu.plugin import Effects, Update
+print("loading")
+
+def register(plugin):
+    print("registering")
+    plugin.op("my.keep", lambda op: print("describing") or Effects(results=[Update(operand=0)]))
+    plugin.meaning("my.keep", lambda op, operands: print("running") or operands)
+"""
+
+
+@pytest.mark.parametrize(("command", "last"), [("bufferize", "describing"), ("run", "running")])
+def test_what_a_plugin_prints_stays_out_of_the_output(tmp_path, capsys, command, last):
+    (plugin := tmp_path / "talks.py").write_text(TALKS)
+    (source := tmp_path / "in.mlir").write_text(
+        """func.func @f() -> tensor<1xi8> {
+          %c = arith.constant dense<1> : tensor<1xi8>
+          %r = "my.keep"(%c) : (tensor<1xi8>) -> tensor<1xi8>
+          return %r : tensor<1xi8> }"""
+    )
+    assert main([command, str(source), "--plugin", str(plugin)]) == 0
+    out, err = capsys.readouterr()
+    assert set(err.split()) == {"loading", "registering", last}
+    assert out and not set(err.split()) & set(out.split())
