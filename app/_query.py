@@ -15,7 +15,7 @@ from insitu.analysis.solve import planner
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import Program
 from insitu.rules.ground.evaluation import Rule, Signature, signature
-from insitu.rules.ground.rule_files import checked_rules
+from insitu.rules.ground.rule_files import checked_rules, restricting
 from insitu.rules.model.graph import Move, Node
 from insitu.rules.model.naming import Names
 from insitu.rules.options import Options
@@ -43,6 +43,7 @@ def query(
     """
     options, goal = options or Options(), Goal.parse(relation)
     rules = checked_rules(options.rules, RULES)
+    options = replace(options, rules=restricting(options.rules, rules))
     public, terms = _resolve(goal, rules)
     program = _files.as_program(source, options)
     if not public and goal.relation in built_in.OF_THE_PROGRAM:

@@ -8,6 +8,7 @@ from math import inf
 from clingo import Number, Symbol, Tuple_
 
 from insitu.rules.ground.facts import Facts
+from insitu.rules.ground.rule_limits import RuleLimits
 from insitu.rules.ground.windows import Windows
 
 _TRUTH = Number(0), Number(1)
@@ -24,9 +25,10 @@ class IndexProofs:
         return _TRUTH[self._windows.covers(later.number, earlier.number, loop.number)]
 
 
-class Oracles(IndexProofs):
+class Oracles(IndexProofs, RuleLimits):
     def __init__(self, facts: Facts, deadline: float = inf) -> None:
-        super().__init__(facts.windows)
+        IndexProofs.__init__(self, facts.windows)
+        RuleLimits.__init__(self, len(facts.graph.nodes))
         self._facts, self._deadline = facts, deadline
         self._nodes, self._points = facts.graph.nodes, facts.points
         self._fits: dict[Symbol, tuple[str, int, int]] = {}

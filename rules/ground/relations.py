@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 from insitu.rules.ground.facts import Facts
 from insitu.rules.ground.grounding import derive, rule_text
+from insitu.rules.ground.rule_limits import LARGEST
 from insitu.rules.model.graph import Guard, Move, Need, Node, Scope
 from insitu.rules.model.naming import Names
 
 VERSION = 1  # a later one may add relations, and keeps the meaning of these
 PREFIX = "public_"  # keeps them, and what users define, apart from the private relations
-LARGEST = (1 << 31) - 1  # that clingo and Soufflé can hold
 KINDS = ("inplace", "place", "overwrite", "fresh")
 
 # Each relation's columns, by name. `datalog/public.lp` derives those that depend on the plan.

@@ -12,6 +12,7 @@ from clingo.ast import ASTType
 from insitu.ir import Location
 from insitu.rules.ground.evaluation import Evaluation, Rule, Signature, needed_for, signature
 from insitu.rules.ground.relations import RELATIONS, TENSOR_COLUMNS, TEXT_COLUMNS, Row, as_fact
+from insitu.rules.ground.rule_guards import check_grounding
 from insitu.rules.model.graph import Node
 from insitu.rules.query.built_in import LINE, OTHER, TEXT, VALUE, Found, Terms, conflict_row
 from insitu.rules.query.derivation import derivation
@@ -61,7 +62,9 @@ class Public:
     def _evaluate(self, relation: Signature) -> Evaluation:
         rules = needed_for(self._rules, relation)
         names = {relation[0], *(atom.name for rule in rules for atom, _ in rule.body)}
-        facts = (as_fact(n, row) for n, rows in self._given.items() if n in names for row in rows)
+        facts = [as_fact(n, row) for n, rows in self._given.items() if n in names for row in rows]
+        if rules:  # derivations are to show the rules as they were written
+            check_grounding(rules, facts, len(self._source.graph.nodes))
         return Evaluation(rules, facts)
 
     def answers(self, relation: Signature) -> Iterator[Found]:
