@@ -67,8 +67,8 @@ class Attribute:
     @property
     def is_elements(self) -> bool:
         """True for the attributes that hold a tensor's elements."""
-        kinds = mlir.DenseElementsAttr, mlir.DenseResourceElementsAttr
-        return isinstance(self.raw.maybe_downcast(), kinds) or self.text.startswith("sparse<")
+        is_dense = isinstance(self.raw.maybe_downcast(), mlir.DenseElementsAttr)
+        return is_dense or self.text.startswith(("dense_resource<", "sparse<"))
 
     def without_encoding(self) -> Attribute:
         """The same elements, under a tensor type that has no encoding."""

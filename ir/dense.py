@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 from functools import cache
@@ -16,6 +17,8 @@ from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops
 from insitu.ir.types import TensorType, Type, VectorType, element_bytes
 
+MAX_RANK = 60  # NumPy's is 64, and an op may need a few more dimensions as it works
+
 _NAMED = {"i1": "bool", "index": "int64", "f16": "float16", "f32": "float32", "f64": "float64"}
 _NAMED |= {"complex<f32>": "complex64", "complex<f64>": "complex128"}
 _NUMBER = re.compile(r"0x[0-9A-Fa-f]+|true|false|-?[\d.]+(?:[eE][-+]?\d+)?")
@@ -28,7 +31,7 @@ def dtype_of(element: Type) -> np.dtype[Any] | None:
     """NumPy's type for an element, if it has one. A vector is a record with one field, `lanes`."""
     if isinstance(element, VectorType):
         lane = dtype_of(element.element)
-        if lane is None or element.scalable:
+        if lane is None or element.scalable or len(element.shape) > MAX_RANK:
             return None
         size = element_bytes(element)
         return np.dtype({"names": ["lanes"], "formats": [(lane, element.shape)], "itemsize": size})
@@ -50,8 +53,12 @@ def to_array(attribute: Attribute) -> NDArray[Any] | None:
     if not isinstance(type_, TensorType | VectorType) or (dtype := dtype_of(type_.element)) is None:
         return None
     shape = tuple(size or 0 for size in type_.shape or ())
+    if len(shape) > MAX_RANK:
+        return None
     if math.prod(shape) == 0:
         return np.zeros(shape, dtype)
+    if dtype.kind == "b" and (only := attribute.splat):  # the bindings read past its one byte
+        return np.full(shape, only.value, dtype)
     raw = attribute.raw.maybe_downcast()
     if isinstance(raw, mlir.DenseFPElementsAttr | mlir.DenseIntElementsAttr):
         try:
@@ -72,6 +79,23 @@ def to_array(attribute: Attribute) -> NDArray[Any] | None:
     if flat.size == 1:
         return np.full(shape, flat[0], dtype)
     return flat.reshape(shape) if flat.size == math.prod(shape) else None
+
+
+def to_scalar(attribute: Attribute, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A number, exact to the bit. Python's floats would lose the payload of a NaN."""
+    word = attribute.text.partition(" ")[0]
+    if word.startswith("0x") and dtype.kind not in "biu":
+        return np.asarray(_number(word, dtype))
+    return np.asarray(attribute.value).astype(dtype)
+
+
+@generic_ops()
+def fingerprint(attribute: Attribute) -> str:
+    """Equal just for equal attributes. A resource's name alone says nothing of its bytes."""
+    if "dense_resource<" not in attribute.text:
+        return attribute.text
+    digest = hashlib.sha256(_with_resources(attribute.raw).encode()).hexdigest()
+    return f"{attribute.text} with SHA-256 {digest}"
 
 
 def _numbers(text: str, dtype: np.dtype[Any]) -> NDArray[Any]:

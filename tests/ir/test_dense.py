@@ -18,6 +18,8 @@ def elements(constant):
         ("dense<[[1, -2], [3, 4]]> : tensor<2x2xi8>", [[1, -2], [3, 4]]),
         ("dense<7> : tensor<3xindex>", [7, 7, 7]),
         ("dense<[-3, 3]> : tensor<2xi4>", [-3, 3]),
+        ("dense<true> : tensor<12xi1>", [True] * 12),
+        ("dense<false> : vector<70xi1>", [False] * 70),
         ("dense<[true, false]> : vector<2xi1>", [True, False]),
         (
             f"dense<{str([True, False, False] * 40).lower()}> : tensor<120xi1>",
