@@ -24,7 +24,9 @@ def test_a_limit_is_met_at_the_price_of_traffic(tmp_path, capsys):
 
 
 def test_when_nothing_fits_the_live_buffers_are_listed():
-    with pytest.raises(insitu.InputError, match=r"no plan fits in 100 bytes.*proved") as caught:
+    with pytest.raises(
+        insitu.InputError, match=r"no plan fits in 100 bytes.* \(proved\)"
+    ) as caught:
         insitu.bufferize(UNET, insitu.Options(dealloc=True, memory_limit=100))
     assert (
         all("live at the peak" in words for _, words in caught.value.notes) and caught.value.notes

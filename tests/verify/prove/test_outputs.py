@@ -21,6 +21,10 @@ from benchmarks.proofs_mutations import MUTATIONS
 RELEASED = sorted((PROGRAMS.parent / "released" / "faults").glob("*.mlir"))
 WRONG = sorted((PROGRAMS / "wrong").glob("*.wrong.mlir"))
 LOOPING = [path for path in MODELS if path.stem.startswith(("jax_", "fused", "padded", "vector"))]
+ONE_SHOT_REFUSES = {
+    "materialize_over_live_tensor": "cannot avoid RaW conflict",
+    "to_tensor_without_restrict": "without `restrict` are not supported",
+}
 ONE_SHOT_GETS_WRONG = {
     "argument_written_in_second_block",
     "callee_returns_constant",
@@ -43,8 +47,10 @@ def test_insitus_output_is_proved(path, options):
 @pytest.mark.parametrize("path", CASES, ids=stem)
 def test_one_shots_output_is_proved_just_where_it_is_right(path):
     done = subprocess.run([MLIR_OPT, path, *ONE_SHOT], capture_output=True, text=True)
-    if done.returncode:
-        pytest.skip("One-Shot refuses it")
+    if path.stem in ONE_SHOT_REFUSES:
+        assert ONE_SHOT_REFUSES[path.stem] in done.stderr
+        return
+    assert done.returncode == 0, done.stderr
     proof = insitu.prove(path, against=insitu.parse(done.stdout))
     assert proof.verdict == ("wrong" if path.stem in ONE_SHOT_GETS_WRONG else "proved")
 
