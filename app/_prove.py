@@ -10,11 +10,12 @@ from typing import Any, Literal
 from insitu._files import Source, as_program
 from insitu._plugins import load_plugins
 from insitu._run import chosen_function
-from insitu._verify import demands_of
-from insitu.ir import InputError, Location, Op, Program
+from insitu._verify import demands_of, own_output
+from insitu.ir import InputError, Location, Op
 from insitu.rules import effects as declared
 from insitu.rules.options import Options
 from insitu.verify.interpret.calls import function_named
+from insitu.verify.interrupts import insisting_on_interrupt
 from insitu.verify.obligations import Demands
 from insitu.verify.prove import Effects, Extras, Output, entry_points, find_gap
 from insitu.verify.symbols import symbols_of
@@ -32,6 +33,7 @@ class Proof:
     next_arguments: Sequence[Any] | None = None  # of a second call, if only that shows it
 
 
+@insisting_on_interrupt()
 def prove(
     source: Source,
     options: Options = _DEFAULTS,
@@ -51,7 +53,7 @@ def prove(
     symbols, names = symbols_of(program), list[str]()
     if function is not None:
         names.append(symbols.names[function_named(symbols, chosen_function(symbols, function))])
-    output = _bufferized(program, options) if against is None else as_program(against)
+    output = own_output(program, options) if against is None else as_program(against)
     if not (names := names or entry_points(symbols)):
         cause = "there is no function with a body to prove"
         return Proof("undecided", str(InputError(Location(program.name), cause)))
@@ -78,12 +80,6 @@ def prove(
     if gaps:
         return Proof("undecided", "\n".join(gap.message for gap in gaps), proved, gaps[0].function)
     return Proof("proved", functions=proved)
-
-
-def _bufferized(program: Program, options: Options) -> Program:
-    from insitu._bufferize import bufferize
-
-    return bufferize(program, options).program
 
 
 def _effects(describe: Callable[[Op], declared.Effects], op: Op) -> Effects | None:

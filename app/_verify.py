@@ -15,6 +15,7 @@ from insitu.rules.options import Options
 from insitu.verify.check import check
 from insitu.verify.faults import Undecided
 from insitu.verify.interpret.calls import function_named
+from insitu.verify.interrupts import insisting_on_interrupt
 from insitu.verify.native import llvm
 from insitu.verify.outcome import Example, Outcome
 from insitu.verify.symbols import symbols_of
@@ -36,6 +37,7 @@ class Verified:
     next_arguments: Sequence[Any] | None = None  # of a second call, if only that shows it
 
 
+@insisting_on_interrupt()
 def verify(
     source: Source,
     options: Options = _DEFAULTS,
@@ -61,7 +63,7 @@ def verify(
     wants_all = function is None and inputs is None
     names = symbols.entry_points if wants_all else [chosen_function(symbols, function)]
     entries = {name: function_named(symbols, name) for name in names}
-    output = _bufferized(program, options) if against is None else as_program(against)
+    output = own_output(program, options) if against is None else as_program(against)
     meanings = meanings_of(options.plugins)
     compare = partial(
         check, program, output, extensions=meanings, paired=paired, **demands_of(options)
@@ -108,10 +110,15 @@ def demands_of(options: Options) -> dict[str, Any]:
     }
 
 
-def _bufferized(program: Program, options: Options) -> Program:
+def own_output(program: Program, options: Options) -> Program:
+    """On Ctrl-C `bufferize` goes on with its best plan so far. A check must end instead."""
     from insitu._bufferize import bufferize
 
-    return bufferize(program, options).program
+    with insisting_on_interrupt():
+        done = bufferize(program, options)
+    if done._solved.outcome.was_interrupted and not options.has_time_limit:  # Z3 took the signal
+        raise KeyboardInterrupt
+    return done.program
 
 
 def _drawn(

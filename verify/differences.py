@@ -11,8 +11,7 @@ import numpy as np
 from insitu.verify.interpret.buffers import Buffer
 from insitu.verify.interpret.calls import Call
 from insitu.verify.interpret.inputs import masked, to_json
-from insitu.verify.interpret.values import Array, Data, Sizes, spell
-from insitu.verify.native.rounding import precision_of
+from insitu.verify.interpret.values import Array, Data, Sizes, precision_of, spell
 from insitu.verify.obligations import materialized_arguments
 
 Visible = dict[str, Data | Buffer]  # by a name such as `result 0`

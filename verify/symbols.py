@@ -5,9 +5,11 @@ from __future__ import annotations
 from functools import cached_property, lru_cache
 from typing import Any
 
-from insitu.ir import Op, Program, TensorType
+from insitu.ir import FunctionType, Op, Program, TensorType
 from insitu.ir.program import is_function, is_public
 from insitu.verify.faults import Undecided
+
+_GLOBALS = ("memref.global", "ml_program.global")
 
 
 class Symbols:
@@ -29,17 +31,19 @@ class Symbols:
                 return True
         return False
 
+    @cached_property
+    def globals(self) -> dict[str, Op]:
+        return {name: op for name, op in self.ops.items() if op.name in _GLOBALS}
+
     @property
     def has_state(self) -> bool:
         """True if some global can change."""
-        return any(
-            op.name.endswith(".global") and "constant" not in op.attributes for op in self.names
-        )
+        return any("constant" not in op.attributes for op in self.globals.values())
 
     @property
     def entry_points(self) -> list[str]:
         """The public functions that have a body."""
-        return [name for name, op in self.ops.items() if _has_body(op) and is_public(op)]
+        return [name for name, op in self.ops.items() if has_body(op) and is_public(op)]
 
     def function(self, name: str) -> Op | None:
         """The function with a body that has this full name, or alone has this short one."""
@@ -47,7 +51,7 @@ class Symbols:
             found = [self.ops[name]]
         else:
             found = [op for op in self.names if op.get("sym_name") == name]
-        return found[0] if len(found) == 1 and _has_body(found[0]) else None
+        return found[0] if len(found) == 1 and has_body(found[0]) else None
 
     def resolve(self, reference: Any, user: Op) -> Op:
         """What a symbol attribute means within the function `user`."""
@@ -80,5 +84,10 @@ def argument_attribute(function: Op, position: int, name: str) -> Any:
     return attributes[position].get(name) if attributes else None
 
 
-def _has_body(op: Op) -> bool:
-    return is_function(op) and bool(op.regions[0])
+def has_signature(op: Op) -> bool:
+    """True for a function whose type is MLIR's own. That of an `llvm.func` is not."""
+    return is_function(op) and isinstance(op.get("function_type"), FunctionType)
+
+
+def has_body(op: Op) -> bool:
+    return has_signature(op) and bool(op.regions[0])

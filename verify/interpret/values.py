@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu.ir import MemRefType, Op, TensorType, Type, VectorType
 from insitu.ir.decode import DYNAMIC
-from insitu.ir.dense import dtype_of
+from insitu.ir.dense import MAX_RANK, dtype_of
 from insitu.verify.faults import Fault, Undecided, Unfinished
 
 Array = NDArray[Any]
@@ -44,7 +45,7 @@ class Data:
     def reshaped(self, shape: Sequence[int]) -> Data:
         if min(shape, default=0) < 0 or math.prod(shape) != self.values.size:
             raise Fault(f"cannot reshape {spell(self.shape)} to {spell(shape)}")
-        return self.moved(lambda array: array.reshape(shape))
+        return self.moved(lambda array: array.reshape(checked_shape(shape)))
 
     def spread(self, shape: Sequence[int]) -> Data:
         return self.moved(lambda array: np.broadcast_to(array, checked_shape(shape)))
@@ -116,9 +117,15 @@ def element_of(type_: Type) -> Type:
 def dtype_for(type_: Type) -> DType:
     """NumPy's type for a scalar, or for the elements of a shaped type."""
     dtype = dtype_of(element_of(type_))
-    if dtype is None or (isinstance(type_, VectorType) and type_.scalable):
+    is_scalable = isinstance(type_, VectorType) and type_.scalable
+    rank = sum(len(declared_shape(each) or ()) for each in (type_, element_of(type_)))
+    if dtype is None or is_scalable or rank > MAX_RANK:
         raise Undecided(f"the interpreter has no values of type {type_}")
     return dtype
+
+
+def precision_of(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
 
 
 def declared_shape(type_: Type) -> tuple[int | None, ...] | None:
@@ -137,6 +144,8 @@ def shape_for(type_: Type, dynamic: Iterable[Data] = ()) -> Sizes:
 def checked_shape(shape: Sequence[int]) -> Sizes:
     if min(shape, default=0) < 0:
         raise Fault(f"a size is negative: {list(shape)}")
+    if len(shape) > MAX_RANK:
+        raise Undecided(f"the interpreter has no values of rank {len(shape)}")
     if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
         raise Unfinished(f"{spell(shape)} elements are too many to interpret")
     return tuple(shape)

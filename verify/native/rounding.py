@@ -6,22 +6,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from insitu.ir import Op
 from insitu.verify.faults import Stop
 from insitu.verify.interpret.calls import Call, Passed, call
 from insitu.verify.interpret.machine import Machine
-from insitu.verify.interpret.values import Array, Data, DType
+from insitu.verify.interpret.values import Array, Data, precision_of
 
 _TRIALS = 3
 _MARGIN = 16  # so few trials only sample the error
 _EXACT = ("absf", "ceil", "floor", "trunc", "round", "roundeven", "copysign", "clampf", "sqrt")
-
-
-def precision_of(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
 
 
 def reruns(original: Call, passed: Sequence[Passed]) -> list[Call]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from insitu.ir import Location, Program
-from insitu.ir.program import is_function, is_public
+from insitu.ir.program import is_public
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
 from insitu.verify.prove.choices import at_most, both
@@ -22,7 +22,7 @@ from insitu.verify.prove.record import Effects, Extras, Output
 from insitu.verify.prove.summaries import Summaries
 from insitu.verify.prove.tensors import Tensor
 from insitu.verify.prove.terms import Expr, Term, own_terms
-from insitu.verify.symbols import Symbols, symbols_of
+from insitu.verify.symbols import Symbols, has_body, symbols_of
 
 __all__ = ["Effects", "Extras", "Gap", "Output", "entry_points", "find_gap"]
 
@@ -42,7 +42,7 @@ class Gap:
 
 def entry_points(symbols: Symbols) -> list[str]:
     """The public functions, and the private ones that nothing calls."""
-    functions = [op for op in symbols.names if is_function(op) and op.regions[0]]
+    functions = [op for op in symbols.names if has_body(op)]
     calls = (op for op in symbols.program.module.walk() if op.name == "func.call")
     called = {name if isinstance(name := op.get("callee"), str) else name[-1] for op in calls}
     return [
@@ -63,10 +63,10 @@ def find_gap(
     symbols, target, gap = symbols_of(source), symbols_of(bufferized), None
     where: Location = symbols.ops[function].location
     for is_thorough in (False, True):
-        summaries = Summaries(symbols, target, extras, demands, is_thorough)
+        attempt = Summaries(symbols, target, extras, demands, is_thorough).attempt
         with own_terms(), _deep_recursion():
             try:
-                prove_entry(summaries, function, demands)
+                prove_entry(attempt, function, demands)
                 return None
             except RecursionError:
                 stop = Undecided("a value goes back through too many ops to follow")
@@ -78,7 +78,7 @@ def find_gap(
                 else {}
             )
             gap = gap or Gap(function, str(stop.at(where)), suspects)
-        if not summaries.may_gain:
+        if not attempt.may_gain:
             break
     return gap
 

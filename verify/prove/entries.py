@@ -12,25 +12,25 @@ from insitu.verify.prove.choices import both, either, equal, inside, is_empty, n
 from insitu.verify.prove.functions import GLOBAL_WRITERS, Pair
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.calls import run_function
+from insitu.verify.prove.record import Attempt
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.signatures import signature_of, storage_of
 from insitu.verify.prove.steps import dense_strides, dot
 from insitu.verify.prove.storage import Storage
-from insitu.verify.prove.summaries import Summaries
 from insitu.verify.prove.terms import Term, point, product
 
 
-def prove_entry(summaries: Summaries, name: str, demands: Demands) -> None:
+def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
     """Raises Undecided."""
-    function, target = summaries.source.ops[name], summaries.target.function(name)
+    function, target = attempt.source.ops[name], attempt.target.function(name)
     if target is None:
         raise Undecided(f"@{name} is gone").at(function.location)
-    signature, pair = signature_of(function, target), Pair(summaries, name)
+    signature, pair = signature_of(function, target), Pair(attempt, name)
     run, arguments = pair.start_target(target, signature.out_params)
     for at, value in enumerate(arguments[: signature.count]):
         if isinstance(value, Memref):
             storage = storage_of(value)
-            storage.read_only = protection(summaries.source, function, at, demands)
+            storage.read_only = protection(attempt.source, function, at, demands)
             if any(s == 0 and n != 1 for n, s in zip(storage.shape, storage.strides, strict=True)):
                 storage.read_only = f"argument {at}, whose elements coincide"
     returned = run_function(run, target, arguments)
@@ -84,7 +84,7 @@ def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:
     users = (op for op in source.program.module.walk() if op.name in GLOBAL_WRITERS)
     references = (op.get("global") or op.get("name") for op in users)
     written = {x if isinstance(x, str) else x[-1] for x in references}
-    return name not in pair.record.shared_globals or storage.origin.get("sym_name") in written
+    return name not in source.globals or storage.origin.get("sym_name") in written
 
 
 def _require_lasting(pair: Pair, run: Run, at: int, result: Memref) -> None:

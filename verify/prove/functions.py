@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import insitu.verify.prove.ops  # noqa: F401
 from insitu.ir import Location, MemRefType, Op
@@ -16,14 +16,12 @@ from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.narrowing import narrow
 from insitu.verify.prove.ops.boundaries import global_storage, initial_value, is_mutable
 from insitu.verify.prove.ops.calls import run_function
+from insitu.verify.prove.record import Attempt, Record
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.signatures import argument, passed
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Tensor, element_type, filled
 from insitu.verify.prove.terms import FIRST_LOOP_BIT, Term, mask_of
-
-if TYPE_CHECKING:
-    from insitu.verify.prove.summaries import Summaries
 
 _ANY_LOOP = -FIRST_LOOP_BIT
 GLOBAL_WRITERS = ("ml_program.global_store", "memref.get_global")
@@ -40,9 +38,9 @@ class Unproved(Undecided):
 class Pair:
     """A function of the tensor program, run, and ready for its counterpart."""
 
-    def __init__(self, summaries: Summaries, name: str) -> None:
-        self.name, self._summaries = name, summaries
-        self.function = summaries.source.ops[name]
+    def __init__(self, attempt: Attempt, name: str) -> None:
+        self.name, self._attempt = name, attempt
+        self.function = attempt.source.ops[name]
         self.same: dict[Term, Term] = {}
         self._run_source(())
         if narrow(facts := self.record.facts.all, self.same):
@@ -54,8 +52,8 @@ class Pair:
         self.settle(self.source)
 
     def _run_source(self, known: Sequence[Fact]) -> None:
-        symbols, function = self._summaries.source, self.function
-        self.record = self._summaries.new_record(self.name)
+        symbols, function = self._attempt.source, self.function
+        self.record = Record(self.name, self._attempt)
         for fact in known:
             self.record.facts.add(1, fact.claim, 0)
         run = self.source = Run(symbols, function, self.record, is_source=True)
@@ -78,7 +76,7 @@ class Pair:
     def start_target(
         self, target: Op, out_params: Sequence[int], unread: Collection[int] = ()
     ) -> tuple[Run, list[Any]]:
-        run = Run(self._summaries.target, target, self.record, is_source=False)
+        run = Run(self._attempt.target, target, self.record, is_source=False)
         types = self.function.get("function_type")
         values = [
             filled(as_tensor(x).shape) if at in unread else x for at, x in enumerate(self.inputs)
@@ -133,7 +131,7 @@ class Pair:
     def compare_globals(self, run: Run) -> None:
         source = self.source
         names = {each.symbols.names[symbol] for each in (source, run) for symbol in each.globals}
-        for name in sorted(names & self.record.shared_globals):
+        for name in sorted(names & source.symbols.globals.keys()):
             old, new = source.symbols.ops[name], run.symbols.ops.get(name)
             if new is None and source.globals[old] not in source.state.contents:
                 continue

@@ -139,7 +139,7 @@ class _Invariant:
         writes = [x for x in accesses if x.writes and self._entry.has(x.view.storage)]
         found = Footprint.of(writes, self._varying, self._entry.guard)
         found = found if is_guess else self._footprint.joined(found)
-        return found.with_writes(writes) if self._run.record.is_thorough else found
+        return found.with_writes(writes) if self._run.attempt.is_thorough else found
 
     def _trip(self, arrangement: _Arrangement) -> None:
         run, loop = self._run, self._loop

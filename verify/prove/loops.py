@@ -134,7 +134,7 @@ def may_be_undefined(run: Run, value: Term | Tensor) -> bool:
 def describe(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
     """Run a loop of the tensor program, and record it."""
     record, entry = run.record, run.state
-    record.summaries.may_gain = True
+    run.attempt.may_gain = True
     guess = run.guesses.setdefault((cycle.key, run.path), _Guess())
     guess.storages = [storage for storage in guess.storages if entry.has(storage)]
     guess.steady = set()

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Set
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 from insitu.ir import Op
 from insitu.verify.prove.facts import Facts
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Lanes, Node, Tensor
 from insitu.verify.prove.terms import FIRST_LOOP_BIT, Index, Term
-
-if TYPE_CHECKING:
-    from insitu.verify.prove.summaries import Summaries
+from insitu.verify.symbols import Symbols
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +66,22 @@ class Loop:
 
 
 @dataclass(eq=False)
+class Attempt:
+    """One try at a proof, which the functions that it meets share."""
+
+    source: Symbols
+    target: Symbols
+    extras: Extras
+    is_thorough: bool  # short loops are unrolled, and others get a closer look at what they write
+    # From a run, a call, its callee and its operands to its results. None unless it is recursive.
+    summarize: Callable[[Any, Op, Op, list[Any]], list[Any] | None]
+    may_gain: bool = False  # from a thorough try, since there is a loop
+
+
+@dataclass(eq=False)
 class Record:
     name: str  # of the function
-    extras: Extras
-    summaries: Summaries
-    is_thorough: bool  # short loops are unrolled, and others get a closer look at what they write
-    shared_globals: Set[str]  # the tensor program's
+    attempt: Attempt
     facts: Facts = field(default_factory=Facts)
     nodes: dict[Hashable, Node] = field(default_factory=dict)
     computed: dict[Hashable, list[Node]] = field(default_factory=lambda: defaultdict(list))

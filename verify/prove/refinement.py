@@ -206,7 +206,7 @@ class Comparison:
 
     def _rewound(self, wanted: Term, got: Term, care: Term) -> bool:
         """Sums do not keep their operands apart, so these get equalities for what loops spare."""
-        if not self._record.is_thorough or "sum" not in (_kind(wanted), _kind(got)):
+        if not self._record.attempt.is_thorough or "sum" not in (_kind(wanted), _kind(got)):
             return False
         known = care
         for atom, _ in (*summands(wanted)[1], *summands(got)[1]):

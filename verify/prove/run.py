@@ -93,7 +93,7 @@ class Notes:
 class Run:
     def __init__(self, symbols: Symbols, function: Op, record: Record, *, is_source: bool) -> None:
         self.symbols, self.function, self.record = symbols, function, record
-        self.is_source, self.op = is_source, function
+        self.attempt, self.is_source, self.op = record.attempt, is_source, function
         self.values: dict[Value, Any] = {}
         self.state = State(1, unknown("world"))
         self.notes = Notes()
@@ -121,9 +121,9 @@ class Run:
             if not self.is_source and op.dialect not in _CARRIERS and op.name not in BRIDGES:
                 for at, value in enumerate(op.operands):
                     if isinstance(value.type, TensorType):
-                        self.require(int(self.record.extras.is_partial), "it takes no tensor")
+                        self.require(int(self.attempt.extras.is_partial), "it takes no tensor")
                         operands[at] = self.read(operands[at])
-            name = op.name if op.name in HANDLERS else self.record.extras.aliases.get(op.name, "")
+            name = op.name if op.name in HANDLERS else self.attempt.extras.aliases.get(op.name, "")
             results = HANDLERS.get(name, HANDLERS[OTHERWISE])(self, op, operands)
             if self.state.guard != 0:
                 for value, result in zip(op.results, results, strict=True):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from insitu.verify.interrupts import deferring_interrupt
 from insitu.verify.prove.choices import subterms
 from insitu.verify.prove.terms import Expr, Term
 
@@ -17,9 +18,11 @@ class Smt:
 
         self._z3, self._context = z3, z3.Context()
 
+    @deferring_interrupt()
     def refutes(self, conditions: Sequence[Term]) -> bool:
         return bool(self._solver(conditions)[0].check() == self._z3.unsat)
 
+    @deferring_interrupt()
     def example(self, conditions: Sequence[Term]) -> dict[Expr, int] | None:
         """Values of the unknowns under which the conditions seem to hold."""
         solver, terms = self._solver(conditions)
@@ -37,7 +40,7 @@ class Smt:
             script.define(term)
         script.lines += [f"(assert {script.holds(condition)})" for condition in conditions]
         solver = self._z3.SimpleSolver(ctx=self._context)
-        solver.set("rlimit", _EFFORT)
+        solver.set(rlimit=_EFFORT, ctrl_c=False)  # or Z3 takes the signal, and answers `unknown`
         solver.from_string("\n".join(script.lines))
         return solver, script.names
 

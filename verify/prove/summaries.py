@@ -24,7 +24,7 @@ from insitu.verify.prove.ops.calls import run_function
 from insitu.verify.prove.ops.opaque import require_apart, require_twin, result_shape
 from insitu.verify.prove.ops.shapes import same_shape
 from insitu.verify.prove.ops.views import layout_for
-from insitu.verify.prove.record import Extras, Record
+from insitu.verify.prove.record import Attempt, Extras
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.signatures import Signature, signature_of, storage_of
 from insitu.verify.prove.storage import Storage, View
@@ -54,15 +54,11 @@ class Summaries:
         self, source: Symbols, target: Symbols, extras: Extras, demands: Demands, is_thorough: bool
     ) -> None:
         self.source, self.target = source, target
-        self._extras, self._demands, self._is_thorough = extras, demands, is_thorough
-        self._globals = {name for name, op in source.ops.items() if op.name.endswith(".global")}
+        self.attempt = Attempt(source, target, extras, is_thorough, self._call)
+        self._demands = demands
         self._reached: dict[Op, set[Op]] = {}
         self._known: dict[_Use, _Summary] = {}
         self._open: list[_Use] = []
-        self.may_gain = False  # from a thorough try, since there is a loop
-
-    def new_record(self, name: str) -> Record:
-        return Record(name, self._extras, self, self._is_thorough, self._globals)
 
     def reached(self, symbols: Symbols, function: Op) -> set[Op]:
         """The functions that a call of this one may lead to."""
@@ -77,7 +73,7 @@ class Summaries:
             self._reached[function] = found
         return self._reached[function]
 
-    def needs_summary(self, run: Run, callee: Op) -> bool:
+    def _needs_summary(self, run: Run, callee: Op) -> bool:
         """A call from a wrapper to its own body is not one that the tensor program makes."""
         names = run.symbols.names
         is_own_body = (
@@ -92,7 +88,9 @@ class Summaries:
             raise Undecided(f"the tensor program has no function @{name}")
         return name
 
-    def call(self, run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
+    def _call(self, run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any] | None:
+        if not self._needs_summary(run, callee):
+            return None
         name = self._original(run.symbols, callee)
         original = self.source.ops[name]
         types = original.get("function_type")
@@ -186,7 +184,7 @@ class Summaries:
         return self._size()
 
     def _prove(self, callee: Op, unread: frozenset[int], summary: _Summary) -> None:
-        pair = Pair(self, self._original(self.target, callee))
+        pair = Pair(self.attempt, self._original(self.target, callee))
         signature = signature_of(pair.function, callee, may_have_flags=True)
         run, arguments = pair.start_target(callee, signature.out_params, unread)
         returned = run_function(run, callee, arguments)

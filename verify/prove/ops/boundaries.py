@@ -100,7 +100,7 @@ def global_storage(run: Run, symbol: Op) -> Storage:
         if not is_static(type_):
             raise Undecided(f"the shape of @{name} is not constant")
         shape, initial = tuple(type_.shape), None if is_mutable(symbol) else initial_value(symbol)
-        if initial is None and name in run.record.shared_globals:
+        if initial is None and name in run.attempt.source.globals:
             head = Operation(("global", name, run.record.name), type_.element)
             initial = Tensor(shape, lambda index: unknown(head, index, head.span))
         offset, strides = layout_for(run, type_, shape, name) or (0, dense_strides(shape))

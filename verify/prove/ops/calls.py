@@ -34,15 +34,14 @@ def _call(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     callee = run.symbols.resolve(op.get("callee"), run.function)
     if not callee.regions[0]:
         return _external(run, op, callee, operands)
-    if run.record.summaries.needs_summary(run, callee):
-        return run.record.summaries.call(run, op, callee, operands)
-    return run_function(run, callee, operands)
+    results = run.attempt.summarize(run, op, callee, operands)
+    return run_function(run, callee, operands) if results is None else results
 
 
 def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
     """It keeps to `bufferization.access`, and what it returns is storage of its own."""
     name = run.symbols.names[callee]
-    original = run.record.summaries.source.ops.get(name)
+    original = run.attempt.source.ops.get(name)
     if (
         original is None
         or original.regions[0]

@@ -15,6 +15,7 @@ from insitu.verify.prove.loops import Cycle
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.integers import signed, unsigned
 from insitu.verify.prove.ops.scalars import applied, mixed
+from insitu.verify.prove.ops.shapes import inserted_window
 from insitu.verify.prove.parallel import Inserts, Iterations, describe_parallel, follow_parallel
 from insitu.verify.prove.record import Loop
 from insitu.verify.prove.regions import captured, run_cycle, run_region
@@ -93,7 +94,7 @@ def counted(
     run.expect(below(0, step), "the loop's step is positive")
     counters: Sequence[Term] | None = None
     if isinstance(span := end - start, int) and isinstance(step, int) and step > 0:
-        if span <= step * (_MOST_UNROLLED if run.record.is_thorough else 1):
+        if span <= step * (_MOST_UNROLLED if run.attempt.is_thorough else 1):
             counters = [start + offset for offset in range(0, span, step)]
     elif both(run.state.guard, below(start, end)) == 0:
         counters = []
@@ -214,8 +215,6 @@ def _in_parallel(
 
 @handles("scf.forall")
 def _forall(run: Run, op: Op, operands: list[Any]) -> list[Any]:
-    from insitu.verify.prove.ops.tensor import inserted_window
-
     rest = iter(operands)
     bounds = [
         mixed(run, op, f"static{name}", rest) for name in ("LowerBound", "UpperBound", "Step")

@@ -35,7 +35,7 @@ def is_shaped(type_: Type) -> bool:
 
 @handles(OTHERWISE)
 def _any_op(run: Run, op: Op, operands: list[Any]) -> Sequence[Any]:
-    if op.indexing_maps is not None and op.name not in run.record.extras.effects:
+    if op.indexing_maps is not None and op.name not in run.attempt.extras.effects:
         return structured(run, op, operands)
     arrays = [x for x in operands if isinstance(x, Tensor | Memref)]
     if op.dialect in _PURE and not op.regions and op.name != "vector.print":
@@ -182,7 +182,7 @@ def _built_in_effects(run: Run, op: Op, operands: list[Any]) -> Effects | None:
 
 def _declared(run: Run, op: Op, key: Hashable, operands: list[Any]) -> list[Any] | None:
     """An op whose tensor results become operands that it writes. New ones go after the others."""
-    describe, outputs, count = run.record.extras.effects.get(op.name), [], len(operands)
+    describe, outputs, count = run.attempt.extras.effects.get(op.name), [], len(operands)
     on_tensors = any(isinstance(value.type, TensorType) for value in (*op.operands, *op.results))
     if describe is None:
         effects = _built_in_effects(run, op, operands)

@@ -11,6 +11,7 @@ from insitu.verify.prove.choices import all_equal, at_most, both, equal, inside,
 from insitu.verify.prove.ops.scalars import mixed
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.steps import Reshape, Slice
+from insitu.verify.prove.tensors import Tensor
 from insitu.verify.prove.terms import MAX_SIZE, Expr, Index, Term, product, unknown
 
 UNRANKED = "unranked"  # heads the one size that stands for a shape of unknown rank
@@ -106,6 +107,20 @@ def check_window(run: Run, window: Slice, shape: Index, when: Term = 1) -> None:
         for end in (start, start + (size - 1) * stride):
             if (start, size, stride) != (0, whole, 1):
                 run.expect(inside([end], [whole]), "the slice is in bounds", some)
+
+
+def inserted_window(
+    run: Run, op: Op, part: Tensor, whole: Tensor, dynamic: Sequence[Term]
+) -> Slice:
+    window = window_of(run, op, dynamic, op.operands[0].type)
+    check_window(run, window, run.shape_of(whole))
+    same_shape(run, run.shape_of(part), window.shape)
+    run.expect(
+        window.is_injective,
+        "the elements that it writes are distinct",
+        negated(is_empty(window.sizes)),
+    )
+    return window
 
 
 def regrouped(run: Run, op: Op, shape: Index, dynamic: Iterable[Term], when: Term = 1) -> Reshape:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from insitu.ir import Op, PlainType, Type, Value
 from insitu.verify.faults import Undecided
@@ -16,7 +15,6 @@ from insitu.verify.prove.choices import (
     choose,
     equal,
     first_of,
-    is_empty,
     negated,
     restrict,
 )
@@ -29,6 +27,7 @@ from insitu.verify.prove.ops.shapes import (
     check_window,
     element_in,
     extent,
+    inserted_window,
     is_unranked,
     rank_of,
     regrouped,
@@ -91,7 +90,7 @@ def _rank(run: Run, op: Op, operands: list[Any]) -> list[Term]:
 @handles("tensor.from_elements")
 def _from_elements(run: Run, op: Op, operands: list[Term]) -> list[Tensor]:
     shape = shape_for(run, op.result.type, ())
-    places = list(np.ndindex(*map(low, shape)))
+    places = list(itertools.product(*(range(low(size)) for size in shape)))
     known: dict[Index, Term] = dict(zip(places, operands, strict=True))
 
     def element(index: Index) -> Term:
@@ -130,20 +129,6 @@ def _extract_slice(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     whole, window = run.read(operands[0]), window_of(run, op, operands[1:], op.result.type)
     check_window(run, window, whole.shape)
     return [whole.through(window)]
-
-
-def inserted_window(
-    run: Run, op: Op, part: Tensor, whole: Tensor, dynamic: Sequence[Term]
-) -> Slice:
-    window = window_of(run, op, dynamic, op.operands[0].type)
-    check_window(run, window, run.shape_of(whole))
-    same_shape(run, run.shape_of(part), window.shape)
-    run.expect(
-        window.is_injective,
-        "the elements that it writes are distinct",
-        negated(is_empty(window.sizes)),
-    )
-    return window
 
 
 @handles("tensor.insert_slice")
