@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 
-from insitu._termination import unwinding_on_termination
-from insitu.ir import Program, run_passes
+from insitu._compare.unsharing import unshared
+from insitu.ir import Op, Program, parse, run_passes
 from insitu.rules.options import Options
 
 ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators")
 ELIMINATE, DECOMPOSE = "eliminate-empty-tensors", "decompose"
-_PREPARATIONS = ((), (ELIMINATE,), (DECOMPOSE, ELIMINATE))
+OWN_FILLS, OWN_WRITTEN_FILLS = UNSHARINGS = "own-fills", "own-written-fills"
+_PREPARATIONS = [
+    (*unsharing, *passes)
+    for unsharing in ((), (OWN_FILLS,), (OWN_WRITTEN_FILLS,))
+    for passes in ((), (ELIMINATE,), (DECOMPOSE, ELIMINATE))
+]
 _CLEAN_UP = "canonicalize,cse,canonicalize"
 _SHARED_OPTIONS = (
     *("allow_unknown_ops", "bufferize_function_boundaries", "buffer_alignment"),
@@ -24,7 +27,7 @@ _SHARED_OPTIONS = (
 # MLIR has these patterns in no pass of their own.
 _DECOMPOSITION = """
 module attributes {transform.with_named_sequence} {
-  transform.named_sequence @__transform_main(%module: !transform.any_op {transform.readonly}) {
+  transform.named_sequence @insitu_decompose(%module: !transform.any_op {transform.readonly}) {
     %all = transform.structured.match ops{["func.func"]} in %module
         : (!transform.any_op) -> !transform.any_op
     transform.apply_patterns to %all {
@@ -59,13 +62,25 @@ def pipelines(options: Options) -> list[Pipeline]:
 
 
 def prepared(program: Program, preparation: tuple[str, ...]) -> Program:
+    if set(UNSHARINGS) & set(preparation):
+        program = unshared(program, readers_share=OWN_WRITTEN_FILLS in preparation)
     names = {op.name for op in program.module.walk()}
     if DECOMPOSE in preparation and not names.isdisjoint(("tensor.pad", "tensor.concat")):
-        with unwinding_on_termination(), tempfile.TemporaryDirectory(prefix="insitu-") as folder:
-            (script := Path(folder, "decompose.mlir")).write_text(_DECOMPOSITION)
-            load = f'transform-preload-library{{transform-library-paths="{script}"}}'
-            program = run_passes(program, f"{load},transform-interpreter")
+        program = _decomposed(program)
     return run_passes(program, ELIMINATE) if ELIMINATE in preparation else program
+
+
+def _decomposed(program: Program) -> Program:
+    """The script is a part of the program while it runs."""
+    script = parse(_DECOMPOSITION).module
+    program = _with_ops(program, (*program.module.body.ops, script))
+    program = run_passes(program, "transform-interpreter{entry-point=insitu_decompose}")
+    return _with_ops(program, program.module.body.ops[:-1])
+
+
+def _with_ops(program: Program, ops: tuple[Op, ...]) -> Program:
+    body = replace(program.module.body, ops=ops)
+    return replace(program, module=replace(program.module, regions=((body,),)))
 
 
 def bufferized(program: Program, pipeline: Pipeline, options: Options) -> Program:

@@ -135,7 +135,12 @@ def survey(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[Answ
 
     @cache
     def prepared(preparation: tuple[str, ...]) -> Program | None:
-        program = peer.prepared(source, preparation)
+        if len(preparation) > 1 and preparation[0] in peer.UNSHARINGS:
+            if (unshared := prepared(preparation[:1])) is None:
+                return None
+            program = peer.prepared(unshared, preparation[1:])
+        else:
+            program = peer.prepared(source, preparation)
         is_first = preparations.setdefault(digest_of(program), preparation) == preparation
         return program if is_first else None
 

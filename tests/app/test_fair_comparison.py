@@ -29,8 +29,8 @@ def test_the_best_pipeline_is_found_and_named():
         check=False,
     )
     default, best = found["one-shot"], found["one-shot-best"]
-    assert (default.cost.copied, best.cost.copied) == (30_208, 18_240)
-    assert best.pipeline == "decompose eliminate-empty-tensors bottom-up freed-by-mlir"
+    assert (default.cost.copied, best.cost.copied) == (30_208, 12_288)
+    assert best.pipeline == "own-fills decompose eliminate-empty-tensors bottom-up freed-by-mlir"
     assert default.cost.peak == 21_424 < default.cost.allocated
 
 
