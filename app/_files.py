@@ -15,6 +15,7 @@ from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import BinaryIO
 
+from insitu._filters import check_filters, has_filters, named_in
 from insitu._termination import unwinding_on_termination
 from insitu.ir import InputError, Location, Program, read
 from insitu.ir.foreign import Lowered, Module, adopt
@@ -31,6 +32,8 @@ def as_program(source: Source, options: Options | None = None) -> Program:
     program = _read(source)
     if options and options.lower:
         program = lower(program)
+    if options and has_filters(options):
+        check_filters(options, [named_in(program)], program.name)
     return fuse(program) if options and options.fuse else program
 
 

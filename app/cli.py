@@ -129,6 +129,7 @@ def _is_memory_short() -> bool:
 
 def _execute(arguments: argparse.Namespace) -> int:
     from insitu._files import write_files
+    from insitu._filters import UnknownName
     from insitu.ir import InputError
 
     try:
@@ -138,6 +139,9 @@ def _execute(arguments: argparse.Namespace) -> int:
         return status
     except UsageError as error:
         arguments.parser.error(str(error))
+        raise
+    except UnknownName as error:
+        arguments.parser.error(error.cause)
         raise
     except InputError as error:
         print(error, file=sys.stderr)

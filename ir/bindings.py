@@ -17,6 +17,14 @@ def new_context() -> Any:
     return context
 
 
+def is_dialect(name: str) -> bool:
+    try:
+        new_context().get_dialect_descriptor(name)
+    except (ValueError, TypeError):  # the latter for a name that is no text
+        return False
+    return True
+
+
 @contextmanager
 def generic_ops() -> Iterator[None]:
     """Keep the bindings from importing each dialect's op classes: slow, and some of them clash."""

@@ -3,8 +3,7 @@
 corpus    finds the programs, and hands each to an executor
 request   what is asked of each program, and who takes part
 program   the rows of one program, each within its time
-sandbox   a process that may hang or crash without taking ours along
-runs      what that process does: solve, or run another tool
+runs      what runs in a sandbox: solve, or run another tool
 peer      One-Shot's pipelines (unsharing)
 judge     frees, counts, keeps and checks an output
 freeing   frees an output, so that all peaks mean the same (dealloc_helper)

@@ -6,20 +6,22 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from insitu._compare import sandbox
+from insitu import _sandbox
 from insitu._compare.details import Detail
 from insitu._compare.journal import Journal
 from insitu._compare.program import Answers, compare_program
 from insitu._compare.request import BadRequest, Request, chosen_strategies, named_tools
 from insitu._compare.results import Comparison, Row
-from insitu._compare.runs import File
+from insitu._compare.runs import File, names
 from insitu._compare.summary import STEPS
 from insitu._files import Source, as_program
+from insitu._filters import Named, check_filters, has_filters, narrowed
 from insitu.ir import InputError, Location, write
 from insitu.ir.reader import load
 from insitu.rules.options import Options
@@ -101,16 +103,17 @@ def compare(
     tell = progress or (lambda done, count: None)
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(jobs))
-        stack.callback(sandbox.end, run)
+        stack.callback(_sandbox.end, run)
         stack.callback(lambda: [future.cancel() for future in futures])
+        own = _requests(run, request, files) if has_filters(options) else {}
         for at, task in waiting.items():
-            futures[executor.submit(compare_program, run, request, *task)] = at
+            futures[executor.submit(compare_program, run, own.get(at, request), *task)] = at
         tell(len(finished), len(files))
         for future in as_completed(futures):
             at = futures[future]
             if error := future.exception():  # no fault of the program's, so a resumed run retries
                 cause = f"the executor failed: {type(error).__name__}: {error}"
-                cause = str(error) if isinstance(error, sandbox.Exhausted) else cause
+                cause = str(error) if isinstance(error, _sandbox.Exhausted) else cause
                 finished[at] = _lost(waiting[at][0].name, request, "crashed", cause)
             else:
                 finished[at], shown = future.result()
@@ -119,6 +122,18 @@ def compare(
             tell(len(finished), len(files))
     rows = tuple(row for at in sorted(finished) for row in finished[at])
     return Comparison(options.criteria, rows, shown)
+
+
+def _requests(run: str, request: Request, files: Sequence[File | InputError]) -> dict[int, Request]:
+    """Each program's filters name only what it has. Raises UnknownName if none has a name."""
+    named: dict[int, Named] = {}
+    for at, file in enumerate(files):
+        if isinstance(file, File):
+            with suppress(_sandbox.Died):  # its rows will say why
+                (named[at],) = _sandbox.stream(run, request.timeout, partial(names, file))
+    if named:
+        check_filters(request.options, named.values(), "<programs>")
+    return {at: replace(request, options=narrowed(request.options, named[at])) for at in named}
 
 
 def _files(sources: Iterable[Source]) -> Iterator[File | InputError]:

@@ -15,6 +15,7 @@ import cloudpickle
 from insitu._compare.request import ONE_SHOT_BEST, Request
 from insitu._compare.results import Row, row_from
 from insitu._compare.runs import File
+from insitu._tool import files_of
 from insitu.ir import InputError, Location
 from insitu.ir.reader import load
 from insitu.rules.options import MOVES, Options
@@ -39,15 +40,25 @@ class Journal:
         self._path = os.fspath(path)
         self._questions = [_question(request, extensions), *_first_question(request, extensions)]
         self._finished: dict[str, list[Row]] = {}
+        tools = [path for command in request.tools.values() for path in files_of(command)]
+        self._tools = list(map(_digest, tools))
         self._append(b"")
         with open(self._path, "rb") as file:
             first, lines = file.readline(), file.readlines()
         if first not in (b"", _HEADER):
             raise InputError(Location(self._path), "not a journal of `insitu compare`")
+        entries = []
         for line in lines:
             with suppress(ValueError, KeyError, TypeError):  # cut off: its program runs again
                 entry = json.loads(line)
-                self._finished[entry["key"]] = [row_from(row) for row in entry["rows"]]
+                entries.append((entry["key"], entry.get("tools"), [*map(row_from, entry["rows"])]))
+        # Earlier releases kept no digests. Until a line is added, the journal's age tells instead.
+        is_untouched = all(digests is None for _, digests, _ in entries)
+        written = os.path.getmtime(self._path)
+        are_tools_older = all(is_untouched and os.path.getmtime(x) <= written for x in tools)
+        for key, digests, rows in entries:
+            if digests == self._tools or (digests is None and are_tools_older):
+                self._finished[key] = rows
         if not first:
             self._append(_HEADER)
         elif lines and not lines[-1].endswith(b"\n"):
@@ -59,7 +70,8 @@ class Journal:
         return next(filter(None, found), [])
 
     def add(self, file: File, rows: Sequence[Row]) -> None:
-        entry = {"key": _key(self._questions[0], file), "rows": list(map(asdict, rows))}
+        key = _key(self._questions[0], file)
+        entry = {"key": key, "tools": self._tools, "rows": list(map(asdict, rows))}
         self._append(json.dumps(entry).encode() + b"\n")
 
     def _append(self, data: bytes) -> None:
@@ -69,6 +81,15 @@ class Journal:
         except OSError as error:
             cause = f"cannot write the file: {error.strerror}"
             raise InputError(Location(self._path), cause) from None
+
+
+def _digest(path: str) -> str:
+    """Of a tool's file. One that can be run but not read goes by its time."""
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return str(os.path.getmtime(path))
 
 
 def _key(question: str, file: File) -> str:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from insitu._compare import peer, runs, sandbox
+from insitu import _sandbox
+from insitu._compare import peer, runs
 from insitu._compare.details import Detail
 from insitu._compare.judge import Answer, Verdict
 from insitu._compare.request import ONE_SHOT, ONE_SHOT_BEST, PEERS, Request
@@ -190,7 +191,7 @@ class _Contest:
         while left := blanks[len(rows) :]:
             is_shared, is_checking, seconds = True, False, self._request.timeout
             try:
-                for answer in sandbox.stream(self._run, seconds + grace, producer(left)):
+                for answer in _sandbox.stream(self._run, seconds + grace, producer(left)):
                     is_shared = is_checking = False
                     if isinstance(answer, Row):
                         rows.append(answer)
@@ -199,7 +200,7 @@ class _Contest:
                         rows[-1] = replace(rows[-1], verdict=answer.word, message=answer.reason)
                     elif answer:
                         self.details[answer.strategy] = answer
-            except sandbox.Died as death:
+            except _sandbox.Died as death:
                 self._lose_details(rows if detailed else (), death.message)
                 if is_checking:
                     reason = f"the check was cut off: {death.message}"

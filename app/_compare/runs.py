@@ -16,6 +16,7 @@ from insitu._compare.judge import Answer, Judge, digest_of, measured
 from insitu._compare.request import Request
 from insitu._compare.results import Row
 from insitu._files import as_program
+from insitu._filters import Named, named_in
 from insitu.ir import InputError, Program, parse, write
 from insitu.rules.options import Options
 
@@ -36,6 +37,10 @@ class File:
         if b"\0" in self.data or options.lower or options.fuse:  # bytecode has zeros
             return write(self.parse(options))
         return self.data.decode("utf-8-sig", errors="replace")
+
+
+def names(file: File) -> Iterator[Named]:
+    yield named_in(parse(file.data, file.name))
 
 
 def strategies(file: File, request: Request, blanks: Sequence[Row]) -> Iterator[Answer]:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import insitu
-from insitu._files import write_files
+from insitu._files import as_program, write_files
 from insitu._fuzz.gap import Loss, loss_of
 from insitu._fuzz.mixing import DRAWN, left_open
-from insitu._fuzz.trial import DIED, OUTPUT_NAME, Subject
-from insitu._fuzz.workers import Workers
+from insitu._fuzz.trial import OUTPUT_NAME, Subject, died
+from insitu._fuzz.workers import mapping
 from insitu._plugins import load_plugins
 from insitu._tool import Misuse
 from insitu.ir import InputError, Location, parse
@@ -109,18 +109,21 @@ def fuzz(
         )
     except ValueError as error:
         raise Misuse(str(error).replace("max_ops", "max-ops")) from None
+    # A bad filter or rule file is no drawn program's fault.
+    empty = as_program(parse("func.func @entry() { return }"), options)
     if tool is None:
-        insitu.bufferize(parse("module {}"), options)  # a bad rule file is no program's fault
+        insitu.bufferize(empty, options)
     tally = Tally()
     if find_gap is not None:
-        with Workers(partial(loss_of, find_gap, options), jobs, Loss(DIED)) as measure:
+        loss = partial(loss_of, find_gap, options)
+        with mapping(loss, jobs, lambda cause: Loss(died(cause))) as measure:
             climb = Climb(measure, Switches(True, one_shot, signatures), max_ops or _GAP_OPS, seed)
             failed, gap = _widest_gap(climb, tally, examples, progress)
         failures = [_saved(_failure(each, each.trial.message, options), save_to) for each in failed]
         return _summary(seed, tally, (), failures, gap)
 
     subject = Subject(options, tool, mixed, prove)
-    with Workers(subject, jobs, DIED) as judge:
+    with mapping(subject, jobs, died) as judge:
         found = campaign(drawn, judge, tally, examples=examples, seed=seed, progress=progress)
         failures = [
             _saved(_failure(each, message, subject.options_for(each.example)), save_to)

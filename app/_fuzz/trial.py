@@ -28,7 +28,6 @@ from insitu.verify.strategies import Example
 from insitu.verify.strategies.steps.bufferization import MUST_WRITE_ARGUMENT
 
 OUTPUT_NAME = "<output>"
-DIED = Trial("failed", "the process died on this program", "crash")
 _STEPS = 50_000  # far more than a drawn program takes, unless shrinking has left it an endless loop
 
 
@@ -129,6 +128,10 @@ def _with_proof(trial: Trial, example: Example, output: Program, options: Option
 
 def _wrong(message: str, arguments: Sequence[Any] | None, then: Sequence[Any] | None) -> Trial:
     return Trial("failed", message, f"wrong: {_gist(message)}", arguments=arguments, then=then)
+
+
+def died(cause: str) -> Trial:
+    return Trial("failed", cause, "crash")
 
 
 def crash(error: Exception) -> Trial:

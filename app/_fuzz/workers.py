@@ -1,74 +1,55 @@
-"""Mapping a function over drawn programs, in this process or in several."""
+"""Mapping a function over drawn programs, in this process or in sandboxes."""
 
 from __future__ import annotations
 
-import multiprocessing
-import os
-import signal
-import threading
+import math
+import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from typing import Generic, Self, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+from insitu import _sandbox
+from insitu._tool import Misuse
+from insitu.ir import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+_ITEMS_PER_JOB = 64
 
 
-class Workers(Generic[T, R]):
-    """`died` is the result for an item that takes its process down."""
+@contextmanager
+def mapping(
+    function: Callable[[T], R], jobs: int, died: Callable[[str], R]
+) -> Iterator[Callable[[Sequence[T]], Iterator[R]]]:
+    """`died` gives the result for an item that takes its process down, from the cause."""
+    run = uuid.uuid4().hex
 
-    def __init__(self, function: Callable[[T], R], jobs: int, died: R) -> None:
-        self._function, self._jobs, self._died = function, jobs, died
-        self._pool: ProcessPoolExecutor | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error: object, *details: object) -> None:
-        if error is not None and self._pool is not None:
-            for process in self._pool._processes.values():  # public only from Python 3.14
-                process.terminate()
-        self._close()
-
-    def __call__(self, items: Sequence[T]) -> Iterator[R]:
-        if self._jobs == 1:
-            yield from map(self._function, items)
-            return
-        done = 0
-        while done < len(items):
-            # One lot at a time, so that a caller who pauses to shrink finds the workers free.
-            lot = items[done : done + 64 * self._jobs]
-            for result in self._results(lot):
-                done += 1
-                yield result
-
-    def _results(self, lot: Sequence[T]) -> list[R]:
-        if self._pool is None:
-            context = multiprocessing.get_context("spawn")
-            self._pool = ProcessPoolExecutor(self._jobs, context, _follow_parent)
-            # Start them all now: the pool hangs if it adds a worker while another is dying.
-            list(self._pool.map(int, range(self._jobs)))
+    def sandboxed(item: T) -> R:
         try:
-            return list(self._pool.map(self._function, lot))
-        except BrokenProcessPool:
-            self._close()
-        return [self._died] if len(lot) == 1 else [self._results([item])[0] for item in lot]
+            (result,) = _sandbox.stream(run, math.inf, partial(_attempt, function, item))
+        except _sandbox.Died as death:
+            return died(death.message)
+        if isinstance(result, InputError | Misuse):
+            raise result
+        return result
 
-    def _close(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
+    def each(items: Sequence[T]) -> Iterator[R]:
+        # One lot at a time, so that a caller who pauses to shrink finds the workers free.
+        size = _ITEMS_PER_JOB * jobs
+        for start in range(0, len(items), size):
+            yield from list(threads.map(sandboxed, items[start : start + size]))
+
+    with ThreadPoolExecutor(jobs) as threads:
+        try:
+            yield each if jobs > 1 else partial(map, function)
+        finally:
+            _sandbox.end(run)
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+def _attempt(function: Callable[[T], R], item: T) -> Iterator[R | InputError | Misuse]:
+    try:
+        yield function(item)
+    except (InputError, Misuse) as error:
+        yield error

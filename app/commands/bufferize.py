@@ -16,6 +16,7 @@ from insitu.commands.paths import check_apart
 
 if TYPE_CHECKING:
     from insitu._files import Content, Source
+    from insitu._filters import Named
 
 _SEPARATOR = "// -----"
 
@@ -74,15 +75,20 @@ def _form(arguments: argparse.Namespace) -> dict[str, Any]:
 def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
     """Every part is tried. If one fails, standard output gets the rest, and a file nothing."""
     from insitu._files import as_program, write_files
+    from insitu._filters import check_filters, has_filters, named_in, narrowed
     from insitu.ir.reader import load
 
     data, name = load(arguments.file)
+    if has_filters(options) and (named := _named_in_parts(data, name)):
+        check_filters(options, named, name)
     texts, status = [], 0
     for part in _parts(data):
         try:
-            program = as_program(insitu.parse(part, name), options)
-            done = _bufferize(program, options)
-            failure = _proof_status(program, done, options) if arguments.prove else 0
+            program = insitu.parse(part, name)
+            own = narrowed(options, named_in(program)) if has_filters(options) else options
+            program = as_program(program, own)
+            done = _bufferize(program, own)
+            failure = _proof_status(program, done, own) if arguments.prove else 0
             texts.append("" if failure else done.to_text(**_form(arguments)))
             status = status if status == 1 else failure or status
         except insitu.InputError as error:
@@ -92,6 +98,16 @@ def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
     if status == 0 or arguments.output == "-":
         write_files({arguments.output: f"{_SEPARATOR}\n".join(texts)})
     return status
+
+
+def _named_in_parts(data: bytes, name: str) -> list[Named]:
+    """Empty if a part cannot be read: it may hold any name, and gets an error of its own."""
+    from insitu._filters import named_in
+
+    try:
+        return [named_in(insitu.parse(part, name)) for part in _parts(data)]
+    except insitu.InputError:
+        return []
 
 
 def _proof_status(source: Source, done: insitu.Bufferized, options: insitu.Options) -> int:

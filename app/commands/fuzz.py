@@ -72,7 +72,10 @@ def execute(arguments: argparse.Namespace) -> int:
         _print_failure(failure, sys.stderr if arguments.find_gap else sys.stdout)
     if found.failures:
         return 1
-    return 3 if found.verdicts["undecided"] and not found.verdicts["right"] else 0
+    if arguments.tool and found.verdicts["refused"] == found.examples:
+        print("insitu: error: the tool gave no output for any program", file=sys.stderr)
+        return 1
+    return 0 if found.verdicts["right"] else 3
 
 
 @contextmanager

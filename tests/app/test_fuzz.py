@@ -11,7 +11,7 @@ import pytest
 
 import insitu
 from insitu._fuzz.mixing import DRAWN, as_flags, mixed
-from insitu._fuzz.workers import Workers
+from insitu._fuzz.workers import mapping
 from insitu._prove import Proof
 from insitu.cli import main
 from insitu.commands.flags import add_options, options_from
@@ -68,7 +68,7 @@ def test_invalid_output_is_a_failure(capsys):
         ("sleep 60 | cat - {}", "no answer in 0.3 s"),
     ],
 )
-def test_refusals_are_counted_apart(capsys, tool, reason):
+def test_a_tool_that_refuses_every_program_fails(capsys, tool, reason):
     status, out, err = fuzz(
         capsys,
         "--tool",
@@ -78,7 +78,13 @@ def test_refusals_are_counted_apart(capsys, tool, reason):
         "--time-limit",
         "0.3" if "sleep" in tool else "60",
     )
-    assert status == 0 and "0 right, 0 failed, 2 refused" in out and reason in err
+    assert status == 1 and "0 right, 0 failed, 2 refused" in out and reason in err
+    assert "the tool gave no output for any program" in err
+
+
+def test_a_tool_may_refuse_some_programs(capsys):
+    status, out, _ = fuzz(capsys, "--tool", "! grep -q scf {} && cat {}", "--no-prove")
+    assert status == 0 and " 0 right" not in out and " 0 refused" not in out
 
 
 def test_a_campaign_that_decides_nothing_says_so(capsys):
@@ -92,6 +98,7 @@ def test_a_campaign_that_decides_nothing_says_so(capsys):
     [
         (["--tool", "cat"], "needs {}"),
         (["--tool", "./no-such-tool {}"], "cannot run the tool"),
+        (["--tool", "./no-such-tool {}", "--jobs", "2"], "cannot run the tool"),
         (["--tool", "cat {}", "--find-gap", "bottom-up"], "exclude each other"),
         (["--find-gap", "optimal"], "choose from bottom-up"),
         (["--examples", "0"], "examples must be one or more"),
@@ -119,8 +126,9 @@ def test_jobs_do_not_change_what_is_found():
 
 
 def test_a_worker_that_dies_costs_only_its_item():
-    with Workers(eval, 2, "died") as work:
-        assert list(work(["1", "__import__('os')._exit(9)", "3"])) == [1, "died", 3]
+    with mapping(eval, 2, str) as work:
+        found = list(work(["1", "__import__('os')._exit(9)", "3"]))
+    assert found == [1, "the process died (exit status 9)", 3]
 
 
 @pytest.mark.skipif(not shutil.which("mlir-runner-22"), reason="needs LLVM 22")

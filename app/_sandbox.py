@@ -39,7 +39,7 @@ class Died(Exception):
         self.status, self.message = status, message
 
 
-class Exhausted(Exception):
+class Exhausted(OSError):
     """The machine is out of memory or of space, which is no fault of the program in hand."""
 
 
@@ -155,7 +155,8 @@ def _exception(is_exhausted: bool, cause: str) -> Exception:
 
 def _serve() -> None:
     """Ends with its input, or at its next answer once the parent has gone."""
-    answers = os.fdopen(os.dup(1), "wb")
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a rule file `-` must not take a request
     os.dup2(2, 1)  # what a plugin prints must not pass for an answer
 
     def send(is_item: bool, content: Any) -> None:
@@ -164,7 +165,7 @@ def _serve() -> None:
 
     with open(os.devnull, "w") as nowhere, suppress(EOFError, BrokenPipeError):
         while True:
-            request, seconds = pickle.load(sys.stdin.buffer)
+            request, seconds = pickle.load(requests)
             failure = None
             try:
                 items = pickle.loads(request)()
