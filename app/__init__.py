@@ -12,7 +12,11 @@ from typing import Any
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> Any:
+    return import_module("insitu.verify") if name == "verify" else _load(name)
 
 
 class _Module(ModuleType):

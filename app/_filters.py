@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 from insitu.ir import InputError, Location, Program
 from insitu.ir.bindings import is_dialect
@@ -71,5 +70,7 @@ def _is_known_dialect(name: str, options: Options) -> bool:
 
 
 def _unknown(file: str, cause: str, name: str, known: Iterable[str]) -> UnknownName:
+    from difflib import get_close_matches
+
     near = get_close_matches(name, sorted(known), n=1)
     return UnknownName(Location(file), f"{cause}: did you mean {near[0]}?" if near else cause)
