@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
-from insitu._compare import details
+from insitu._compare import details, peer
 from insitu._compare.dealloc_helper import unrolled
 from insitu._compare.request import Request
 from insitu._compare.results import Row
@@ -72,7 +72,7 @@ class Judge:
         )
         blank = replace(blank, pipeline=f"{blank.pipeline} {by_whom}".strip())
         cost = measured(freed, self._options)
-        if blank.strategy in self._request.tools:  # One-Shot never refills
+        if blank.strategy in self._request.tools or peer.refills(blank.pipeline):
             cost = replace(cost, refilled=refilled(self._source, output, self._options))
         yield replace(blank, cost=cost, output=self._keep(blank, freed))
         yield from self._verdict(output, is_foreign=True)

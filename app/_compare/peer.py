@@ -61,6 +61,11 @@ def pipelines(options: Options) -> list[Pipeline]:
     return [Pipeline(*each) for each in product(_PREPARATIONS, ORDERS, layouts, (False, True))]
 
 
+def refills(pipeline: str) -> bool:
+    """True if the pipeline of this name may fill more than its source. One-Shot never does."""
+    return pipeline.startswith(UNSHARINGS)
+
+
 def prepared(program: Program, preparation: tuple[str, ...]) -> Program:
     if set(UNSHARINGS) & set(preparation):
         program = unshared(program, readers_share=OWN_WRITTEN_FILLS in preparation)

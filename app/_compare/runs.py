@@ -127,6 +127,7 @@ def one_shot(pipeline: peer.Pipeline, file: File, request: Request, blank: Row) 
 def survey(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[Answer]:
     """What each of the peer's pipelines costs. Only an objective that needs it gets a true peak."""
     from insitu._compare.freeing import freed_foreign
+    from insitu.analysis.cost.refills import refilled
 
     try:
         source = file.parse(options)
@@ -165,7 +166,10 @@ def survey(file: File, options: Options, blanks: Sequence[Row]) -> Iterator[Answ
             counted = output
             if "peak" in options.criteria:
                 counted, _ = freed_foreign(source, output, options, trusts_mlir=False)
-            yield replace(blank, status="measured", cost=measured(counted, options))
+            cost = measured(counted, options)
+            if peer.refills(blank.pipeline):
+                cost = replace(cost, refilled=refilled(source, output, options))
+            yield replace(blank, status="measured", cost=cost)
         except InputError as error:
             yield _failed(blank, error)
 

@@ -57,4 +57,5 @@ def test_the_best_pipeline_copies_no_shared_fill():
     source = PROGRAMS / "models/train_mlp_adam_tiny.mlir"
     _, default, best = insitu.compare(source, options, strategies="one-shot,one-shot-best").rows
     assert default.cost.copied > 0 == best.cost.copied
+    assert best.cost.refilled == default.cost.copied and best.ratio >= 1
     assert best.pipeline.startswith("own-") and best.verdict == "proved"
