@@ -15,7 +15,7 @@ from insitu.analysis.solve.forms import literal_form_may_win
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import Program
 from insitu.rules.cost import Bounded, Cost, Standing, counted
-from insitu.rules.model.graph import Move
+from insitu.rules.model.graph import Offer
 from insitu.rules.model.plan import Plan
 from insitu.rules.options import CRITERIA
 
@@ -97,7 +97,7 @@ def _bound(solved: Solved, name: str, cost: Cost) -> float:
         is_same = _in_units(name, predicted(problem, solved.checked)[name]) == cost[name]
         least = cost[name] if is_same or name not in _SCHEDULED else least
     # Each move that a cap kept from being offered might have saved one copy.
-    copies = (prices.of(n).by_criterion(Move("fresh", None, n)) for n in graph.dropped_offers)
+    copies = (prices.of(n).by_criterion(Offer("fresh", None, n)) for n in graph.dropped_offers)
     return least - sum(copy[name] for copy in copies)
 
 

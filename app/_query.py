@@ -16,7 +16,7 @@ from insitu.analysis.solve.problem import Problem
 from insitu.ir import Program
 from insitu.rules.ground.evaluation import Rule, Signature, signature
 from insitu.rules.ground.rule_files import checked_rules, restricting
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 from insitu.rules.model.naming import Names
 from insitu.rules.options import Options
 from insitu.rules.query import built_in
@@ -103,13 +103,13 @@ def _in_place(options: Options) -> Options:
     return replace(options, moves=moves, allow=())
 
 
-def _chosen(program: Program, options: Options) -> tuple[Problem, dict[Node, Move]]:
+def _chosen(program: Program, options: Options) -> tuple[Problem, dict[Node, Offer]]:
     clock = Stopwatch()
     solved = Forms(program, options, clock).solve(options.strategy, clock)
     return solved.problem, solved.outcome.moves
 
 
-def _all_in_place(program: Program, options: Options) -> tuple[Problem, dict[Node, Move]]:
+def _all_in_place(program: Program, options: Options) -> tuple[Problem, dict[Node, Offer]]:
     graph = planner.build_graph(
         program, _in_place(options), load_plugins(options.plugins), prune=False
     )
@@ -123,7 +123,7 @@ def _of_the_plan(
     rules: Sequence[Rule],
     source: Source,
     problem: Problem,
-    moves: dict[Node, Move],
+    moves: dict[Node, Offer],
 ) -> Iterator[Found]:
     if not public:
         yield from built_in.OfThePlan(source, planner.local_facts(problem.graph, moves)).answers(

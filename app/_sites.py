@@ -56,7 +56,7 @@ Cost = Callable[[Site, Move], float]
 
 
 def site_of(node: graph.Node, price: Price, names: Names) -> Site:
-    def move_of(position: int, move: graph.Move) -> Move:
+    def move_of(position: int, move: graph.Offer) -> Move:
         amounts = price.by_criterion(move)
         return Move(
             kind=move.kind,
@@ -109,7 +109,7 @@ def priced_by(cost: Cost, names: Names) -> CostFunction:
             f"{site.location}: it must return a number from 0 to {_HIGHEST_COST:g}"
         )
 
-    def price_of(node: graph.Node, move: graph.Move, price: Price) -> float:
+    def price_of(node: graph.Node, move: graph.Offer, price: Price) -> float:
         if node not in known:
             site = site_of(node, price, names)
             known[node] = [checked(site, each) for each in site.moves]

@@ -12,7 +12,7 @@ from insitu.analysis.cost.measure import data_moved
 from insitu.ir import MemRefType, TensorType, Value
 from insitu.ir.indices import Formula, Term, combine, is_small
 from insitu.ir.types import element_bytes
-from insitu.rules.model.graph import Graph, Move, Node
+from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.model.views import Slice
 
 Vector = tuple[int, ...]  # a weight for each stage of the search, the most important first
@@ -35,7 +35,7 @@ class Price:
     odds: float = 1.0  # that the op runs if it is guarded
     filled_share: float = 1.0  # of the bytes, that a fill has to set
 
-    def by_criterion(self, move: Move) -> dict[str, float]:
+    def by_criterion(self, move: Offer) -> dict[str, float]:
         odds = self.odds if move.kind == "guard" else 1
         runs, allocates = not move.is_view, move.parent is None
         copied = odds * self.bytes * (self.share if move.source else runs * self.is_copy)
@@ -54,7 +54,7 @@ class Price:
         }
 
 
-CostFunction = Callable[[Node, Move, Price], float]
+CostFunction = Callable[[Node, Offer, Price], float]
 
 
 class Prices:
@@ -137,7 +137,7 @@ class Prices:
             return given.sizes[dimension] if given and given.sizes else size
         return self._graph.indices.term(size)
 
-    def weights(self, node: Node, move: Move) -> tuple[Vector, Vector]:
+    def weights(self, node: Node, move: Offer) -> tuple[Vector, Vector]:
         """What it costs to choose a move, and what it costs if its work has to be done."""
         price = self.of(node)
         refill = move.refill and (bool(move.refill.producer), bool(move.replaces))

@@ -11,7 +11,7 @@ from insitu.analysis.solve.circuit import Body, Choice, holds
 from insitu.analysis.solve.planner import parts_of
 from insitu.analysis.solve.problem import Charge, Problem
 from insitu.analysis.solve.variants import MAIN, Best, Variants
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Alternative:
 @dataclass(frozen=True, slots=True)
 class Misstep:
     site: Node
-    better: Move
+    better: Offer
     loss: int
     copies: tuple[Node, ...]  # that the best plan has after this decision and not before
 
@@ -57,7 +57,7 @@ def copying(problem: Problem, *, or_refilling: bool = False) -> dict[Node, list[
 
 
 class Alternatives:
-    def __init__(self, problem: Problem, moves: Mapping[Node, Move]) -> None:
+    def __init__(self, problem: Problem, moves: Mapping[Node, Offer]) -> None:
         """`moves` is a legal plan. All the searches share the problem's time limit."""
         self._bodies = {flag: copying(problem, or_refilling=flag) for flag in (False, True)}
         watched = [body for each in self._bodies[True].values() for body in each]

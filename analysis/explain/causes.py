@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from insitu.analysis.solve.circuit import Trial, holds
 from insitu.analysis.solve.diagnosis import Conflict, read_conflict
 from insitu.analysis.solve.problem import Problem
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
 Changes = frozenset[int]  # atoms of moves that the plan does not make
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    changes: Mapping[Node, Move]  # that would avoid the copy; none if no move can
+    changes: Mapping[Node, Offer]  # that would avoid the copy; none if no move can
     conflict: Conflict | None = None
     path: tuple[Node, ...] = ()  # through shared storage, between the two ends of the conflict
     instead: tuple[Node, ...] = ()  # the copies that the changes would bring, if they are legal
@@ -24,7 +24,7 @@ class Cause:
 
 
 class Causes:
-    def __init__(self, problem: Problem, moves: Mapping[Node, Move]) -> None:
+    def __init__(self, problem: Problem, moves: Mapping[Node, Offer]) -> None:
         self._problem, self._moves = problem, moves
         circuit, self._numbers = problem.whole()
         self._positions = {site: position for position, site in enumerate(problem.sites)}
@@ -56,11 +56,11 @@ class Causes:
         values = self._trial.values
         return {node: None for node, body in self._copying if holds(tuple(body), values)}
 
-    def _make(self, changes: Mapping[Node, Move]) -> None:
+    def _make(self, changes: Mapping[Node, Offer]) -> None:
         for site, move in changes.items():
             self._trial.move(self._positions[site], site.moves.index(move))
 
-    def _avoiding(self, node: Node) -> dict[Node, Move]:
+    def _avoiding(self, node: Node) -> dict[Node, Offer]:
         if self._problem.prices.of(node).is_copy:  # which runs unless its result is a view
             views = [move for move in node.moves if move.is_view]
             return {node: views[0]} if views else {}
@@ -110,7 +110,7 @@ class Causes:
 
         return min(found, key=rank, default=None)
 
-    def _path(self, conflict: Conflict, moves: Mapping[Node, Move]) -> tuple[Node, ...]:
+    def _path(self, conflict: Conflict, moves: Mapping[Node, Offer]) -> tuple[Node, ...]:
         """From the other tensor of a conflict, or else from the storage's owner, to the first."""
 
         def origins(node: Node) -> list[Node]:

@@ -12,12 +12,12 @@ from insitu.analysis.solve.circuit import Body, holds
 from insitu.analysis.solve.planner import parts_of
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.variants import MAIN, Variants
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
 
 def nearest_optimum(
-    problem: Problem, optimum: Mapping[Node, Move], copied: Collection[Node]
-) -> dict[Node, Move]:
+    problem: Problem, optimum: Mapping[Node, Offer], copied: Collection[Node]
+) -> dict[Node, Offer]:
     """Ties are common: of the ops that share a fill, any one may keep it."""
     bodies = [b for node, each in copying(problem).items() if node not in copied for b in each]
     parts, moves = parts_of(problem, watched=bodies), dict(optimum)

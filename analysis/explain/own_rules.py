@@ -11,10 +11,10 @@ from insitu.analysis.solve.diagnosis import Conflict, read_conflict
 from insitu.analysis.solve.planner import check, solve
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.variants import MAIN
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
 
-def copies_by_own_rule(problem: Problem, moves: Mapping[Node, Move]) -> dict[Node, Conflict]:
+def copies_by_own_rule(problem: Problem, moves: Mapping[Node, Offer]) -> dict[Node, Conflict]:
     """What a plan moves that the optimum would not but for a rule, and where that rule fires.
 
     Each rule is lifted alone, and then all together, since two may forbid the same plan.
@@ -42,6 +42,6 @@ def copies_by_own_rule(problem: Problem, moves: Mapping[Node, Move]) -> dict[Nod
     return found
 
 
-def _moved(problem: Problem, moves: Mapping[Node, Move]) -> dict[Node, float]:
+def _moved(problem: Problem, moves: Mapping[Node, Offer]) -> dict[Node, float]:
     paid = paid_by_tensor(problem, check(problem, dict(moves)).charges)
     return {node: amounts["traffic"] for node, amounts in paid.items()}

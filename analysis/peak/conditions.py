@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
 from insitu.analysis.peak.lifetimes import Access, Lifetimes, Span
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
 Truth = bool | str  # known, or the name of a variable in SMT-LIB
 Item = TypeVar("Item")
@@ -41,7 +41,7 @@ class Conditions:
     """Conditions on the moves. Where `chosen` knows every move, they all come out as booleans."""
 
     def __init__(
-        self, lifetimes: Lifetimes, chosen: Callable[[Node, Move], Truth], prefix: str
+        self, lifetimes: Lifetimes, chosen: Callable[[Node, Offer], Truth], prefix: str
     ) -> None:
         self.definitions: list[str] = []
         self._lifetimes, self._chosen, self._prefix = lifetimes, chosen, prefix
@@ -69,7 +69,7 @@ class Conditions:
         self.definitions.append(f"(declare-const {name} Bool) (assert (=> {gate} {name}))")
         return name
 
-    def makes(self, node: Node, move: Move) -> Truth:
+    def makes(self, node: Node, move: Offer) -> Truth:
         return len(node.moves) == 1 or self._chosen(node, move)
 
     def is_fresh(self, node: Node) -> Truth:

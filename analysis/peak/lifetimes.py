@@ -14,7 +14,7 @@ from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.trips import while_trips
 from insitu.ir import Op
 from insitu.rules.model.demand import surely_used, taken_up_by
-from insitu.rules.model.graph import Graph, Loop, Move, Need, Node, Point, Scope, Use
+from insitu.rules.model.graph import Graph, Loop, Need, Node, Offer, Point, Scope, Use
 from insitu.rules.model.liveness import ahead_of
 
 Span = tuple[int, int]  # from one moment up to, but not including, another
@@ -28,7 +28,7 @@ class Access:
     spans: tuple[Span, ...]  # the moments from which control gets there
     since: int | None  # from this moment on it has been allocated; None if it is only viewed
     user: Node | None = None
-    move: Move | None = None
+    move: Offer | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ class Lifetimes:
     ) -> None:
         self._graph, self._frequencies, self._persists = graph, frequencies, persists
         self.surely_used = surely_used(graph)
-        self.takers: dict[Node, list[tuple[Node, Move]]] = defaultdict(list)
+        self.takers: dict[Node, list[tuple[Node, Offer]]] = defaultdict(list)
         for node in graph.nodes:
             for move in node.moves:
                 for taken in taken_up_by(move):
@@ -167,7 +167,7 @@ class Lifetimes:
                         use = Use(taken, node.point, node.scope, node.op)
                         yield Access(taken, self._ahead_of(use), None, node, move)
 
-    def _during(self, node: Node, point: Point, user: Node, move: Move | None) -> Access:
+    def _during(self, node: Node, point: Point, user: Node, move: Offer | None) -> Access:
         spans = self._ahead_of(Use(node, (*point, 0), user.scope, user.op))
         return Access(node, spans, self.moment(point), user, move)
 

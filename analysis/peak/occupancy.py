@@ -12,7 +12,7 @@ from insitu.analysis.peak.conditions import Backwards, Conditions, Truth
 from insitu.analysis.peak.crests import Count, Crests
 from insitu.analysis.peak.lifetimes import Lifetimes, Span
 from insitu.ir import Op
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 from insitu.rules.model.liveness import merged
 
 
@@ -54,11 +54,11 @@ class Occupancy:
         self._adds_functions, self._packs = adds_functions, packs
         self._gifts = {gift.function: gift for gift in gifts}
         self._donors = {node for gift in self._gifts.values() for node in gift.parameters}
-        self._latest: tuple[Mapping[Node, Move], Crests] | None = None
+        self._latest: tuple[Mapping[Node, Offer], Crests] | None = None
         accesses = (access for row in lifetimes.accesses.values() for access in row)
         self._spans = [(*span, access) for access in accesses for span in access.spans]
 
-    def formula(self, count: Count, chosen: Callable[[Node, Move], Truth], prefix: str) -> Formula:
+    def formula(self, count: Count, chosen: Callable[[Node, Offer], Truth], prefix: str) -> Formula:
         moment, is_later, counts_gifts = count
         plans, found = (
             Conditions(self._lifetimes, chosen, prefix),
@@ -83,7 +83,7 @@ class Occupancy:
                 terms.append((True, -sum(map(self._size, gift.parameters))))
         return Formula("\n".join(plans.definitions), [term for term in terms if all(term)])
 
-    def least(self, moves: Mapping[Node, Move]) -> int:
+    def least(self, moves: Mapping[Node, Offer]) -> int:
         """What no schedule of one plan can beat. It knows that an allocation is shared whole."""
         if not self._adds_functions or self._packs or self._gifts:
             return self.profile(moves).peak
@@ -92,7 +92,7 @@ class Occupancy:
             intervals[self._lifetimes.function(node)].append((start, end - 1, self._size(node)))
         return max(self.own + sum(map(least_shared, intervals.values())), self.profile(moves).peak)
 
-    def profile(self, moves: Mapping[Node, Move]) -> Crests:
+    def profile(self, moves: Mapping[Node, Offer]) -> Crests:
         """The same sums, at all moments of one plan."""
         if self._latest is None or self._latest[0] is not moves:
             counts = self._counts(moves, is_later=False)
@@ -104,7 +104,7 @@ class Occupancy:
         return self._latest[1]
 
     def _counts(
-        self, moves: Mapping[Node, Move], *, is_later: bool
+        self, moves: Mapping[Node, Offer], *, is_later: bool
     ) -> list[tuple[int, bool, bool]]:
         apart, hosted = ([0] * (self._lifetimes.moments + 1) for _ in range(2))
         for node, start, end in self._holdings(moves, is_later=is_later):
@@ -128,7 +128,7 @@ class Occupancy:
         return bool(gift and gift.fits(node))
 
     def _holdings(
-        self, moves: Mapping[Node, Move], *, is_later: bool
+        self, moves: Mapping[Node, Offer], *, is_later: bool
     ) -> Iterator[tuple[Node, int, int]]:
         """When each new buffer and each donated argument is surely in use."""
         lifetimes = self._lifetimes

@@ -21,9 +21,9 @@ from insitu.analysis.peak.occupancy import Formula, Occupancy
 from insitu.analysis.solve.circuit import Body, Choice, holds
 from insitu.analysis.solve.clauses import Clauses, disjunction, negated
 from insitu.analysis.solve.parts import Parts
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
-Moves = dict[Node, Move]
+Moves = dict[Node, Offer]
 Caps = Mapping[int, int]  # the most that may be paid in each of the first stages
 
 _WITNESSES_PER_ROUND = 32
@@ -131,7 +131,7 @@ class Queries:
                         self._text.append(self._formulas[name, row].definitions)
         return len(self._witnesses) > known
 
-    def _chosen(self, site: Node, move: Move) -> Truth:
+    def _chosen(self, site: Node, move: Offer) -> Truth:
         if site not in self._places:
             return self._base[site] is move
         number, position = self._places[site]

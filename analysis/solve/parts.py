@@ -9,16 +9,16 @@ from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve.circuit import Body, Choice, Circuit
 from insitu.analysis.solve.decomposition import decompose
 from insitu.analysis.solve.problem import Problem
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
     circuit: Circuit  # the very same object for all parts of one shape
     sites: list[Node]
-    moves: list[list[Move]]  # those of each site that are still open
+    moves: list[list[Offer]]  # those of each site that are still open
 
-    def choice(self, moves: Mapping[Node, Move]) -> Choice:
+    def choice(self, moves: Mapping[Node, Offer]) -> Choice:
         return tuple(
             row.index(moves[site]) for site, row in zip(self.sites, self.moves, strict=True)
         )
@@ -27,7 +27,7 @@ class Part:
 @dataclass(frozen=True, slots=True)
 class Parts:
     open: list[Part]
-    settled: dict[Node, Move]  # sites with one legal move
+    settled: dict[Node, Offer]  # sites with one legal move
     constant: Vector  # what every legal plan pays
     rest: Callable[[Body], Body | None]  # what is still open of a body, or None if it is false
     homes: dict[int, tuple[int, int]]  # if any body is watched: each atom's part and number there

@@ -32,7 +32,7 @@ from insitu.rules.ground.windows import Windows
 from insitu.rules.model.buffer_types import allocated_type
 from insitu.rules.model.contents import trace_contents
 from insitu.rules.model.demand import used_under
-from insitu.rules.model.graph import Graph, Move, Node
+from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.model.naming import Names
 from insitu.rules.model.plan import Plan
 from insitu.rules.model.spaces import settle_spaces
@@ -166,12 +166,12 @@ def _bounded(outcome: Outcome, bound: Vector) -> Outcome:
     return replace(outcome, bound=tuple(kept))
 
 
-def local_facts(graph: Graph, moves: Mapping[Node, Move]) -> LocalFacts:
+def local_facts(graph: Graph, moves: Mapping[Node, Offer]) -> LocalFacts:
     """What spec.lp takes to judge a plan."""
     return LocalFacts(graph, moves, Windows(graph, WindowProver(graph)))
 
 
-def public_relations(problem: Problem, moves: dict[Node, Move]) -> dict[str, list[Row]]:
+def public_relations(problem: Problem, moves: dict[Node, Offer]) -> dict[str, list[Row]]:
     facts = Facts(problem.graph, WindowProver(problem.graph), complete=True)
     return evaluate(facts, problem.names, problem.prices.size, moves)
 
@@ -200,7 +200,7 @@ def unanalysed(problem: Problem) -> list[Body]:
     return [(problem.move_atoms[move],) for site in sites for move in site.moves if move.parent]
 
 
-def check(problem: Problem, moves: dict[Node, Move]) -> Checked:
+def check(problem: Problem, moves: dict[Node, Offer]) -> Checked:
     """Evaluates the rules with the moves fixed, apart from the search and its simplifications."""
     graph = problem.graph
     circuit, numbers = problem.whole()
@@ -213,7 +213,7 @@ def check(problem: Problem, moves: dict[Node, Move]) -> Checked:
     truths = {atom: values[number] for atom, number in numbers.items()}
     charges = [charge for charge in problem.charges if holds(charge.body, truths)]
 
-    def move_of(node: Node) -> Move | None:
+    def move_of(node: Node) -> Offer | None:
         return moves[node] if len(node.moves) > 1 else next(iter(node.moves), None)
 
     used, paid = used_under(graph, move_of), {charge.node for charge in charges}

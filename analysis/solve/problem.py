@@ -10,7 +10,7 @@ from insitu.analysis.cost.prices import Prices, Vector, add
 from insitu.analysis.solve.circuit import Body, Circuit, assemble
 from insitu.rules.ground.aspif import Ground
 from insitu.rules.ground.facts import Facts
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 from insitu.rules.model.naming import Names
 
 
@@ -19,7 +19,7 @@ class Charge:
     """A move's work is done, and paid for, where all of the body holds."""
 
     node: Node
-    move: Move
+    move: Offer
     body: Body
 
 
@@ -43,7 +43,7 @@ class Problem:
         truth = self._new_atom()
         self.rules[truth] = [()]
         self.atoms = {name: atom or truth for name, atom in ground.names}
-        self.move_atoms: dict[Move, int] = {}
+        self.move_atoms: dict[Offer, int] = {}
         self.withheld: list[Body] = []  # moves that were not ground, for lack of time
         for move, number in facts.numbers.items():
             self.move_atoms[move] = self.atoms.get(f"chosen({number})") or self._withhold()
@@ -79,7 +79,7 @@ class Problem:
                 yield Charge(node, move, tuple(body))
                 # A refill is free where it replaces the original, which then is never made.
                 if move.replaces and (kept := self.atoms.get(f"used({move.replaces.id})")):
-                    again = Move("refill", move.replaces, refill=move.refill)
+                    again = Offer("refill", move.replaces, refill=move.refill)
                     yield Charge(node, again, (*body, kept))
 
     def forbidding(self, rule: str, bans: Mapping[Node, Sequence[Body]]) -> Problem:

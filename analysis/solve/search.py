@@ -16,7 +16,7 @@ from insitu.analysis.solve.greedy import pinned_first, visiting_order
 from insitu.analysis.solve.incumbent import Incumbent
 from insitu.analysis.solve.parts import Part, Parts
 from insitu.analysis.solve.problem import Problem
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 from insitu.rules.options import GREEDY_ORDERS
 
 Progress = Callable[[int, int], None]  # the parts that are done, and how many there are
@@ -25,7 +25,7 @@ _GRACE = 1.0  # seconds for greedy descents, once the search is out of time or i
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    moves: dict[Node, Move]
+    moves: dict[Node, Offer]
     cost: Vector
     bound: Vector
     was_interrupted: bool = False  # by Ctrl-C, or by a time limit that the user gave

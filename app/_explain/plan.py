@@ -21,7 +21,7 @@ from insitu.analysis.solve.planner import greedy_order
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.variants import MAIN
 from insitu.ir import Op
-from insitu.rules.model.graph import Move, Node
+from insitu.rules.model.graph import Node, Offer
 
 
 def explain_plan(
@@ -191,11 +191,11 @@ def _defined(cause: Cause) -> Node | None:
     return cause.path[0] if cause.path else None
 
 
-def _like(move: Move | None, site: Node) -> Move:
+def _like(move: Offer | None, site: Node) -> Offer:
     """The same move in a graph that offers more."""
     assert move
     return next(each for each in site.moves if _key(each) == _key(move))
 
 
-def _key(move: Move) -> tuple[object, ...]:
+def _key(move: Offer) -> tuple[object, ...]:
     return move.kind, move.parent and move.parent.id, bool(move.source), bool(move.refill)

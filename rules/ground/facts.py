@@ -14,7 +14,7 @@ from insitu.rules.ground.timeline import Timeline
 from insitu.rules.ground.windows import SAME, Fit, Prover, Windows
 from insitu.rules.model.contents import closure
 from insitu.rules.model.demand import surely_used, taken_up_by
-from insitu.rules.model.graph import Graph, Move, Node, Write
+from insitu.rules.model.graph import Graph, Node, Offer, Write
 from insitu.rules.model.liveness import holding
 from insitu.rules.model.type_inference import Possibilities
 
@@ -22,7 +22,7 @@ _FACTS_PER_PAGE = 20_000  # as one text, and between two looks at the clock
 
 
 class Facts:
-    """Moves count from 1, site by site. Move 0 stands for whatever is not a choice."""
+    """Moves count from 1, site by site. Offer 0 stands for whatever is not a choice."""
 
     def __init__(self, graph: Graph, prover: Prover, *, complete: bool = False) -> None:
         """Unless they are to be complete, only those facts that can matter to a conflict."""
@@ -61,13 +61,13 @@ class Facts:
         del self._step, self._children, self._families  # a long program needs the room
         del self._own_writes, self._relevant, self._traced
 
-    def conditions(self, node: Node, move: Move | None) -> list[int]:
+    def conditions(self, node: Node, move: Offer | None) -> list[int]:
         """The moves of which one must be chosen for a node to make this move."""
         if node.serves is not None:
             return [self.numbers.get(served, 0) for served in node.serves]
         return [self.numbers.get(move, 0) if move else 0]
 
-    def any_of(self, only_for: Sequence[Move]) -> list[int]:
+    def any_of(self, only_for: Sequence[Offer]) -> list[int]:
         """The moves under which a use or a write happens."""
         return [self.numbers.get(move, 0) for move in only_for] or [0]
 
@@ -103,7 +103,7 @@ class Facts:
     def _pairs(self, pairs: Iterable[tuple[Node, Node]]) -> Iterator[tuple[int, int]]:
         return ((one.id, other.id) for one, other in pairs if one in self._relevant)
 
-    def _move(self, node: Node, move: Move, parent: Node) -> Iterator[str]:
+    def _move(self, node: Node, move: Offer, parent: Node) -> Iterator[str]:
         numbers = self.conditions(node, move)
         fit = self.windows.fit(node) if parent is node.base else SAME
         write = self._own_writes.get(node) if node.may_move and not self._complete else None
@@ -210,7 +210,7 @@ class Facts:
         doubtful = [n for n in self.graph.nodes if n.may_move and n not in self.surely_used]
         if not doubtful:
             return
-        takers: dict[Node, list[tuple[Node, Move]]] = {}
+        takers: dict[Node, list[tuple[Node, Offer]]] = {}
         for node in self.graph.nodes:
             for move in node.moves:
                 for taken in taken_up_by(move):

@@ -17,7 +17,7 @@ from insitu.rules.ground.relevance import is_the_programs_own
 from insitu.rules.ground.timeline import Timeline
 from insitu.rules.ground.windows import SAME, Windows
 from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Move, Need, Node, Point, Scope
+from insitu.rules.model.graph import Graph, Need, Node, Offer, Point, Scope
 from insitu.rules.model.type_inference import Possibilities
 from insitu.rules.options import EXEMPTIONS
 
@@ -25,7 +25,7 @@ _TENSORS_AT_ONCE = 300  # since the rules relate each two
 
 
 class LocalFacts:
-    def __init__(self, graph: Graph, moves: Mapping[Node, Move], windows: Windows) -> None:
+    def __init__(self, graph: Graph, moves: Mapping[Node, Offer], windows: Windows) -> None:
         self.graph, self.windows, self.timeline = graph, windows, Timeline(graph)
         self._chosen = set(moves.values())
         self.moves = {
@@ -39,7 +39,7 @@ class LocalFacts:
     def _is_made(self, node: Node) -> bool:
         return node.serves is None or not self._chosen.isdisjoint(node.serves)
 
-    def _happens(self, only_for: Collection[Move]) -> bool:
+    def _happens(self, only_for: Collection[Offer]) -> bool:
         return not only_for or not self._chosen.isdisjoint(only_for)
 
     def batches(self, only: Collection[Node] | None = None) -> Iterator[dict[Node, None]]:
@@ -105,7 +105,7 @@ class LocalFacts:
         ):
             yield from (f"{relation}({_t(a)},{_t(b)})." for a, b in pairs if a in nodes)
 
-    def _move(self, node: Node, move: Move, at: Callable[[Point], str]) -> Iterator[str]:
+    def _move(self, node: Node, move: Offer, at: Callable[[Point], str]) -> Iterator[str]:
         if source := node.source or (node.base if node.inherits else None):
             yield f"starts_as({_t(node)},{_t(source)})."
         if move.source or move.refill:
@@ -220,7 +220,7 @@ class LocalFacts:
     def _layout_misfits(self) -> Iterator[tuple[Node, Node]]:
         found = Possibilities(self.graph)
 
-        def is_made(move: Move | None) -> bool:
+        def is_made(move: Offer | None) -> bool:
             return move is None or move in self._chosen
 
         onward: defaultdict[tuple[Node, Type], list[tuple[Node, Type]]] = defaultdict(list)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from insitu.rules.ground.facts import Facts
 from insitu.rules.ground.grounding import derive, rule_text
 from insitu.rules.ground.rule_limits import LARGEST
-from insitu.rules.model.graph import Guard, Move, Need, Node, Scope
+from insitu.rules.model.graph import Guard, Need, Node, Offer, Scope
 from insitu.rules.model.naming import Names
 
 VERSION = 1  # a later one may add relations, and keeps the meaning of these
@@ -67,7 +67,7 @@ def public_program(facts: Facts, names: Names, size: Size) -> str:
 
 
 def evaluate(
-    facts: Facts, names: Names, size: Size, moves: Mapping[Node, Move]
+    facts: Facts, names: Names, size: Size, moves: Mapping[Node, Offer]
 ) -> dict[str, list[Row]]:
     """Every public relation under one plan, each with its rows in order."""
     wanted = [(PREFIX + relation, len(columns)) for relation, columns in RELATIONS.items()]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Move, Need, Node
+from insitu.rules.model.graph import Graph, Need, Node, Offer
 
 _SHAPE_QUERIES = ("tensor.dim", "tensor.rank")
 
 
-def taken_up_by(move: Move) -> list[Node]:
+def taken_up_by(move: Offer) -> list[Node]:
     inputs = move.refill.inputs if move.refill else ()
     return [*filter(None, [move.parent, move.source]), *inputs]
 
@@ -34,7 +34,7 @@ def surely_used(graph: Graph) -> set[Node]:
     return closure(_used_directly(graph), by_every_move)
 
 
-def used_under(graph: Graph, move_of: Callable[[Node], Move | None]) -> set[Node]:
+def used_under(graph: Graph, move_of: Callable[[Node], Offer | None]) -> set[Node]:
     def by_its_move(node: Node) -> list[Node]:
         return taken_up_by(move) if (move := move_of(node)) else []
 

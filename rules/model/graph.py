@@ -104,7 +104,7 @@ class Pin:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Move:
+class Offer:
     """One way to store a tensor: in a view of `parent`, or else in a new buffer."""
 
     kind: str  # fresh, or the name of the `--moves` entry that offers it
@@ -147,7 +147,7 @@ class Node:
     in_step: tuple[Node, ...] = ()  # inputs read at the very element that is being written
     pin: Pin | None = None
     operand: int | None = None  # the operand of `op` whose storage this settles
-    moves: list[Move] = field(default_factory=list)
+    moves: list[Offer] = field(default_factory=list)
 
     supply: Value | Attribute | str | None = None  # a memref, a kept tensor, a constant, a global
     incoming: list[Node] = field(default_factory=list)
@@ -163,7 +163,7 @@ class Node:
     is_lazy: bool = False  # left out unless something needs its buffer
     is_placeable: bool = False
     floor: Point | None = None  # set if its buffer could be had as early as this
-    serves: list[Move] | None = None  # set if it exists only where one of these is chosen
+    serves: list[Offer] | None = None  # set if it exists only where one of these is chosen
     refill: Refill | None = None
     is_observed: bool = False  # its contents count as read, whatever uses it has
     is_needed: bool = False  # its contents are read, by itself or further on
@@ -197,7 +197,7 @@ class Use:
     window: Slice | None = None
     feeds: Node | None = None  # the contents only pass on, to this node
     inherited: bool = False  # by `feeds`, if that is stored where this node is
-    only_for: tuple[Move, ...] = ()  # if any, it happens only where one of these is chosen
+    only_for: tuple[Offer, ...] = ()  # if any, it happens only where one of these is chosen
     is_sure: bool = True  # or else only a precaution
     skips_window: bool = False  # all but the window passes on
     in_step: tuple[Node, ...] = ()
@@ -210,7 +210,7 @@ class Write:
     op: Op
     spares: Node | None = None  # the tensor that the written one is a piece of
     frees: bool = False
-    only_for: tuple[Move, ...] = ()  # if any, it happens only where one of these is chosen
+    only_for: tuple[Offer, ...] = ()  # if any, it happens only where one of these is chosen
 
 
 @dataclass(frozen=True, slots=True)

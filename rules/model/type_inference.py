@@ -9,13 +9,13 @@ from dataclasses import replace
 from insitu.ir import MemRefType, TensorType, Type, layouts
 from insitu.rules.model.buffer_types import allocated_type, satisfies
 from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Move, Node
+from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.model.views import Border, Collapse, Opaque, View, trusted_view_type, view_type
 
 _MOST_LAYOUTS = 8  # of one tensor; a loop that slices its own argument would make them endless
 
 
-def view_of(node: Node, move: Move) -> View | None:
+def view_of(node: Node, move: Offer) -> View | None:
     return node.view if move.parent is node.base else None
 
 
@@ -38,9 +38,9 @@ class Possibilities:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self.starts: list[tuple[Move | None, Node, Type]] = []
-        self.maps: list[tuple[Move | None, Node, Type, Node, Type]] = []
-        self.misfits: list[tuple[Move | None, Node, Type, Node]] = []
+        self.starts: list[tuple[Offer | None, Node, Type]] = []
+        self.maps: list[tuple[Offer | None, Node, Type, Node, Type]] = []
+        self.misfits: list[tuple[Offer | None, Node, Type, Node]] = []
         declared = (node.declared for node in graph.nodes if isinstance(node.declared, MemRefType))
         self._has_maps = any(t.shape is not None and not layouts.strides_of(t) for t in declared)
         self._explore(closure(filter(self._is_fussy, graph.nodes), _givers))
@@ -52,7 +52,7 @@ class Possibilities:
         return self._has_maps or node.wanted is not None or isinstance(node.view, Collapse | Opaque)
 
     def _explore(self, nodes: set[Node]) -> None:
-        takers: defaultdict[Node, list[tuple[Move | None, Node]]] = defaultdict(list)
+        takers: defaultdict[Node, list[tuple[Offer | None, Node]]] = defaultdict(list)
         found: defaultdict[Node, set[Type]] = defaultdict(set)
         pending: deque[tuple[Node, Type]] = deque()
 
@@ -84,7 +84,7 @@ class Possibilities:
                 else:
                     self.maps.append((taken_by, parent, buffer, node, reach(node, viewed)))
 
-    def _through(self, move: Move | None, node: Node, buffer: Type) -> Type | None:
+    def _through(self, move: Offer | None, node: Node, buffer: Type) -> Type | None:
         if move is None:
             joins_a_map = isinstance(buffer, MemRefType) and not layouts.strides_of(buffer)
             is_join = len(node.incoming) + node.widens > 1
@@ -109,7 +109,7 @@ def _widest(buffer: Type) -> Type:
     return buffer
 
 
-def infer_types(graph: Graph, move_of: Callable[[Node], Move | None]) -> dict[Node, Type]:
+def infer_types(graph: Graph, move_of: Callable[[Node], Offer | None]) -> dict[Node, Type]:
     """The narrowest type of each buffer, to a fixed point through loops, blocks and calls."""
     types: dict[Node, Type] = {}
     takers: defaultdict[Node, list[Node]] = defaultdict(list)
@@ -141,7 +141,7 @@ def infer_types(graph: Graph, move_of: Callable[[Node], Move | None]) -> dict[No
     return types
 
 
-def _taken(node: Node, move: Move | None, given: Type, so_far: Type | None) -> Type:
+def _taken(node: Node, move: Offer | None, given: Type, so_far: Type | None) -> Type:
     if move is None:
         if isinstance(given, MemRefType) and isinstance(so_far, MemRefType):
             return layouts.join([so_far, _shaped_like(given, so_far)])

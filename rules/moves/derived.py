@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import count
 
 from insitu.ir import Type
-from insitu.rules.model.graph import Graph, Move, Need, Node, Point, Use
+from insitu.rules.model.graph import Graph, Need, Node, Offer, Point, Use
 from insitu.rules.model.views import View
 
 Step = tuple[View, Type]  # a view, and the type of the tensor that it gives
@@ -31,7 +31,7 @@ class DerivedViews:
             self._hold(chain[-1], point, user)
             node = self._graph.add_node(type_, user.op, user.scope, point)
             node.base, node.view, node.space, node.is_lazy = chain[-1], view, base.space, True
-            node.moves = [Move("inplace", node.base)]
+            node.moves = [Offer("inplace", node.base)]
             chain.append(node)
         self._hold(chain[-1], user.point, user)
         self._chains.append((user, chain[1:]))

@@ -14,7 +14,7 @@ from insitu.ir import MemRefType, TensorType, layouts
 from insitu.ir.indices import Term
 from insitu.ir.types import Shape
 from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Guard, Move, Node
+from insitu.rules.model.graph import Graph, Guard, Node, Offer
 from insitu.rules.model.views import Cast, Collapse, Expand, Slice, View, static, transposition
 from insitu.rules.moves.derived import DerivedViews, Step
 from insitu.rules.moves.rearranging import Rearrangement, rearrangement
@@ -68,7 +68,7 @@ def offer_elisions(graph: Graph, derived: DerivedViews, elisions: Mapping[Node, 
             view.guard = Guard.READ_ONLY
         if node in returned:
             view.wanted = MemRefType(node.shape, _type(node).element, None, node.space)
-        node.moves = [Move(elision.kind, view), *node.moves]
+        node.moves = [Offer(elision.kind, view), *node.moves]
     for position, write in enumerate(graph.writes):
         if write.node in elisions and write.node.moves[0].is_view:
             graph.writes[position] = replace(write, only_for=tuple(write.node.moves[1:]))

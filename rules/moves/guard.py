@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from insitu.ir import Op
-from insitu.rules.model.graph import Condition, Graph, Move, Need, Node, Use, Write
+from insitu.rules.model.graph import Condition, Graph, Need, Node, Offer, Use, Write
 from insitu.rules.moves.early import EarlyValues
 
 _UPDATES = {"tensor.insert", "tensor.insert_slice", "tensor.scatter"}
@@ -69,7 +69,7 @@ def _stays(node: Node) -> bool:
     return node.moves[0].kind == "inplace"
 
 
-def _guard(graph: Graph, node: Node, write: Write) -> list[Move]:
+def _guard(graph: Graph, node: Node, write: Write) -> list[Offer]:
     """Offers the guard, and returns the moves under which the update runs or moves regardless."""
     assert node.base
     if write.node.source:  # the update is a copy into a piece, and that is where the price lies
@@ -77,7 +77,7 @@ def _guard(graph: Graph, node: Node, write: Write) -> list[Move]:
         guards = [replace(move, kind="guard", replaces=None) for move in write.node.moves]
         write.node.moves = [*write.node.moves, *guards]
     else:
-        unguarded, guards = node.moves, [Move("guard", node.base)]
+        unguarded, guards = node.moves, [Offer("guard", node.base)]
         node.moves = [unguarded[0], *guards, *unguarded[1:]]
     # What the update would have overwritten is needed too.
     use = Use(node.base, node.point, node.scope, node.op, Need.CONTENTS, only_for=tuple(guards))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from insitu.rules.model.contents import is_worth_keeping
 from insitu.rules.model.frozen import freeze
-from insitu.rules.model.graph import Graph, Move, Node
+from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.moves.derived import DerivedViews
 from insitu.rules.moves.early import EarlyValues
 from insitu.rules.moves.elide import find_elisions, offer_elisions
@@ -28,7 +28,7 @@ def offer_moves(graph: Graph, *, prune: bool = True) -> None:
         if not node.may_move:
             node.moves = _fixed(graph, node)
         elif (node.pin and node.pin.message) or node.sizes is None:
-            node.moves = [Move("inplace", node.base, borrows=bool(node.pin and node.pin.borrows))]
+            node.moves = [Offer("inplace", node.base, borrows=bool(node.pin and node.pin.borrows))]
         else:
             node.moves = _choices(graph, node, places.get(node, []), overwrites, prune)
     offer_elisions(graph, derived, elisions)
@@ -40,30 +40,30 @@ def offer_moves(graph: Graph, *, prune: bool = True) -> None:
     freeze(graph)
 
 
-def _fixed(graph: Graph, node: Node) -> list[Move]:
+def _fixed(graph: Graph, node: Node) -> list[Offer]:
     """For a tensor that is always stored in its base. Its contents may still be a choice."""
     if node.base is None:
         return []
     source = (
         node.source if node.source and is_worth_keeping(graph, node.source, node.base) else None
     )
-    moves = [Move("inplace", node.base, source)]
+    moves = [Offer("inplace", node.base, source)]
     if source and source.refill and not source.refill.producer:
-        moves.append(Move("inplace", node.base, refill=source.refill))
+        moves.append(Offer("inplace", node.base, refill=source.refill))
     return moves
 
 
 def _choices(
     graph: Graph, node: Node, places: list[Place], overwrites: Overwrites, prune: bool
-) -> list[Move]:
+) -> list[Offer]:
     source = node.source or (node.base if node.inherits else None)
     if source and not is_worth_keeping(graph, source, node):
         source = None
     ways, moves = fillings(graph, source, prune), []
     if node.base and node.base.space == node.space and not overwrites.spoils(node, node.base):
-        moves.append(Move("inplace", node.base))
+        moves.append(Offer("inplace", node.base))
     for target, borrows, is_eager in places:
-        moves += [Move("place", target, *way, borrows, is_eager) for way in ways]
+        moves += [Offer("place", target, *way, borrows, is_eager) for way in ways]
     if source is None and "overwrite" in graph.options.moves:
         moves += overwrites.offers(node)
-    return moves + [Move("fresh", None, *way) for way in ways]
+    return moves + [Offer("fresh", None, *way) for way in ways]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Move, Need, Node, Use
+from insitu.rules.model.graph import Graph, Need, Node, Offer, Use
 from insitu.rules.model.liveness import Readers
 
 
@@ -28,9 +28,9 @@ class Overwrites:
         # To write over a copy of one of these, that copy would have to be paid for first.
         self._guarded = closure((n for n in graph.nodes if n.guard), lambda n: views.get(n, ()))
 
-    def offers(self, node: Node) -> list[Move]:
+    def offers(self, node: Node) -> list[Offer]:
         return [
-            Move("overwrite", each, borrows=True)
+            Offer("overwrite", each, borrows=True)
             for each in inputs_like(node)
             if each is not node.base and each not in self._guarded and not self.spoils(node, each)
         ]

@@ -12,7 +12,7 @@ from insitu.analysis.solve.circuit import Trial
 from insitu.analysis.solve.planner import local_facts, pose
 from insitu.rules.ground import fan_outs, segments, specification
 from insitu.rules.model.demand import used_under
-from insitu.rules.model.graph import Move
+from insitu.rules.model.graph import Offer
 
 
 class Subject:
@@ -101,4 +101,4 @@ def _forged(graph, moves, random):
     for site in random.sample(list(by_block.values()), min(2, len(by_block))):
         later = [n for n in graph.nodes if n.point > site.point and n.scope is site.scope]
         for parent in later[:1]:
-            yield "not_yet_defined", moves | {site: Move("place", parent)}
+            yield "not_yet_defined", moves | {site: Offer("place", parent)}
