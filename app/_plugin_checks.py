@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 from insitu.ir import INDEX, Builder, InputError, Location, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.properties import with_properties
 from insitu.ir.types import PlainType, is_static
-from insitu.rules.effects import Alias, Effects, New, RegionRuns, Update
+from insitu.rules.effects import Alias, Effects, New, Read, RegionRuns, Update
 from insitu.rules.extract.describe import is_built_in
 from insitu.rules.registry import Registry
 
@@ -141,7 +141,7 @@ class _EffectsCheck:
             raise self._fault("set `refills`, which is for the built-in dialects")
         if found.regions_run not in get_args(RegionRuns):
             raise self._fault(f"have `regions_run` outside {get_args(RegionRuns)}")
-        for position in self._list(found.reads, "reads"):
+        for position in () if found.reads is None else self._list(found.reads, "reads"):
             self._operand(position)
         if not isinstance(found.operand_types, dict):
             raise self._fault("need a dict as `operand_types`")
@@ -166,7 +166,7 @@ class _EffectsCheck:
             raise self._fault(f"have {kind!r} as a result, not an Update, a New or an Alias")
         for position in self._list(kind.in_step, "in_step"):
             self._tensor(position)
-            if position not in whole.reads:
+            if Read(position) not in whole.reads_of(self._op):
                 raise self._fault(f"have operand #{position} in step, but not among `reads`")
         if isinstance(kind, New):
             self._new(kind, value)

@@ -92,5 +92,5 @@ def _effects(describe: Callable[[Op], declared.Effects], op: Op) -> Effects | No
             outputs.append(Output(result.operand, result.keeps_old, tuple(result.in_step)))
         else:
             outputs.append(Output(None, False, tuple(result.in_step), result.like))
-    reads = (read if isinstance(read, int) else read.operand for read in effects.reads)
+    reads = (read.operand for read in effects.reads_of(op))
     return Effects(tuple(reads), tuple(outputs))

@@ -71,9 +71,14 @@ class Attribute:
         return is_dense or self.text.startswith(("dense_resource<", "sparse<"))
 
     def without_encoding(self) -> Attribute:
-        """The same elements, under a tensor type that has no encoding."""
+        """The same elements, under a tensor type that has no encoding.
+
+        A resource keeps its own: its text would name a new resource, without the blob.
+        """
         type_ = self.type
         if not isinstance(type_, TensorType) or type_.encoding is None:
+            return self
+        if self.text.startswith("dense_resource<"):
             return self
         elements = self.text[: self.text.rindex(" : tensor<")]
         return Attribute(f"{elements} : {TensorType(type_.shape, type_.element)}")
@@ -112,12 +117,43 @@ class Attribute:
 
     @staticmethod
     def array(members: Iterable[Attribute]) -> Attribute:
-        return Attribute(f"[{', '.join(member.text for member in members)}]")
+        return _Array(tuple(members))
 
     @staticmethod
     def dictionary(entries: Mapping[str, Attribute]) -> Attribute:
+        return _Dictionary(dict(entries))
+
+
+class _Array(Attribute):
+    """Built from its members and not from its text, so that resources keep their blobs."""
+
+    def __init__(self, members: tuple[Attribute, ...]) -> None:
+        super().__init__(f"[{', '.join(member.text for member in members)}]")
+        self._members = members
+
+    @property
+    def elements(self) -> tuple[Attribute, ...]:
+        return self._members
+
+    def within(self, context: Any) -> Any:
+        return mlir.ArrayAttr.get([member.within(context) for member in self._members], context)
+
+
+class _Dictionary(Attribute):
+    """Built from its entries, as an array is from its members."""
+
+    def __init__(self, entries: dict[str, Attribute]) -> None:
         listed = (f"{_quoted(name)} = {entry.text}" for name, entry in entries.items())
-        return Attribute(f"{{{', '.join(listed)}}}")
+        super().__init__(f"{{{', '.join(listed)}}}")
+        self._entries = entries
+
+    @property
+    def entries(self) -> dict[str, Attribute]:
+        return dict(self._entries)
+
+    def within(self, context: Any) -> Any:
+        entries = {name: entry.within(context) for name, entry in self._entries.items()}
+        return mlir.DictAttr.get(entries, context)
 
 
 UNIT = Attribute("unit", True)

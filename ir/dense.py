@@ -33,7 +33,7 @@ def dtype_of(element: Type) -> np.dtype[Any] | None:
         lane = dtype_of(element.element)
         if lane is None or element.scalable or len(element.shape) > MAX_RANK:
             return None
-        size = element_bytes(element)
+        size = max(element_bytes(element), lane.itemsize * math.prod(element.shape))
         return np.dtype({"names": ["lanes"], "formats": [(lane, element.shape)], "itemsize": size})
     text = str(element)
     if text in _NAMED:

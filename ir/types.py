@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 
 Shape = tuple[int | None, ...]
 
@@ -102,15 +103,35 @@ def element_bytes(element: Type) -> int:
     """The distance between two elements in memory, as LLVM lays them out on a 64-bit target."""
     if isinstance(element, VectorType):
         *outer, lanes = element.shape or (1,)
-        total = _power_of_two(lanes * element_bytes(element.element))
-        for extent in outer:
-            total *= extent
-        return total
+        return prod(outer) * _power_of_two((lanes * _bits(element.element) + 7) // 8)
+    if isinstance(element, MemRefType):  # two pointers, an offset, sizes and strides
+        return 16 if element.shape is None else 8 * (3 + 2 * len(element.shape))
     text = str(element)
     if text.startswith("complex<"):
         return 2 * element_bytes(PlainType(text[len("complex<") : -1]))
-    width = re.match(r"(?:[su]?i|[bt]?f)(\d+)", text)
-    return _power_of_two((int(width[1]) + 7) // 8) if width else 8
+    least = (_bits(element) + 7) // 8
+    return _power_of_two(least) if least <= 16 else -(-least // 16) * 16
+
+
+@cache
+def has_known_size(element: Type) -> bool:
+    """False where `element_bytes` is a guess: for scalable vectors and most dialects' types."""
+    if isinstance(element, VectorType):
+        return not element.scalable and has_known_size(element.element)
+    numbers = r"(complex<)?(index|([su]?i|[bt]?f)\d\w*)>?"
+    return isinstance(element, MemRefType) or bool(re.fullmatch(numbers, str(element)))
+
+
+def is_bit_packed(element: Type) -> bool:
+    """True for a vector whose lanes lie closer together than such scalars would."""
+    if not isinstance(element, VectorType):
+        return False
+    return _bits(element.element) != 8 * element_bytes(element.element)
+
+
+def _bits(scalar: Type) -> int:
+    width = re.match(r"(?:[su]?i|[bt]?f)(\d+)", str(scalar))
+    return int(width[1]) if width else 64
 
 
 def _power_of_two(least: int) -> int:

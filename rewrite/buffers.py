@@ -12,6 +12,7 @@ from insitu.ir import (
     Block,
     Builder,
     Index,
+    InputError,
     MemRefType,
     Op,
     Type,
@@ -137,7 +138,28 @@ class Buffers:
             return self._supplied(b, node, type_)
         if move.parent is None:
             return self.storage.allocate(b, node, type_, self.indices(b, node.sizes or ()))
+        if piece := self.graph.resizable.get(node):
+            return self._if_it_fits(b, piece, self.made[move.parent])
         return self._view(b, view_of(node, move), self.made[move.parent])
+
+    def _if_it_fits(self, b: Builder, result: Node, argument: Value) -> Value:
+        """Where a paired result goes: its argument if their sizes agree, or else a new buffer."""
+        assert result.source
+        if result in self._stays:
+            return self.buffer(result.source)
+        if result.sizes is None:
+            raise InputError(b.location, "cannot tell whether an unranked result fits its argument")
+        sizes = self.indices(b, result.sizes)
+        equal = [
+            emit.compare(b, "eq", size, room)
+            for size, room in zip(sizes, emit.sizes(b, argument), strict=True)
+            if isinstance(room, Value)
+        ]
+
+        def allocate(inner: Builder) -> Value:
+            return self.storage.allocate(inner, result, argument.type, sizes)
+
+        return emit.choose(b, equal, lambda _: argument, allocate)
 
     def _supplied(self, b: Builder, node: Node, type_: Type) -> Value:
         supply = node.supply

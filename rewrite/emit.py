@@ -117,7 +117,33 @@ def subview(
 def expand(b: Builder, source: Value, groups: Groups, extents: Sequence[Index]) -> Value:
     shape, dynamic = static(extents), [size for size in extents if isinstance(size, Value)]
     type_ = layouts.expanded_type(memref_type(source), groups, shape)
+    if any(sum(shape[d] is None for d in group) > 1 for group in groups):
+        return _expand_by_strides(b, source, groups, extents, type_)
     return b.value("memref.expand_shape", [source, *dynamic], type_, _expansion(groups, shape))
+
+
+def _expand_by_strides(
+    b: Builder, source: Value, groups: Groups, extents: Sequence[Index], type_: MemRefType
+) -> Value:
+    """MLIR 22 crashes when it lowers an `expand_shape` with two dynamic sizes in one group."""
+    offset: Index = 0
+    runs: list[tuple[Sequence[int], Index]] = [(range(len(extents)), 1)]  # with the inner stride
+    if type_.layout is not None:
+        base = MemRefType((), type_.element, None, type_.space)
+        types: list[Type] = [base, *[INDEX] * (1 + 2 * len(groups))]
+        _, offset, *rest = b.op("memref.extract_strided_metadata", [source], types).results
+        runs = list(zip(groups, rest[len(groups) :], strict=True))
+    layout = layouts.strides_of(type_)
+    assert layout is not None
+    strides: list[Index] = [0] * len(extents)
+    for dimensions, stride in runs:
+        for d in reversed(dimensions):
+            if d != dimensions[-1]:
+                stride = compute(b, "*", strides[d + 1], extents[d + 1])
+            known = layout.strides[d]
+            strides[d] = b.index(stride) if known is None else known
+    start = offset if layout.offset is None else layout.offset
+    return strided_op(b, "memref.reinterpret_cast", source, [[start], extents, strides], type_)
 
 
 @lru_cache(layouts.MOST_REMEMBERED)

@@ -34,7 +34,7 @@ class Draft:
     """Each new buffer is still a plain allocation, just before its first use."""
 
     program: Program
-    allocations: list[Op]
+    allocations: list[Op]  # and the calls of external functions whose results are ours to free
 
 
 def rewrite(graph: Graph, plan: Plan) -> Draft:

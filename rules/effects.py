@@ -58,9 +58,9 @@ class Alias:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Effects:
-    """An operand that is not listed is taken to be unread: only its shape may be used."""
+    """An operand that `reads` leaves out is taken to be unread: only its shape may be used."""
 
-    reads: Sequence[int | Read] = ()
+    reads: Sequence[int | Read] | None = None  # by default, all operands
     results: Sequence[Update | New | Alias] = ()  # one for each tensor result
     # By operand, where the op takes no other buffer type. One that does not fit is copied.
     operand_types: Mapping[int, Type] = field(default_factory=dict)
@@ -69,3 +69,10 @@ class Effects:
     # Set if running the op again is cheaper than copying its result: to the scalar that it fills
     # in, or else to True.
     refills: Value | bool = False
+
+    def reads_of(self, op: Op) -> list[Read]:
+        """Whether an op reads the operand that it updates is for its `Update` to say."""
+        if self.reads is not None:
+            return [Read(read) if isinstance(read, int) else read for read in self.reads]
+        updated = {kind.operand for kind in self.results if isinstance(kind, Update)}
+        return [Read(at) for at in range(len(op.operands)) if at not in updated]

@@ -11,10 +11,7 @@ from insitu.verify.interpret.buffers import Buffer
 from insitu.verify.interpret.calls import evaluate
 from insitu.verify.interpret.inputs import typed
 from insitu.verify.symbols import symbols_of
-
-
-def named(program, name):
-    return [op for op in program.module.walk() if op.name == name]
+from support import named
 
 
 def schedule_of(draft, **options):

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import insitu
@@ -45,3 +46,11 @@ def refusal(text, **options):
         _ = bufferized(text, **options).text
     assert re.match(r"[^:]+:\d+:\d+: error: ", str(caught.value))
     return str(caught.value)
+
+
+def results(output, arguments):
+    return [np.asarray(each).tolist() for each in insitu.run(output, inputs=arguments).results]
+
+
+def named(program, name):
+    return [op for op in program.module.walk() if op.name == name]

@@ -213,7 +213,9 @@ class _Trial:
             assert isinstance(result, Buffer)
             if at in pairs and self.demands.paired and not self.demands.results_owned:
                 argument = done.arguments[pairs[at]]
-                if isinstance(argument, Buffer) and not _fills(result, argument):
+                if not isinstance(argument, Buffer) or argument.shape != result.shape:
+                    continue  # a result of other sizes cannot lie there
+                if not _fills(result, argument):
                     cause = f"result {at} is not returned in argument {pairs[at]}, as promised"
                     raise Fault(cause).at(where)
             elif self.demands.results_owned and result.storage not in done.machine.memory.live:

@@ -12,8 +12,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 from insitu.analysis.buffers import ops
+from insitu.analysis.buffers.loans import Loans, Task
 from insitu.analysis.buffers.ops import FOREIGN, is_buffer, successor_rows
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.dominance import ControlFlow, successor_operands
@@ -65,7 +67,7 @@ def find_aliases(graph: CallGraph) -> dict[Op, Aliases]:
         while changed:  # in recursion, only the exposures change, and they only grow
             changed = False
             for function in defined:
-                aliases_in[function] = Aliases(function, summary_of)
+                aliases_in[function] = Aliases(function, summary_of, bool(graph.sites[function]))
                 new = aliases_in[function].summary() if graph.sites[function] else None
                 if new and recursive:
                     old = summaries[function]
@@ -77,13 +79,19 @@ def find_aliases(graph: CallGraph) -> dict[Op, Aliases]:
 
 
 class Aliases:
-    def __init__(self, function: Op, summary_of: Callable[[Op], Summary]) -> None:
+    def __init__(self, function: Op, summary_of: Callable[[Op], Summary], is_called: bool) -> None:
         self.function = function
         self.steps: list[Op] = [function]
         self.start: dict[Op, int] = {function: 0}
         self.born: dict[Value, int] = {}
         self.control: dict[Block, ControlFlow] = {}  # of each region of several blocks, by entry
         self.plain: set[Op] = set()  # ops whose regions mention no buffer, as most bodies do
+        self.held: dict[Op, list[Value]] = {}  # the buffers that each op uses without naming them
+        self.returned: dict[Op, list[Value]] = {}  # those that each return gives away as tensors
+        self._is_called = is_called
+        self._loans = Loans(is_called=is_called)
+        self._tensors: set[Value] = set()  # that are made straight from a buffer
+        self._path: list[tuple[Block, Op]] = []
         self._mentions = 0
         self._summary_of = summary_of
         self._ends: dict[Op, int] = {}
@@ -91,9 +99,9 @@ class Aliases:
         self._parents: dict[Value, Value] = {}
         self._edges: list[tuple[Value, Value]] = []
         self._last: dict[Value, int] = {}
-        self._exposed: list[tuple[Value, Exposure]] = []
-        self._shifted: list[Value] = []
-        self._regions(function, True, 0)
+        self._exposed: list[tuple[Value, Exposure, Op]] = []
+        self._shifted: list[tuple[Value, Op]] = []
+        self._regions(function, True, None)
 
         self.sources: dict[Value, list[Value]] = defaultdict(list)
         self.targets: dict[Value, list[Value]] = defaultdict(list)
@@ -108,7 +116,7 @@ class Aliases:
         # The last use of anything that each root may become.
         self.reach = self._spread_back(self.last_use.items())
         self._expose_shifted_views()
-        self.exposure = self._spread_back((self.root(v), level) for v, level in self._exposed)
+        self.exposure = self._spread_back((self.root(v), level) for v, level, _ in self._exposed)
 
     def root(self, value: Value) -> Value:
         root = value
@@ -132,6 +140,20 @@ class Aliases:
         """The blocks that can run, in the order of their steps."""
         return [region[b] for b in self.control[region[0]].order] if len(region) > 1 else region
 
+    def keepers(self, root: Value) -> list[tuple[Value, Op]]:
+        """The ops through which a root escapes, each with the root that it sees."""
+        onward = closure([root], lambda each: self.targets.get(each, ()))
+        found = [(each, op) for each in onward for op in self._escapes.get(each, ())]
+        return sorted(found, key=lambda pair: self.start[pair[1]])
+
+    @cached_property
+    def _escapes(self) -> dict[Value, list[Op]]:
+        found = defaultdict(list)
+        for value, level, op in self._exposed:
+            if level == Exposure.ESCAPED:
+                found[self.root(value)].append(op)
+        return found
+
     def summary(self) -> Summary:
         arguments = {value: n for n, value in enumerate(self.function.body.arguments)}
         rows = [end.operands for end in ops.exits(self.function.regions[0])]
@@ -144,8 +166,8 @@ class Aliases:
         exposures = (Exposure(self.exposure.get(value, 0)) for value in arguments)
         return Summary(tuple(exposures), tuple(sources), tuple(certain))
 
-    def _regions(self, op: Op, understood: bool, opaque: int) -> None:
-        """Buffers born before step `opaque` escape when used, into an op that may run later."""
+    def _regions(self, op: Op, understood: bool, task: Task | None) -> None:
+        """`task` is the innermost op around that may run its regions later."""
         before = self._mentions
         for region in op.regions:
             if len(region) > 1:
@@ -154,62 +176,121 @@ class Aliases:
                 for argument in filter(is_buffer, block.arguments):
                     self.born[argument] = self.start[op]
                     self._mentions += 1
+                self._loans.pass_on(self.held.get(op, ()), block.arguments)
                 for inner in block.ops:
-                    self._op(inner, opaque, understood, block)
+                    self._op(inner, task, understood, block)
             if len(region) > 1:
                 self._join_blocks(region)
         self._ends[op] = len(self.steps) - 1
         if self._mentions == before:
             self.plain.add(op)
 
-    def _op(self, op: Op, opaque: int, understood: bool, block: Block) -> None:
+    def _op(self, op: Op, task: Task | None, understood: bool, block: Block) -> None:
         step = self.start[op] = len(self.steps)
         self.steps.append(op)
+        if self._loans.holders or self._loans.captured:
+            self._use_loans(op, task, block)
         buffers = [value for value in op.operands if is_buffer(value)]
         results = [value for value in op.results if is_buffer(value)]
         if not (buffers or results or op.regions):
             return
-        self._mentions += len(buffers) + len(results)
-        for value in buffers:
-            self._last[value] = step
-            if opaque and self.born.get(value, -1) < opaque:
-                self._exposed.append((value, Exposure.ESCAPED))
+        self._use(op, buffers, task)
+        self._mentions += len(results)
         for value in results:
             self.born[value] = self._last[value] = step
+        self._path.append((block, op))
         name = op.name
         if name == "scf.reduce":
-            self._regions(op, False, opaque)
-            self._escape(buffers)
+            self._regions(op, False, task)
+            self._escape(buffers, op)
         elif op is block.ops[-1]:
             if not ((understood and name in ops.EXITS) or successor_operands(op) is not None):
-                self._escape([*buffers, *results])
-            self._regions(op, False, step)
+                self._escape([*buffers, *results], op)
+            is_late = name != "scf.forall.in_parallel"
+            self._regions(op, False, Task(op, len(self._path) - 1) if is_late else task)
         elif name in ops.LOOPS or name in ops.BRANCHES:
-            self._regions(op, True, opaque)
+            self._regions(op, True, task)
             self._join_regions(op)
         elif name in ops.VIEWS and results:
             self._parents[results[0]] = buffers[0]
             if name == "memref.view":
-                self._shifted.append(buffers[0])
+                self._shifted.append((buffers[0], op))
         elif name == "arith.select":
             self._merge(op.result, buffers, step)
         elif name == "func.call":
             self._call(op)
         elif name in ops.ALLOCATIONS:
             if "bufferization.manual_deallocation" in op.attributes:
-                self._escape(results)
+                self._escape(results, op)
+        elif name == "bufferization.to_tensor":
+            self._loans.pass_on(buffers, op.results)
+            self._tensors.add(op.result)
         elif ops.only_accesses(op):
             if name.endswith(".store") and is_buffer(op.operands[0]):
-                self._escape(op.operands[:1])
-            self._regions(op, False, opaque)
+                self._escape(op.operands[:1], op)
+            self._regions(op, False, task)
         else:
-            self._escape(buffers)
-            self._regions(op, False, step)
+            self._escape(buffers, op)
+            self._regions(op, False, self._loans.task(self._path, task) if op.regions else None)
+        self._path.pop()
+
+    def _use(self, op: Op, buffers: Sequence[Value], task: Task | None) -> None:
+        self._mentions += len(buffers)
+        for value in buffers:
+            self._last[value] = self.start[op]
+            if task and self.born.get(value, -1) < self.start[task.op]:
+                root = self.root(value)
+                if task.wait and self._is_born_before(root, task.outermost):
+                    self._loans.captured[task.wait].append(root)
+                else:
+                    self._escape([value], task.op)
+
+    def _is_born_before(self, root: Value, op: Op | None) -> bool:
+        return op is not None and self.born.get(root, -1) < self.start[op]
+
+    def _use_loans(self, op: Op, task: Task | None, block: Block) -> None:
+        """An op uses what its operands hold, and what the tasks that it waits for captured."""
+        held = self._loans.held_by(op)
+        if used := list(dict.fromkeys([*held, *self._loans.captured.get(op, ())])):
+            self.held[op] = used
+            self._use(op, used, task)
+        if not held:
+            return
+        if op is not block.ops[-1]:
+            self._hand_on(held, op)
+        elif op.successors:
+            self._escape(held, op)
+        elif self._path:
+            parent = self._path[-1][1]
+            outer = [root for root in map(self.root, held) if self._is_born_before(root, parent)]
+            self._escape((value for value in held if self.root(value) not in outer), op)
+            self._hand_on(outer, parent)
+        elif self._is_called:
+            self._escape(held, op)
+        else:
+            # Only of a tensor that is made straight from a buffer can the caller free the buffer.
+            for value in op.operands:
+                buffers = self._loans.holders.get(value, ())
+                if value in self._tensors:
+                    self.returned.setdefault(op, []).extend(buffers)
+                else:
+                    self._escape(buffers, op)
+
+    def _hand_on(self, held: Sequence[Value], op: Op) -> None:
+        """Any result of the op may be a view of these."""
+        self._loans.pass_on(held, op.results)
+        results = list(filter(is_buffer, op.results))
+        if results and (op.regions or op.name == "func.call"):
+            self._escape(held, op)
+        else:
+            self._edges += [(buffer, result) for buffer in held for result in results]
 
     def _call(self, op: Op) -> None:
         summary = self._summary_of(op)
         pairs = zip(op.operands, summary.exposures, strict=True)
-        self._exposed += [(value, level) for value, level in pairs if level and is_buffer(value)]
+        self._exposed += [
+            (value, level, op) for value, level in pairs if level and is_buffer(value)
+        ]
         for result, sources, certain in zip(
             op.results, summary.sources, summary.certain, strict=True
         ):
@@ -263,16 +344,18 @@ class Aliases:
         else:
             self._edges += [(source, value) for source in incoming]
 
-    def _escape(self, values: Iterable[Value]) -> None:
-        self._exposed += [(value, Exposure.ESCAPED) for value in values]
+    def _escape(self, values: Iterable[Value], op: Op) -> None:
+        self._exposed += [(value, Exposure.ESCAPED, op) for value in values]
 
     def _expose_shifted_views(self) -> None:
         """A `memref.view` has an address of its own, so no comparison can tell whose it is."""
         if self._shifted:
             ends = ops.exits(self.function.regions[0])
             returned = {self.root(value) for end in ends for value in end.operands}
-            roots = map(self.root, self._shifted)
-            self._escape(root for root in roots if root in self.targets or root in returned)
+            returned.update(self.root(value) for row in self.returned.values() for value in row)
+            for buffer, view in self._shifted:
+                if (root := self.root(buffer)) in self.targets or root in returned:
+                    self._escape([root], view)
 
     def _spread_back(self, levels: Iterable[tuple[Value, int]]) -> dict[Value, int]:
         """For each root, the highest level among the roots that it may become."""

@@ -12,6 +12,7 @@ from insitu.rules.schedule import ACCESS, VIEW
 
 FOREIGN = Value(INDEX)  # stands for any buffer that is not ours to free
 
+FREES = frozenset({"bufferization.dealloc", "gpu.dealloc", "memref.dealloc", "memref.realloc"})
 ALLOCATIONS = frozenset({"memref.alloc", "bufferization.clone"})
 # The first result is a view of the first operand.
 VIEWS = frozenset(
@@ -77,7 +78,7 @@ _ACCESSES = frozenset(
         "scf.parallel",
     }
 )
-_ACCESSING_DIALECTS = ("linalg.", "vector.", "iree_linalg_ext.", "tm_tensor.")
+_ACCESSING_DIALECTS = ("linalg.", "tensor.", "vector.", "iree_linalg_ext.", "tm_tensor.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,8 @@ def is_buffer(value: Value) -> bool:
 
 def only_accesses(op: Op) -> bool:
     """True if the op is done with its buffers, and with its regions, when it ends."""
+    if op.name == "gpu.launch":
+        return not op.results  # its result is the token of an asynchronous launch
     return op.name in _ACCESSES or op.name.startswith(_ACCESSING_DIALECTS)
 
 

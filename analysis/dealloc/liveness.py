@@ -68,7 +68,7 @@ class Liveness:
                 uses[self.root(op.result)] = position
             else:
                 defined.update(filter(is_buffer, op.results))
-            for value in op.operands:
+            for value in (*op.operands, *self._aliases.held.get(op, ())):
                 if is_buffer(value):
                     uses[self.root(value)] = position
             if op.regions and op not in self._aliases.plain:

@@ -68,6 +68,8 @@ class FunctionOwnership:
     def __init__(self, whole: Ownership, aliases: Aliases) -> None:
         self.settlements: dict[Block, Settlement] = {}
         self.joins: dict[tuple[Op | Block, int], Join] = {}
+        # What nothing here frees since it escapes, each with the callee that gave it, if any.
+        self.given_up: dict[Value, Op | None] = {}
         self._whole, self._aliases, self._layout = whole, aliases, whole.layout
         self._liveness = Liveness(aliases, whole.layout)
         self._owners = {
@@ -107,6 +109,7 @@ class FunctionOwnership:
                 if exit_ and end.name in ops.EXITS:
                     sent = end.operands[end.name == "scf.condition" :]
                     row = self._merging(sent, arrival) if arrival is not None else list(sent)
+                    row += self._aliases.returned.get(end, ())
                     releases += self._send(exit_, end, row, left)
                 elif end.name == "scf.reduce" and end.regions:
                     # No free can follow a terminator, but its last region ends the iteration.
@@ -171,14 +174,21 @@ class FunctionOwnership:
         callee = self._whole.graph.callee.get(op) if op.name == "func.call" else None
         if callee is not None and callee in self._whole.returns:
             return self._returned(op, callee)
-        lenders = list(filter(is_buffer, op.operands))
+        if op in self._whole.owned:  # a call of an external function that gives its results away
+            results = filter(is_buffer, op.results)
+            return [owner for result in results for owner in self._fresh(result, ours=True)]
+        lenders = [*filter(is_buffer, op.operands), *self._aliases.held.get(op, ())]
         lenders += [] if op.name == "arith.select" else [FOREIGN]
         return [self._borrower(value, lenders) for value in op.results if self._is_root(value)]
 
     def _fresh(self, buffer: Value, *, ours: bool) -> list[Owner]:
         # Unlike a tensor's buffer, the program's own may be meant for an external function to keep.
         limit = Exposure.ESCAPED if ours else Exposure.LENT
-        return [Owner({buffer: True})] if self._aliases.exposure.get(buffer, 0) < limit else []
+        if self._aliases.exposure.get(buffer, 0) < limit:
+            return [Owner({buffer: True})]
+        if ours:
+            self.given_up[buffer] = None
+        return []
 
     def _returned(self, call: Op, callee: Op) -> list[Owner]:
         operands = dict(zip(callee.body.arguments, call.operands, strict=True))
@@ -187,6 +197,7 @@ class FunctionOwnership:
         for owns, names in self._whole.returns[callee].receive(call, row):
             lenders = [operands.get(name, FOREIGN) for name in names]
             if any(self._aliases.exposure.get(root) == Exposure.ESCAPED for root in owns):
+                self.given_up.update({root: callee for root in owns if owns[root] is not False})
                 owns, lenders = dict.fromkeys(owns, False), [*lenders, FOREIGN]
             owners.append(Owner(owns, self._lenders(lenders)))
         return owners

@@ -12,10 +12,11 @@ from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases, Exposure
 from insitu.analysis.memory.sizes import Sizes
 from insitu.analysis.memory.slots import Slot, slot_of
+from insitu.ir.alignment import listed_alignments
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.indices import Term
 from insitu.ir.program import Block, Op, Value
-from insitu.ir.types import MemRefType
+from insitu.ir.types import I8, MemRefType, element_bytes
 from insitu.rules.model.graph import Graph, Node
 
 _MOST_TRIED = 256  # donors for one buffer, so that many arguments do not make this quadratic
@@ -33,6 +34,19 @@ def donated_parameters(graph: Graph, calls: CallGraph) -> dict[Op, dict[int, Nod
             }
             if row and names[function.get("sym_name")] == 1:
                 found[function] = row
+    return found
+
+
+def aligned_enough(function: Op, positions: Iterable[int], alignment: int) -> list[int]:
+    """An argument is aligned as its elements are, unless `llvm.align` promises more."""
+    promised = dict(enumerate(listed_alignments(function, "arg_attrs")))
+    found = []
+    for position in positions:
+        element = getattr(function.body.arguments[position].type, "element", I8)
+        is_scalar = not str(element).startswith("complex")  # which is aligned as its parts are
+        natural = min(element_bytes(element), 8) if is_scalar else 1
+        if max(promised.get(position, 1), natural) >= alignment:
+            found.append(position)
     return found
 
 

@@ -7,11 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from insitu.analysis.buffers.aliases import find_aliases
 from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.memory.arenas import lean_arenas, whole_arenas
-from insitu.analysis.memory.donors import Donors
+from insitu.analysis.memory.donors import Donors, aligned_enough
 from insitu.analysis.memory.layout import Layout
 from insitu.analysis.memory.placement import Placement
 from insitu.analysis.memory.policy import Policy
 from insitu.analysis.memory.sizes import Sizes
+from insitu.ir.alignment import claimed_alignment
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.program import Op, Program
 from insitu.rules.options import Options
@@ -30,15 +31,19 @@ def plan_memory(
     """`owned` are the allocs that may move or share. `dealloc` frees the program's own too.
 
     `donated` gives the positions of the arguments that each function may use up.
+    Raises InputError if `dealloc` cannot free one of the owned.
     """
     if not (owned or (options.dealloc and _allocates(draft))):
         return Schedule()
     policy = policy or Policy.of(options)
     owned, graph, sizes = set(owned), CallGraph(draft), Sizes(draft, options)
     aliases_in, layout, donors = find_aliases(graph), Layout(draft.module, sizes), {}
+    claims = map(claimed_alignment, draft.module.walk() if donated else ())
+    alignment = min(max(claims, default=1), options.buffer_alignment)
     for function, aliases in aliases_in.items():
         if not owned.isdisjoint(aliases.steps):
             given = (donated or {}).get(function.get("sym_name"), ())
+            given = aligned_enough(function, given, alignment)
             found = Donors(aliases, given, sizes, holds_results=not options.results_owned)
             found.host_allocations(owned)
             layout.add_hosted(found.hosted, aliases)
@@ -46,6 +51,7 @@ def plan_memory(
     movable, guards, ownership = owned - layout.dropped, {}, None
     if policy.keeps_peak or options.dealloc:  # or else nothing needs these loaded
         from insitu.analysis.dealloc.flags import with_releases
+        from insitu.analysis.dealloc.leaks import refuse_leaks
         from insitu.analysis.dealloc.ownership import Ownership
         from insitu.analysis.memory.guard import guards_of
     if owned and policy.keeps_peak:
@@ -66,6 +72,7 @@ def plan_memory(
         return schedule
     if ownership is None or schedule.dropped != ownership.layout.dropped:
         ownership = Ownership(graph, aliases_in, owned, schedule)
+    refuse_leaks(ownership, aliases_in)
     ownership.layout = schedule
     return with_releases(ownership, draft.module)
 

@@ -106,15 +106,24 @@ class Sizes:
             )
             start, stop = (self.before(loop, end, aliases) for end in ends)
             step = self._indices.constant(counter.step)
-            if isinstance(start, int) and isinstance(stop, int) and step:
-                return start, stop - 1 - (stop - 1 - start) % step
-            return start, None if stop is None else combine("+", stop, -1)
+            return start, _last_counter(start, stop, step)
         left, right = (self._range(loop, side, aliases) for side in (size.left, size.right))
         return _combined(size.operator, left, right)
 
     def clamped(self, size: Term) -> Term:
         """A size that only a loop of no trips would have made negative becomes zero."""
         return size if size in self.extents.measured else combine("max", size, 0)
+
+
+def _last_counter(start: Term | None, stop: Term | None, step: int | None) -> Term | None:
+    """The counter on a loop's last trip, which a long step may leave far below the loop's end."""
+    if start is None or stop is None or step is None or step <= 0:
+        return None
+    highest = combine("+", stop, -1)
+    if step == 1:
+        return highest
+    distance = combine("+", highest, combine("*", start, -1))
+    return combine("+", start, combine("*", combine("floordiv", distance, step), step))
 
 
 def _combined(operator: str, left: _Range, right: _Range) -> _Range:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import count
 
 from insitu.analysis.buffers.aliases import Aliases, Exposure
 from insitu.analysis.memory.sizes import Sizes
 from insitu.ir.indices import Term
 from insitu.ir.program import Op, Value
-from insitu.ir.types import I8, MemRefType, Type, VectorType, element_bytes
+from insitu.ir.types import I8, MemRefType, Type, element_bytes, has_known_size, is_bit_packed
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +51,7 @@ class Slot:
 
     @property
     def is_packable(self) -> bool:
-        return not self.formulas and has_known_size(self.type.element)
+        return not self.formulas and _fits_in_bytes(self.type.element)
 
     def bounded(self, formulas: tuple[Term, ...], size: int) -> Slot:
         """A slot with room for these dynamic sizes, whatever those of its tenants are."""
@@ -128,9 +126,11 @@ class Pool:
 
 def slot_of(alloc: Op, aliases: Aliases, sizes: Sizes) -> Slot | None:
     """The slot of one allocation alone, if it can move. One that escapes ends after all steps."""
+    if alloc.name != "memref.alloc":
+        return None
     buffer = alloc.result
     type_ = buffer.type
-    if alloc.name != "memref.alloc" or not isinstance(type_, MemRefType) or type_.layout:
+    if not isinstance(type_, MemRefType) or type_.layout:
         return None
     escapes = aliases.exposure.get(buffer) == Exposure.ESCAPED
     start, end = aliases.start[alloc], len(aliases.steps) if escapes else aliases.reach[buffer]
@@ -144,11 +144,10 @@ def shelf(slot: Slot) -> Hashable:
     """Only slots on one shelf can serve each other."""
     if slot.formulas:
         return slot.type, slot.formulas
-    return slot.type.space, None if has_known_size(slot.type.element) else slot.type.element
+    return slot.type.space, None if _fits_in_bytes(slot.type.element) else slot.type.element
 
 
-@cache
-def has_known_size(element: Type) -> bool:
-    if isinstance(element, VectorType):
-        return not element.scalable and has_known_size(element.element)
-    return re.fullmatch(r"(complex<)?(index|([su]?i|[bt]?f)\d\w*)>?", str(element)) is not None
+def _fits_in_bytes(element: Type) -> bool:
+    """True if a `memref.view` of a row of bytes can hold such elements, on any target."""
+    is_number = not isinstance(element, MemRefType)
+    return is_number and has_known_size(element) and not is_bit_packed(element)

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from insitu.ir import UNIT, Attribute, FunctionType, Op, Type, Value
 from insitu.rewrite import emit
+from insitu.rewrite.promises import true_of_buffers
 from insitu.rewrite.rewriter import Rewrite, Rewriter
-from insitu.rules.extract.arguments import function_type
+from insitu.rules.extract.arguments import PAIRINGS, function_type
 from insitu.rules.model.graph import Node, Signature
 
 _NO_MARKS = Attribute.dictionary({})
@@ -27,7 +28,8 @@ def _function_type(r: Rewriter, signature: Signature) -> FunctionType:
 
 
 def function(r: Rewriter, op: Op) -> None:
-    signature, attributes = r.graph.signatures[op], op.attributes
+    signature = r.graph.signatures[op]
+    attributes = true_of_buffers(op, signature)
     body = r.region(op.regions[0], list(signature.outs.values()))
     if not signature.keeps_tensors and isinstance(op.get("function_type"), FunctionType):
         attributes = attributes.set(
@@ -36,9 +38,20 @@ def function(r: Rewriter, op: Op) -> None:
     if signature.outs:
         given = attributes.get("arg_attrs")
         marks = given.elements if given else [_NO_MARKS] * len(signature.parameters)
-        marks = [*marks, *[_OUT_MARK] * len(signature.outs)]
+        marks = [*(_renumbered(m, signature) for m in marks), *[_OUT_MARK] * len(signature.outs)]
         attributes = attributes.set("arg_attrs", Attribute.array(marks))
-    r.b.ops.append(_without_outs(replace(op, attributes=attributes, regions=(body,)), signature))
+    new = replace(op, attributes=attributes, regions=(body,))
+    r.b.ops.append(_without_outs(new, signature))
+
+
+def _renumbered(marks: Attribute, signature: Signature) -> Attribute:
+    """An argument's attributes, with its paired result counted among those that are left."""
+    entries = marks.entries
+    for name in PAIRINGS:
+        if name in entries and type(result := entries[name].value) is int:
+            gone = sum(position < result for position in signature.outs)
+            entries[name] = Attribute.integer(result - gone, entries[name].type)
+    return Attribute.dictionary(entries)
 
 
 def _without_outs(op: Op, signature: Signature) -> Op:
@@ -70,11 +83,15 @@ def _call(r: Rewriter, op: Op) -> None:
         i: Value(result, op.location) if i in call.results else op.results[i]
         for i, result in zip(positions, type_.results, strict=True)
     }
-    attributes = op.attributes.discard("arg_attrs") if call.outs else op.attributes
+    attributes = true_of_buffers(op, call.callee)
+    attributes = attributes.discard("arg_attrs") if call.outs else attributes
     new = replace(
         op, operands=tuple(operands), results=tuple(results.values()), attributes=attributes
     )
     r.b.ops.append(_without_outs(new, call.callee))
+    is_external = not call.callee.op.regions[0]
+    if is_external and call.results and r.graph.options.results_owned:
+        r.storage.allocations.append(r.b.ops[-1])
     for position, node in call.results.items():
         r.bind(node, results[position])
 

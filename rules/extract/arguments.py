@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from insitu.ir import Attribute, FunctionType, InputError, Op
+from insitu.ir.program import is_public
 from insitu.rules.extract.describer import Describer
 
 # JAX and IREE donate an argument, and name the result that is to be returned in it.
-_PAIRINGS = ("tf.aliasing_output", "iree.abi.output")
+PAIRINGS = ("tf.aliasing_output", "iree.abi.output")
 
 
 def function_type(op: Op) -> FunctionType:
@@ -30,18 +31,36 @@ def writable_marks(d: Describer, function: Op) -> list[bool | None]:
     rows = zip(
         marks(function, "bufferization.writable"), marks(function, "jax.buffer_donor"), strict=True
     )
+    only_read = _promised_read_only(function)
     found: list[bool | None] = []
     for position, (writable, donor) in enumerate(rows):
-        is_donated = d.options.donate_arguments or position in paired or donor is True
-        found.append((is_donated or None) if writable is None else bool(writable))
+        if writable is not None:
+            found.append(bool(writable))
+        elif position in paired or donor is True:
+            found.append(True)
+        elif position in only_read:
+            found.append(False)
+        else:
+            found.append(d.options.donate_arguments or None)
     return found
+
+
+def _promised_read_only(function: Op) -> set[int]:
+    """The arguments that callers in other modules are told it does not write."""
+    if not is_public(function):
+        return set()
+    return {
+        position
+        for position, entries in enumerate(function.get("arg_attrs") or ())
+        if "llvm.readonly" in entries or entries.get("bufferization.access") in ("none", "read")
+    }
 
 
 def paired_arguments(d: Describer, function: Op) -> dict[int, int]:
     """By result, the argument in whose buffer the function promises to return it."""
     type_, found = function_type(function), dict[int, int]()
     writable = marks(function, "bufferization.writable")
-    for name in _PAIRINGS if function.regions[0] else ():
+    for name in PAIRINGS:
         for argument, result in enumerate(marks(function, name)):
             if result is None or not d.index.is_tensor(type_.inputs[argument]):
                 continue
@@ -54,7 +73,7 @@ def paired_arguments(d: Describer, function: Op) -> dict[int, int]:
             elif found.setdefault(result, argument) != argument:
                 cause = f"names the same result as that of argument #{found[result]}"
             elif list(found.values()).count(argument) > 1:
-                cause = f"differs from its {_PAIRINGS[0]}"
+                cause = f"differs from its {PAIRINGS[0]}"
             else:
                 continue
             raise InputError(function.location, f"{name} of argument #{argument} {cause}")

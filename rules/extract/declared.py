@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from insitu.ir import Op, Type, Value
-from insitu.rules.effects import Alias, Effects, New, Read, Update
+from insitu.rules.effects import Alias, Effects, New, Update
 from insitu.rules.extract.describer import Describer
 from insitu.rules.extract.dialects.unknown import describe_regions
 from insitu.rules.model.buffer_types import dense_type
@@ -13,8 +13,8 @@ from insitu.rules.model.views import Cast, Collapse, Opaque, Slice, may_repeat
 
 def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
     values = [op.results[i] for i in d.tensors(op.results)]
-    reads = [Read(read) if isinstance(read, int) else read for read in effects.reads]
-    reads = [read for read in reads if d.index.is_tensor(op.operands[read.operand].type)]
+    tensors = set(d.tensors(op.operands))
+    reads = [read for read in effects.reads_of(op) if read.operand in tensors]
     inputs = _inputs(d, effects)
     nodes = [_result(d, value, kind) for value, kind in zip(values, effects.results, strict=True)]
     for position, type_ in effects.operand_types.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from insitu.ir import Op, Program, Value
 from insitu.ir.indices import Indices
 from insitu.ir.program import is_function
+from insitu.rules.extract.aligned import aligned_tensors
 from insitu.rules.extract.declared import describe_effects
 from insitu.rules.extract.describer import Describer, Model, Watch
 from insitu.rules.extract.dialects import (
@@ -59,6 +60,7 @@ def _describe(program: Program, options: Options, registry: Registry, sizes: Res
     if program.module in index.around_tensors:
         _visit(d, program.module)
     func.link_calls(graph)
+    graph.aligned = aligned_tensors(graph, index)
     settle_promises(graph, d.outside.materializations.in_tensors)
     return graph
 

@@ -16,6 +16,7 @@ from insitu.rules.extract.outside import OutsideStorage
 from insitu.rules.extract.program_index import ProgramIndex
 from insitu.rules.extract.result_sizes import ResultSizes
 from insitu.rules.extract.steps import Steps
+from insitu.rules.extract.stops import stopping_ops
 from insitu.rules.model.graph import (
     Graph,
     Jump,
@@ -60,10 +61,13 @@ class Describer(Steps):
         self.postponed: dict[Value, Op] = {}  # to run just before the one user of their result
         self.concats: dict[tuple[int, tuple[Value, ...]], Value] = {}  # by axis and operands
         self._visit, self._watch = visit, watch
+        self._stopping = stopping_ops(index)
 
     def visit(self, ops: Sequence[Op]) -> None:
         for op in ops:
             self._visit(self, op)
+            if op in self._stopping:
+                self.graph.stops.append(self.now)
             if self._watch and not is_function(op):
                 self.op = op
                 self._watch.after(self, op)

@@ -311,6 +311,10 @@ class Graph:
     inspected: set[Node] = field(default_factory=set)  # unranked, and asked for their shapes
     rearranged: dict[Node, Node] = field(default_factory=dict)  # input of each op that only moves
     slow_views: set[Node] = field(default_factory=set)  # of those, if read against their strides
+    aligned: set[Node] = field(default_factory=set)  # the program relies on their own allocations
+    stops: list[Point] = field(default_factory=list)  # in order: after these the program may abort
+    # Paired arguments whose results may have other sizes, each with the piece that is copied in.
+    resizable: dict[Node, Node] = field(default_factory=dict)
     has_map_layouts: bool = False
     dropped_offers: list[Node] = field(default_factory=list)  # lost a move to a cap
     signatures: dict[Op, Signature] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from insitu.ir import MemRefType, Op, Type, layouts
-from insitu.ir.indices import Indices, Term
+from insitu.ir.indices import Indices, Term, combine
 from insitu.ir.intervals import Intervals
 from insitu.ir.layouts import Groups
 from insitu.ir.types import Shape
@@ -109,6 +109,20 @@ def may_repeat(window: Slice, indices: Indices) -> bool:
         if low <= 0 <= high and intervals.of(indices.expand(size))[1] > 1:
             return True
     return False
+
+
+def lies_within(window: Slice, shape: Shape, indices: Indices) -> bool:
+    """True if no input takes an element of the slice outside a tensor of this shape."""
+    intervals = Intervals(indices)
+    for offset, size, stride, extent in zip(
+        window.offsets, window.sizes, window.strides, shape, strict=True
+    ):
+        last = combine("+", offset, combine("*", combine("+", size, -1), stride))
+        for end in (offset, last):
+            low, high = intervals.of(indices.expand(end))
+            if extent is None or low < 0 or high >= extent:
+                return False
+    return True
 
 
 def view_type(view: View | None, source: Type) -> Type | None:

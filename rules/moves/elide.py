@@ -40,6 +40,8 @@ def find_elisions(graph: Graph) -> dict[Node, Elision]:
         source = graph.rearranged[node] = graph.taken[op, 0]
         if node.pin or source.space != node.space or graph.has_map_layouts or _is_outside(node):
             continue
+        if node in graph.aligned:
+            continue
         elision = _elision(source, node, order)
         if elision.kind == "view" and "view" in options.allow:
             if _turns_rows(source, order) and walks.are_many(node):

@@ -62,6 +62,8 @@ def _choices(
     ways, moves = fillings(graph, source, prune), []
     if node.base and node.base.space == node.space and not overwrites.spoils(node, node.base):
         moves.append(Offer("inplace", node.base))
+    if node in graph.aligned:  # no other tensor's storage is sure to be
+        return moves + [Offer("fresh", None, *way) for way in ways]
     for target, borrows, is_eager in places:
         moves += [Offer("place", target, *way, borrows, is_eager) for way in ways]
     if source is None and "overwrite" in graph.options.moves:

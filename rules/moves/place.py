@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from insitu.ir.indices import Term
+from insitu.ir.types import is_static
 from insitu.rules.model.graph import Graph, Need, Node, Point, Scope, Use, Wish
-from insitu.rules.model.views import Cast, Collapse, Expand, Opaque, Slice, View, may_repeat, static
+from insitu.rules.model.views import (
+    Cast,
+    Collapse,
+    Expand,
+    Opaque,
+    Slice,
+    View,
+    lies_within,
+    may_repeat,
+    static,
+)
 from insitu.rules.moves.derived import DerivedViews, Step
 from insitu.rules.moves.early import EarlyValues
 from insitu.rules.moves.elide import Elision
@@ -134,6 +146,8 @@ class _Placer:
             if (known := self._known(view, node)) is None:
                 return False
             steps.append((known, type_))
+        if self._may_stop_between(node, wish.target) and not self._is_in_bounds(anchor, steps):
+            return False  # an assertion may be what keeps the program from writing there
         key = (node, anchor, *steps)
         if key not in self._offered and (steps or anchor is not node.base):
             self._offered.add(key)
@@ -145,6 +159,21 @@ class _Placer:
             target = self._derived.take(anchor, steps, node)
             self.places[node].append(Place(target, wish.borrows, is_eager))
         return True
+
+    def _may_stop_between(self, first: Node, last: Node) -> bool:
+        stops = self._graph.stops
+        return bisect_left(stops, first.point) < bisect_left(stops, last.point)
+
+    def _is_in_bounds(self, anchor: Node, steps: Sequence[Step]) -> bool:
+        """True if the views lie within the anchor on every input."""
+        types = [anchor.type, *(type_ for _, type_ in steps)]
+        if not all(map(is_static, types)):
+            return False
+        return all(
+            lies_within(view, getattr(whole, "shape", ()), self._graph.indices)
+            for (view, _), whole in zip(steps, types, strict=False)
+            if isinstance(view, Slice)
+        )
 
     def _anchor(self, target: Node, user: Node) -> tuple[Node, list[Step]] | None:
         """The nearest storage around the target that can be had when a tensor is born."""

@@ -1,12 +1,13 @@
 """`--dealloc`: who frees what, and when a flag is needed."""
 
 import pytest
-from planning import draft_of, leaked, named, planned, run
+from planning import draft_of, leaked, planned, run
 
 from insitu.analysis.memory import plan_memory
 from insitu.ir import write
 from insitu.rewrite.memory import apply_schedule
 from insitu.rules.options import Options
+from support import named
 
 FREE = {"dealloc": True, "moves": "inplace"}
 EITHER = """%r = scf.if %c -> B { new %a scf.yield %a : B } else { scf.yield %out : B }"""
@@ -88,7 +89,7 @@ def test_the_programs_own_forgotten_buffers_are_freed():
 
 def test_an_unknown_op_keeps_only_the_buffers_that_it_sees():
     draft = draft_of('new %a new %b "other.keep"(%a) : (B) -> () use %b')
-    program = planned(draft, dealloc=True)
+    program = apply_schedule(draft, plan_memory(draft, [], Options(dealloc=True)))
     (free,) = named(program, "memref.dealloc")
     assert free.operands[0] is named(program, "memref.alloc")[1].result, write(program)
 

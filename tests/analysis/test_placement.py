@@ -1,11 +1,12 @@
 """Reuse, hoisting, rotation and arenas."""
 
 import pytest
-from planning import draft_of, named, planned, run, schedule_of
+from planning import draft_of, planned, run, schedule_of
 
 from insitu.analysis.memory import plan_memory
 from insitu.rewrite.memory import apply_schedule
 from insitu.rules.options import Options
+from support import named
 
 CHAIN = "new %a new %b step %a %b new %d step %b %d new %e step %d %e use %e"
 TEMPORARY = "new %a use %a"

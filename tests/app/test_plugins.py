@@ -196,3 +196,13 @@ def test_what_a_plugin_prints_stays_out_of_the_output(tmp_path, capsys, command,
     out, err = capsys.readouterr()
     assert set(err.split()) == {"loading", "registering", last}
     assert out and not set(err.split()) & set(out.split())
+
+
+@pytest.mark.parametrize(("reads", "copied"), [("", 16), ("reads=[], ", 0)])
+def test_an_op_that_does_not_state_its_reads_reads_all_operands(plugin, reads, copied):
+    text = """func.func @entry(%t: T, %v: i32, %i: index) -> (T, T) {
+      %u = tensor.insert %v into %t[%i] : T
+      %r = "my.double"(%t) : (T) -> T
+      return %r, %u : T, T }"""
+    options = plugin(f'plugin.op("my.double", Effects({reads}results=[New()]))')
+    assert bufferized(text, **options).report.cost.copied == copied

@@ -8,7 +8,7 @@ from typing import Any
 from insitu.ir import MemRefType, Op, TensorType
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands, paired_results, protection
-from insitu.verify.prove.choices import both, either, equal, inside, is_empty, negated
+from insitu.verify.prove.choices import all_equal, both, either, equal, inside, is_empty, negated
 from insitu.verify.prove.functions import GLOBAL_WRITERS, Pair
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.calls import run_function
@@ -115,5 +115,6 @@ def _require_in(pair: Pair, run: Run, at: int, result: Memref, home: Storage) ->
             place = dot(home.whole.place_of(view, index), dense_strides(home.shape))
             in_order = equal(place, dot(index, dense_strides(view.shape)))
             claim = both(in_order, equal(product(view.shape), product(home.shape)))
-        some = both(when, inside(index, view.shape))
+        fits = all_equal(view.shape, home.shape) if len(view.shape) == len(home.shape) else 1
+        some = both(when, fits, inside(index, view.shape))
         pair.demand(run, claim, f"result {at} is returned in its argument", some)

@@ -47,7 +47,13 @@ def _out_positions(d: Describer, signature: Signature) -> list[int]:
     results = function_type(signature.op).results
     sized = d.result_sizes.get(signature.op, {})
     known = (i for i, type_ in enumerate(results) if is_static(type_) or i in sized)
-    return [i for i in known if d.index.is_tensor(results[i])]
+    paired = _returned_in_arguments(d, signature.op)
+    return [i for i in known if d.index.is_tensor(results[i]) and i not in paired]
+
+
+def _returned_in_arguments(d: Describer, function: Op) -> dict[int, int]:
+    """A caller that frees each result would free a paired argument twice."""
+    return {} if d.options.results_owned else paired_arguments(d, function)
 
 
 def describe_function(d: Describer, op: Op) -> None:
@@ -109,7 +115,7 @@ def _parameter(
     conversion = d.options.function_boundary_type_conversion
     if conversion is None and is_entry:
         node.widens = bool(function.regions[0]) and isinstance(type_, TensorType)
-        conversion = "identity-layout-map" if function.regions[0] else "fully-dynamic-layout-map"
+        conversion = "identity-layout-map"
     if conversion is not None:
         node.declared = converted(d.graph, node, conversion)
     attributes = {} if position is None else argument_attributes(function, position)
@@ -150,15 +156,14 @@ def _send_results(d: Describer, op: Op) -> dict[int, Node]:
         return {}
     sent = {i: d.pass_operand(i) for i in d.tensors(op.operands) if i not in signature.outs}
     filled = [_fill(d, out, d.operand(i), Pin(_NOT_IN_OUT)) for i, out in signature.outs.items()]
-    paired = {} if d.options.results_owned else paired_arguments(d, signature.op)
-    for position, argument in paired.items():
-        if position in signature.outs:
-            continue
+    for position, argument in _returned_in_arguments(d, signature.op).items():
         parameter = signature.parameters[argument]
         assert parameter
         pin = Pin(f"result #{position} cannot be returned in argument #{argument}", borrows=True)
         sent[position].is_lazy = True
-        sent[position] = d.graph.taken[op, position] = _fill(d, parameter, sent[position], pin)
+        fits = _has_same_sizes(d, sent[position], parameter)
+        sent[position] = _fill(d, parameter, sent[position], pin, fits=fits)
+        d.graph.taken[op, position] = sent[position]
     if signature.is_entry and d.options.results_owned:
         sent = _give_away(d, signature, sent)
     for key, ambient in signature.ambient.items() if signature.is_entry else ():
@@ -180,12 +185,21 @@ def _keep_results(d: Describer, signature: Signature, op: Op) -> None:
     d.hold(sent, Need.CONTENTS)
 
 
-def _fill(d: Describer, parameter: Node, result: Node, pin: Pin) -> Node:
+def _fill(d: Describer, parameter: Node, result: Node, pin: Pin, *, fits: bool = True) -> Node:
     """Put a result in a buffer of the caller's. It may be built there once that is free."""
     node = d.pinned(parameter, pin)
     node.is_destination, node.is_observed, node.is_lazy = True, True, False
-    d.transfer(result, node, None)
+    piece = d.transfer(result, node, None, wish=fits)
+    if not fits:
+        d.graph.resizable[node] = piece
     return node
+
+
+def _has_same_sizes(d: Describer, one: Node, other: Node) -> bool:
+    if one.sizes is None or other.sizes is None:
+        return False
+    expand = d.graph.indices.expand
+    return list(map(expand, one.sizes)) == list(map(expand, other.sizes))
 
 
 def _give_away(d: Describer, signature: Signature, sent: dict[int, Node]) -> dict[int, Node]:
@@ -233,7 +247,7 @@ def _exits(d: Describer, signature: Signature, returned: list[dict[int, Node]]) 
 
 
 def _declare(d: Describer, signature: Signature) -> None:
-    """An external function's nodes only carry its types."""
+    """An external function's nodes only carry its types, which must suit a public definition."""
     op, type_ = signature.op, function_type(signature.op)
     d.finish()
     for position, parameter in enumerate(type_.inputs):
@@ -244,6 +258,8 @@ def _declare(d: Describer, signature: Signature) -> None:
         signature.exits.append(None if position in outs else node)
         if node and position in outs:
             signature.outs[position] = node
+        elif node and d.options.function_boundary_type_conversion is None:
+            node.declared = converted(d.graph, node, "fully-dynamic-layout-map")  # it may be a view
 
 
 def _call(d: Describer, op: Op) -> None:
@@ -283,11 +299,27 @@ def _call(d: Describer, op: Op) -> None:
     if callee.regions[0]:
         d.hold([*lent.values(), *outs.values(), *call.results.values()])
     else:
-        may_alias(d, list(call.results.values()), list(lent.values()))
-        d.hold(list(outs.values()))
+        _external_results(d, call)
     d.graph.calls[op] = call
     for position, node in (call.results | outs).items():
         d.bind(op.results[position], node)
+
+
+def _external_results(d: Describer, call: Call) -> None:
+    """What a function without a body returns is what a public definition may return."""
+    results = list(call.results.values())
+    if not d.options.results_owned:
+        may_alias(d, results, list(call.lent.values()))
+        paired = paired_arguments(d, call.callee.op)
+        for position, node in call.results.items():
+            if position not in paired and node.sizes is not None:  # nothing unranked is copied
+                node.guard = Guard.READ_ONLY  # it may be a constant
+    elif results:
+        d.hold([*call.lent.values(), *results])
+        returns_memrefs = any(isinstance(value.type, MemRefType) for value in call.op.results)
+        if d.options.dealloc and returns_memrefs:
+            raise d.fail("cannot tell who frees the memrefs that are returned beside tensors")
+    d.hold(list(call.outs.values()))
 
 
 def _out_buffer(d: Describer, callee: Op, position: int) -> Node:

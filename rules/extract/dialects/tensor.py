@@ -63,7 +63,7 @@ def _view(op: Op) -> Effects:
     elif op.name == "tensor.expand_shape":
         sizes = op.mixed("static_output_shape", op.operands[1:])
         view = Expand(_groups(op, shape or (), other), sizes, shape or ())
-    return Effects(results=[Alias(operand=0, view=view)])
+    return Effects(reads=(), results=[Alias(operand=0, view=view)])
 
 
 def _groups(op: Op, wide: Shape, narrow: Shape) -> Groups:
@@ -84,7 +84,9 @@ def _reshape(d: Describer, op: Op) -> None:
     shape.wanted = MemRefType(shape.shape, tensor_type(op.operands[1]).element)
     d.tick()
     d.read(shape)
-    describe_effects(d, op, Effects(results=[Alias(operand=0, buffer_type=_reshaped_type)]))
+    describe_effects(
+        d, op, Effects(reads=(), results=[Alias(operand=0, buffer_type=_reshaped_type)])
+    )
 
 
 def _bitcast(d: Describer, op: Op) -> None:

@@ -7,9 +7,10 @@ from itertools import combinations
 
 from insitu.ir import Block, Op, Value
 from insitu.rules.effects import RegionRuns
+from insitu.rules.extract.arguments import paired_arguments
 from insitu.rules.extract.describer import Describer
 from insitu.rules.model.buffer_types import converted
-from insitu.rules.model.graph import Guard, Node
+from insitu.rules.model.graph import Guard, Node, Scope
 
 # Their ops are done with their regions when they end.
 _SYNCHRONOUS = {
@@ -134,14 +135,16 @@ def _capture(d: Describer, op: Op) -> dict[Value, Node]:
     within = [inner for inner in op.walk() if inner is not op]
     owners, used = {op, *within}, [value for inner in within for value in inner.operands]
     outer = (used[i] for i in d.tensors(used) if d.index.definitions[used[i]] not in owners)
-    runs_once = d.function and d.function.op not in d.index.called
-    runs_once = runs_once and d.scope.parent is None and not d.scope.siblings
-    # What a region captures is never freed, nor is any buffer that a join could have put there.
-    would_leak = d.options.dealloc and (d.graph.jumps or d.graph.calls)
+    is_uncalled = d.function and d.function.op not in d.index.called
+    runs_once = is_uncalled and _is_outermost(d.scope)
     seen: dict[Value, Node] = {}
     for value in dict.fromkeys(outer):
         node = d.node(value)
-        if node.supply is None and ((runs_once and not would_leak) or node.sizes is None):
+        # A copy on each trip of a loop could not be freed by a wait that follows the loop.
+        lasts = d.options.dealloc and is_uncalled and not runs_once and _is_outermost(node.scope)
+        if lasts and node.supply is None and not _has_fixed_writes(d):
+            d.late_reads.append(node)
+        elif node.supply is None and (runs_once or node.sizes is None):
             node = seen[value] = d.site(node)
         elif node.supply is None:
             source, node = node, d.new(node.type, node.sizes)
@@ -151,3 +154,13 @@ def _capture(d: Describer, op: Op) -> dict[Value, Node]:
         if runs_once:
             d.late_reads.append(node)
     return seen
+
+
+def _is_outermost(scope: Scope) -> bool:
+    return scope.parent is None and not scope.siblings
+
+
+def _has_fixed_writes(d: Describer) -> bool:
+    """True if the function may have to write a buffer, whatever tensor is still needed in it."""
+    assert d.function
+    return d.index.has_outside_storage or bool(paired_arguments(d, d.function.op))

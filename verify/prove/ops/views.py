@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import combinations, islice, pairwise
 from typing import Any
 
 from insitu.ir import MapLayout, MemRefType, Op, Strided, Type
@@ -183,6 +184,9 @@ def _restrided(run: Run, view: View, offset: Term, shape: Index, strides: Index)
     for link in view.chain():
         if link.offset == offset and (step := _picked(run, link, shape, strides)):
             return link.through(step, offset, strides)
+    for link in view.chain():
+        if link.offset == offset and (split := _expanded(run, link, shape, strides)):
+            return link.through(split, offset, strides)
     whole = view.storage.whole
     is_dense = has_layout(whole, 0, dense_strides(whole.shape))
     run.require(is_dense, "the storage that it reinterprets is dense")
@@ -191,6 +195,24 @@ def _restrided(run: Run, view: View, offset: Term, shape: Index, strides: Index)
         return whole.through(Reshape.whole(whole.shape, shape), 0, strides)
     flat = whole.through(Reshape.whole(whole.shape, (count,)), 0, (1,))
     return flat.through(Strides(offset, shape, strides), offset, strides)
+
+
+def _expanded(run: Run, view: View, shape: Index, strides: Index) -> Reshape | None:
+    """The `expand_shape` into several dynamic sizes that gives these strides, if any."""
+    if is_unranked(view.shape) or not 0 < len(view.shape) < len(shape):
+        return None
+    if sum(not isinstance(size, int) for size in shape) < 2:
+        return None
+    for cuts in islice(combinations(range(1, len(shape)), len(view.shape) - 1), 64):
+        groups = [tuple(range(*ends)) for ends in pairwise((0, *cuts, len(shape)))]
+        claims = []
+        for group, size, stride in zip(groups, view.shape, view.strides, strict=True):
+            sizes = [shape[d] for d in group]
+            spans = zip(group, dense_strides(sizes), strict=True)
+            claims += [(product(sizes), size), *((strides[d], stride * n) for d, n in spans)]
+        if all(_is(run, left, right) for left, right in claims):
+            return Reshape(view.shape, shape, tuple(((at,), new) for at, new in enumerate(groups)))
+    return None
 
 
 def _picked(run: Run, view: View, shape: Index, strides: Index) -> Pick | None:
