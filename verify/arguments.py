@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from insitu.ir import INDEX, PlainType, Program, Type, VectorType
 from insitu.verify.faults import Undecided
 from insitu.verify.interpret.calls import function_named
-from insitu.verify.interpret.dialects.arith import wrapped
+from insitu.verify.interpret.dialects.arith import bits_of, wrapped
 from insitu.verify.interpret.values import Array, declared_shape, dtype_for, element_of
 from insitu.verify.mentions import mentioned
 from insitu.verify.symbols import symbols_of
@@ -21,7 +21,6 @@ _MAX_ELEMENTS = 2**24
 _MAX_SIZE = 2**20  # of the elements in an argument with dynamic sizes
 _SIZES = (4, 1, 2, 3, 0, 5, 8, 16)
 _INTEGERS = (1, 0, 2, 3, 4, 5, 7, -1)
-_EXTREMES = (2**63 - 1, -(2**63))  # at which arithmetic on an index wraps round
 _LARGEST_HINT = 512  # that is drawn at random, since a large size or count takes long to run
 # Distinct elements show a misplaced one best. Scaled ones keep a deep network finite, and small
 # integers can serve as indices. The last style lies around the constants.
@@ -48,8 +47,8 @@ def boundary_inputs(program: Program, function: str, *others: Program) -> Iterat
 
     In the first, elements lie on both sides of them all. The next have the least sizes, or differ
     only in their indices, for two calls in a row. Then the sizes, the scalars and all the elements
-    in turn lie above one constant after another, then below, and then at each. Last, each index is
-    as large and as small as it can be.
+    in turn lie above one constant after another, then below, and then at each. Last, each argument
+    of integers is as large and as small as it can be.
     """
     types, numbers = _parameter_types(program, function), mentioned(program, *others)
     shapes, random = [declared_shape(type_) for type_ in types], np.random.default_rng(0)
@@ -89,9 +88,19 @@ def boundary_inputs(program: Program, function: str, *others: Program) -> Iterat
             if has_elements:
                 yield built(4, 1, [_beside(number, side)])
     for position, type_ in enumerate(types):
-        for extreme in _EXTREMES if type_ == INDEX else ():
-            values = built(4, 1)
-            yield [*values[:position], np.asarray(extreme, np.int64), *values[position + 1 :]]
+        for extreme in _extremes(type_):
+            for other in (1, -1):
+                values = built(4, other)
+                values[position] = np.full_like(values[position], extreme)
+                yield values
+
+
+def _extremes(type_: Type) -> tuple[int, ...]:
+    """Where arithmetic on such integers wraps round."""
+    if dtype_for(type_).kind != "i":
+        return ()
+    half = 2 ** (bits_of(type_) - 1)
+    return half - 1, -half
 
 
 def _parameter_types(program: Program, function: str) -> list[Type]:

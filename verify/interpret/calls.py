@@ -201,6 +201,6 @@ def _is_shaped(type_: Type) -> bool:
 
 def _correspond(old: Sequence[Type], new: Sequence[Type]) -> bool:
     return len(old) == len(new) and all(
-        element_of(a) == element_of(b) if _is_shaped(a) and _is_shaped(b) else a == b
+        element_of(a) == element_of(b) if isinstance(a, TensorType) and _is_shaped(b) else a == b
         for a, b in zip(old, new, strict=True)
     )

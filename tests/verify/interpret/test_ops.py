@@ -103,3 +103,27 @@ def test_calls_may_nest_deeper_than_python_usually_allows():
     assert result("%n: i32", "i32", body, 900) == sum(range(901))
     with pytest.raises(insitu.InputError, match="nest more than 1,000 deep"):
         result("%n: i32", "i32", body, -1)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "expected"),
+    [
+        ("addi %a, %b overflow<nsw>", (127, 1), None),
+        ("addi %a, %b overflow<nuw>", (127, 1), -128),
+        ("subi %a, %b overflow<nuw>", (1, 2), None),
+        ("muli %a, %b overflow<nsw>", (-64, 2), -128),
+        ("muli %a, %b overflow<nsw, nuw>", (-64, 2), None),
+        ("shli %a, %b overflow<nsw>", (64, 1), None),
+    ],
+)
+def test_an_overflow_that_a_flag_rules_out_is_poison(op, inputs, expected):
+    assert result("%a: i8, %b: i8", "i8", f"%r = arith.{op} : i8", *inputs) == expected
+
+
+@pytest.mark.parametrize(
+    ("inputs", "expected"),
+    [((0.1, 10.0, -1.0), 2**-54), ((1e308, 2.0, -1e308), 1e308), ((1e308, -9.0, 0.0), -np.inf)],
+)
+def test_a_fused_multiply_add_rounds_once(inputs, expected):
+    body = "%r = math.fma %a, %b, %c : f64"
+    assert result("%a: f64, %b: f64, %c: f64", "f64", body, *inputs) == expected

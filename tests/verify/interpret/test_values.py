@@ -16,6 +16,9 @@ FAULTS = {
         %c = arith.cmpi eq, %x, %v : i32
         scf.if %c {} // !"""),
     "division by zero": ("division by zero", "%x = arith.divui %c1, <<%c0|%c1>> : index // !"),
+    "division that overflows": ("division overflows", """
+        %least = arith.constant -9223372036854775808 : index
+        %x = arith.remsi %least, <<%minus|%c1>> : index // !"""),
     "a step of zero": ("step is 0", "scf.for %i = %c0 to %c4 step <<%c0|%c1>> {} // !"),
     "a negative size": ("a size is negative", "%x = tensor.empty(<<%minus|%c0>>) : tensor<?xi32> // !"),
     "an assertion": ("assertion failed: no", """

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from insitu.ir import Attribute, MemRefType, Op, PlainType, TensorType, Type
-from insitu.ir.dense import to_array
+from insitu.ir.dense import to_array, to_scalar
 from insitu.verify.faults import Fault, Undecided
 from insitu.verify.interpret.machine import Machine, handles
 from insitu.verify.interpret.values import (
@@ -91,9 +91,14 @@ def _modular(function: Callable[[Array, Array], Array]) -> Operation:
 
 def _dividing(read: Reading, function: Callable[[Array, Array], Array]) -> Operation:
     def operation(op: Op, operands: list[Data]) -> Data:
-        divisor = operands[1]
+        dividend, divisor = operands
         if np.any((divisor.values == 0) & ~divisor.mask):
             raise Fault("division by zero")
+        if read is signed:
+            bits = bits_of(op.result.type)
+            is_least = (signed(dividend.values, bits) == -(2 ** (bits - 1))) & ~dividend.mask
+            if np.any(is_least & (signed(divisor.values, bits) == -1) & ~divisor.mask):
+                raise Fault("division overflows: the least number is divided by -1")
         return on_integers(read, function)(op, operands)
 
     return operation
@@ -107,6 +112,22 @@ def _shifting(read: Reading, function: Callable[[Array, Array], Array]) -> Opera
         return computed(shifted.values, [shifted], too_far)
 
     return operation
+
+
+def _flagged(operation: Operation, exactly: Callable[..., Any]) -> Operation:
+    """Under `overflow<nsw>` or `overflow<nuw>`, a result that wraps round is poison."""
+
+    def checked(op: Op, operands: list[Data]) -> Data:
+        result, flags = operation(op, operands), op.get("overflowFlags", "")
+        for flag, read in (("nsw", signed), ("nuw", unsigned)):
+            if flag in flags:
+                bits = bits_of(op.operands[0].type)
+                wanted = exactly(*(np.asarray(read(x.values, bits), object) for x in operands))
+                got = np.asarray(read(result.values, bits_of(op.result.type)), object)
+                result = computed(result.values, [result], np.asarray(wanted != got, bool))
+        return result
+
+    return checked
 
 
 def _to_integer(is_signed: bool) -> Operation:
@@ -212,6 +233,14 @@ _OPERATIONS: dict[str, Operation] = {
     "cmpf": _compare_floats,
     **{name: plain(function) for name, function in FLOAT_OPERATIONS.items()},
 }
+_WITHOUT_OVERFLOW: dict[str, Callable[..., Any]] = {
+    "addi": operator.add,
+    "subi": operator.sub,
+    "muli": operator.mul,
+    "shli": lambda value, amount: value << amount % 64,  # a longer shift is poison anyway
+    "trunci": lambda value: value,
+}
+_OPERATIONS |= {name: _flagged(_OPERATIONS[name], x) for name, x in _WITHOUT_OVERFLOW.items()}
 for _name, _operation in _OPERATIONS.items():
     elementwise(f"arith.{_name}", _operation)
     if _name.endswith("i") and "fp" not in _name and _name not in ("extsi", "extui", "trunci"):
@@ -229,7 +258,7 @@ def _constant(machine: Machine, op: Op, operands: list[Data]) -> list[Data]:
 def constant(attribute: Attribute, type_: Type) -> Data:
     dtype = dtype_for(type_)
     if isinstance(type_, PlainType):
-        return Data(np.asarray(attribute.value).astype(dtype))
+        return Data(to_scalar(attribute, dtype))
     shape_for(type_)
     values = to_array(attribute)
     if values is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,25 @@ def _round_away(values: Array) -> Array:
     return np.where(np.abs(values - whole) >= 0.5, whole + np.sign(values), whole)
 
 
+def _fused(op: Op, operands: list[Data]) -> Data:
+    """A product of narrower floats is exact in double precision, and one of doubles is not."""
+    if dtype_for(op.result.type) == np.float64:
+        return _rounded(np.vectorize(_exact_fma, [float]))(op, operands)
+    return _rounded(lambda a, b, c: a * b + c)(op, operands)
+
+
+def _exact_fma(a: float, b: float, c: float) -> float:
+    if not (math.isfinite(a) and math.isfinite(b) and a and b):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
 def _complex(real: Array, imaginary: Array) -> Array:
     return np.stack(np.broadcast_arrays(real, imaginary), -1).view(complex)[..., 0]
 
@@ -71,8 +91,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.roundeven": np.rint,
     "math.erf": np.vectorize(math.erf, [float]),
     "math.erfc": np.vectorize(math.erfc, [float]),
-    "math.fma": lambda a, b, c: a * b + c,
-    "vector.fma": lambda a, b, c: a * b + c,
     "math.clampf": np.clip,
     "complex.create": _complex,
     "complex.re": np.real,
@@ -85,6 +103,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 for _name, _function in _FUNCTIONS.items():
     elementwise(_name, _rounded(_function))
+elementwise("math.fma", _fused)
+elementwise("vector.fma", _fused)
 elementwise("complex.eq", plain(np.equal))
 elementwise("complex.neq", plain(np.not_equal))
 elementwise("math.absi", on_integers(signed, np.abs))
