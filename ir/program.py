@@ -39,6 +39,8 @@ class Op:
     indexing_maps: Attribute | None = field(default=None, repr=False)
     # For an unregistered op, MLIR's own object, which alone holds its properties, and its module.
     origin: Any = field(default=None, repr=False)
+    # The flags of a registered op that are no attributes, as text. The writer drops them.
+    properties: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def dialect(self) -> str:

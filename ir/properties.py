@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from iree.compiler import ir as mlir
 
@@ -25,11 +26,7 @@ def with_properties(op: Op, *, whole: bool = False) -> Op:
     if op.origin is None:
         return op
     with generic_ops():
-        # Printing an op in its place would number every value of its function.
-        alone = op.origin[0].clone(False).operation
-        text = alone.get_asm(use_local_scope=True, assume_verified=True, skip_regions=True)
-        context = alone.context
-        alone.erase()
+        text, context = _printed(op.origin[0]), op.origin[0].context
         found = _dictionary(text)
         if whole and not found and _HEAD.match(text):
             cause = f"portable bytecode cannot hold the properties of '{op.name}': write text"
@@ -45,6 +42,24 @@ def with_all_properties(op: Op) -> Op:
         for region in op.regions
     )
     return with_properties(replace(op, regions=regions) if regions else op, whole=True)
+
+
+def hidden_flags(raw: Any) -> tuple[str, ...]:
+    """Those that are set, of the properties that a registered op does not show as attributes."""
+    found = _dictionary(_printed(raw))
+    entries = Attribute(mlir.Attribute.parse(found, raw.context)).entries if found else {}
+    hidden = ((name, x) for name, x in entries.items() if name not in raw.attributes)
+    return tuple(f"{name} = {x.text}" for name, x in hidden if x.value)
+
+
+def _printed(raw: Any) -> str:
+    # Printing an op in its place would number every value of its function.
+    alone = raw.clone(False).operation
+    text = alone.get_asm(
+        print_generic_op_form=True, use_local_scope=True, assume_verified=True, skip_regions=True
+    )
+    alone.erase()
+    return str(text)
 
 
 def _dictionary(text: str) -> str | None:

@@ -25,6 +25,7 @@ from insitu.ir.decode import decode_type
 from insitu.ir.errors import InputError, Location
 from insitu.ir.probe import survives
 from insitu.ir.program import NO_ATTRIBUTES, Block, Op, Program, Region, Value
+from insitu.ir.properties import hidden_flags
 from insitu.ir.text import check_encoding, without_blobs
 from insitu.ir.types import Type
 from insitu.ir.versions import Property, check_properties, written_properties
@@ -39,6 +40,17 @@ _MEMORY_FOR_ANY_FILE, _MEMORY_PER_BYTE = 1 << 28, 2000
 _LARGEST_PRINTED_CONSTANT = 1 << 12
 _MISSING_DIALECT = re.compile(
     r"Dialect `(.*?)' not found for custom op|dialect '(.*?)' does not implement the bytecode"
+)
+_WITH_HIDDEN_FLAGS = frozenset(
+    (
+        "affine.linearize_index",
+        "llvm.add",
+        "llvm.sub",
+        "llvm.mul",
+        "llvm.shl",
+        "llvm.trunc",
+        "llvm.getelementptr",
+    )
 )
 _IN_GENERIC_FORM = "in generic form, with --mlir-print-op-generic"
 
@@ -244,6 +256,7 @@ class _Reader:
             location,
             None if maps is None else self._attribute(maps),
             None if is_registered else (raw, self._module),
+            hidden_flags(raw) if name in _WITH_HIDDEN_FLAGS else (),
         )
 
     def _kind(self, raw: Any) -> tuple[str, bool]:

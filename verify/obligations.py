@@ -31,10 +31,10 @@ def paired_results(function: Op) -> dict[int, int]:
     count = len(function.get("function_type").results)
     return {
         result: position
-        for position, parameter in enumerate(function.body.arguments)
+        for position, type_ in enumerate(function.get("function_type").inputs)
         for name in _PAIRING
         if type(result := argument_attribute(function, position, name)) is int
-        if 0 <= result < count and isinstance(parameter.type, TensorType)
+        if 0 <= result < count and isinstance(type_, TensorType)
     }
 
 

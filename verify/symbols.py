@@ -9,6 +9,7 @@ from insitu.ir import FunctionType, Op, Program, TensorType
 from insitu.ir.program import is_function, is_public
 from insitu.verify.faults import Undecided
 
+GLOBAL_WRITERS = ("ml_program.global_store", "memref.get_global")
 _GLOBALS = ("memref.global", "ml_program.global")
 
 
@@ -34,6 +35,13 @@ class Symbols:
     @cached_property
     def globals(self) -> dict[str, Op]:
         return {name: op for name, op in self.ops.items() if op.name in _GLOBALS}
+
+    @cached_property
+    def stored(self) -> set[str]:
+        """The short names of the globals that some op may write."""
+        users = (op for op in self.program.module.walk() if op.name in GLOBAL_WRITERS)
+        references = (op.get("global") or op.get("name") for op in users)
+        return {x if isinstance(x, str) else x[-1] for x in references}
 
     @property
     def has_state(self) -> bool:
@@ -80,8 +88,20 @@ def symbols_of(program: Program) -> Symbols:
 
 
 def argument_attribute(function: Op, position: int, name: str) -> Any:
-    attributes = function.get("arg_attrs")
-    return attributes[position].get(name) if attributes else None
+    attributes = function.get("arg_attrs", ())
+    return attributes[position].get(name) if position < len(attributes) else None
+
+
+def is_mutable(symbol: Op) -> bool:
+    if symbol.name == "memref.global":
+        return "constant" not in symbol.attributes
+    return "is_mutable" in symbol.attributes
+
+
+def may_change(symbols: Symbols, name: str) -> bool:
+    """False for a global that neither the program nor anything outside it can write."""
+    symbol = symbols.ops[name]
+    return is_mutable(symbol) and (is_public(symbol) or symbol.get("sym_name") in symbols.stored)
 
 
 def has_signature(op: Op) -> bool:

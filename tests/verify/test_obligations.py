@@ -34,7 +34,7 @@ def test_a_hidden_fault_is_found_and_its_input_shows_it_again(wrong, seed, tmp_p
     assert capsys.readouterr() == found
     assert main(["verify", source, "--inputs", saved]) == 0
     needs_two = "next_args" in json.loads((tmp_path / "i.json").read_text())
-    assert needs_two == ("constant" in wrong.name) == ("and then with" in found.err)
+    assert needs_two == wrong.name.startswith("constant") == ("and then with" in found.err)
 
 
 @pytest.mark.parametrize("size", [700, 65536])

@@ -6,6 +6,7 @@ each op gets what the tensor program gave it. docs/proving.md has the outline.
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 
 from insitu.ir import Location, Program
 from insitu.ir.program import is_public
+from insitu.ir.properties import with_properties
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
 from insitu.verify.prove.choices import at_most, both
@@ -26,6 +28,7 @@ from insitu.verify.symbols import Symbols, has_body, symbols_of
 
 __all__ = ["Effects", "Extras", "Gap", "Output", "entry_points", "find_gap"]
 
+_SYMBOL = re.compile(r'@(?:([\w$.-]+)|"([^"]*)")')
 _FRAMES = 60_000
 _DEMANDS, _EXTRAS = Demands(), Extras()
 
@@ -41,12 +44,20 @@ class Gap:
 
 
 def entry_points(symbols: Symbols) -> list[str]:
-    """The public functions, and the private ones that nothing calls."""
-    functions = [op for op in symbols.names if has_body(op)]
-    calls = (op for op in symbols.program.module.walk() if op.name == "func.call")
-    called = {name if isinstance(name := op.get("callee"), str) else name[-1] for op in calls}
+    """The public functions, and the private ones that nothing calls or that another op names."""
+    called, named = set[str](), set[str]()
+    for op in symbols.program.module.walk():
+        if op.name == "func.call":
+            called.add(name if isinstance(name := op.get("callee"), str) else name[-1])
+        elif op.dialect not in ("arith", "linalg", "tensor") and op not in symbols.names:
+            for attribute in with_properties(op).attributes.values():
+                named.update(x or y for x, y in _SYMBOL.findall(attribute.text))
+    only_called = called - named
+    functions = (op for op in symbols.names if has_body(op))
     return [
-        symbols.names[op] for op in functions if is_public(op) or op.get("sym_name") not in called
+        symbols.names[op]
+        for op in functions
+        if is_public(op) or op.get("sym_name") not in only_called
     ]
 
 

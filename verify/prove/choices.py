@@ -301,5 +301,7 @@ def is_defined(term: Term) -> Term:
             found = truth(unknown("defined", (term,), (0, 1)))
         else:
             found = both(*map(is_defined, term.args))
+            if term.kind == "apply" and term.head.mask & MAYBE_UNDEFINED:
+                found = both(found, truth(unknown("defined", (term,), (0, 1))))
         _defined[term] = found
     return _defined[term]

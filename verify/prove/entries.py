@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from insitu.ir import MemRefType, Op, TensorType
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands, paired_results, protection
 from insitu.verify.prove.choices import all_equal, both, either, equal, inside, is_empty, negated
-from insitu.verify.prove.functions import GLOBAL_WRITERS, Pair
+from insitu.verify.prove.functions import Pair
 from insitu.verify.prove.memory import Memref
+from insitu.verify.prove.modules import require_same_surroundings
 from insitu.verify.prove.ops.calls import run_function
+from insitu.verify.prove.ops.signatures import signature_of, storage_of
+from insitu.verify.prove.ops.views import has_layout
+from insitu.verify.prove.promises import require_kept
 from insitu.verify.prove.record import Attempt
 from insitu.verify.prove.run import Run
-from insitu.verify.prove.signatures import signature_of, storage_of
 from insitu.verify.prove.steps import dense_strides, dot
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.terms import Term, point, product
@@ -25,6 +28,7 @@ def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
     function, target = attempt.source.ops[name], attempt.target.function(name)
     if target is None:
         raise Undecided(f"@{name} is gone").at(function.location)
+    require_same_surroundings(attempt.source, attempt.target)
     signature, pair = signature_of(function, target), Pair(attempt, name)
     run, arguments = pair.start_target(target, signature.out_params)
     for at, value in enumerate(arguments[: signature.count]):
@@ -34,6 +38,7 @@ def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
             if any(s == 0 and n != 1 for n, s in zip(storage.shape, storage.strides, strict=True)):
                 storage.read_only = f"argument {at}, whose elements coincide"
     returned = run_function(run, target, arguments)
+    require_kept(run, target, arguments, returned, 0)
     results = signature.results(arguments, returned) if run.state.guard != 0 else []
     pair.compare_ends(run, results)
     _compare_arguments(pair, run, target, arguments)
@@ -52,6 +57,8 @@ def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
                 _require_owned(pair, run, at, results[at], taken)
             elif demands.paired and at in promised:
                 _require_in(pair, run, at, results[at], storage_of(arguments[promised[at]]))
+    memrefs = [at for at in positions if isinstance(wanted[at], MemRefType)]
+    _require_same_places(pair, run, {at: (pair.results[at], results[at]) for at in memrefs})
     if demands.leaks:
         pair.require_no_leak(run, returned)
     pair.settle(run)
@@ -81,10 +88,7 @@ def _require_captures_alive(pair: Pair, run: Run) -> None:
 def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:
     """False for a global that each call of the tensor program leaves as it was."""
     name, source = run.symbols.names[storage.origin], pair.source.symbols
-    users = (op for op in source.program.module.walk() if op.name in GLOBAL_WRITERS)
-    references = (op.get("global") or op.get("name") for op in users)
-    written = {x if isinstance(x, str) else x[-1] for x in references}
-    return name not in source.globals or storage.origin.get("sym_name") in written
+    return name not in source.globals or storage.origin.get("sym_name") in source.stored
 
 
 def _require_lasting(pair: Pair, run: Run, at: int, result: Memref) -> None:
@@ -92,6 +96,29 @@ def _require_lasting(pair: Pair, run: Run, at: int, result: Memref) -> None:
         root, some = view.storage.root, both(when, negated(is_empty(view.shape)))
         if root.owner == "global" and not root.read_only and _may_change(pair, run, root):
             pair.demand(run, 0, f"no later call changes result {at}, which lies in a global", some)
+
+
+def _require_same_places(
+    pair: Pair, run: Run, results: Mapping[int, tuple[Memref, Memref]]
+) -> None:
+    """A caller can tell where a result lies that was a memref all along, and what it overlaps."""
+    rows = [
+        (at, both(when, also), old, new)
+        for at, (wanted, got) in results.items()
+        for when, old in wanted.under(pair.source.state.guard)
+        for also, new in got.under(run.state.guard)
+        if old.storage.owner != "tensor"  # the bufferizer chooses where that lies
+    ]
+    for at, when, old, new in rows:
+        before, after = old.storage.root, new.storage.root
+        is_same = (before.owner, before.name) == (after.owner, after.name)
+        is_aligned = after.alignment >= before.alignment
+        claim = has_layout(new, old.offset, old.strides) if is_same and is_aligned else 0
+        pair.demand(run, claim, f"result {at} lies where the tensor program's does", when)
+        for other, also, old_too, new_too in rows:
+            if (old_too.storage.root is before) != (new_too.storage.root is after):
+                text = f"results {at} and {other} share storage just as in the tensor program"
+                pair.demand(run, 0, text, both(when, also))
 
 
 def _require_owned(

@@ -23,7 +23,7 @@ _MOST_OPEN = 1000  # cases that turn out possible, and one more for each fact. M
 class Fact:
     guard: Term  # the path that the tensor program was on
     claim: Term
-    finished: int  # the loops whose symbols stand for their last values here
+    finished: int  # the assertions before it, and the loops whose symbols have their last values
     keys: tuple[Expr, ...]  # the claim's forms and unknowns
 
     @property
@@ -32,7 +32,7 @@ class Fact:
 
 
 class Facts:
-    """A fact about what a loop ends with is of no use while `running` has that loop."""
+    """A fact is of no use while `running` has a loop or an assertion that must come before it."""
 
     def __init__(self) -> None:
         self.all: list[Fact] = []

@@ -7,24 +7,27 @@ from typing import Any
 
 import insitu.verify.prove.ops  # noqa: F401
 from insitu.ir import Location, MemRefType, Op
+from insitu.ir.program import is_public
+from insitu.ir.types import is_static
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import materialized_arguments
 from insitu.verify.prove.choices import both, either, forms_of, negated
 from insitu.verify.prove.facts import Fact
 from insitu.verify.prove.loops import as_tensor
+from insitu.verify.prove.marks import require_none_dropped
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.narrowing import narrow
-from insitu.verify.prove.ops.boundaries import global_storage, initial_value, is_mutable
+from insitu.verify.prove.ops.boundaries import global_storage, initial_value
 from insitu.verify.prove.ops.calls import run_function
+from insitu.verify.prove.ops.signatures import argument, passed
 from insitu.verify.prove.record import Attempt, Record
 from insitu.verify.prove.run import Run
-from insitu.verify.prove.signatures import argument, passed
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Tensor, element_type, filled
 from insitu.verify.prove.terms import FIRST_LOOP_BIT, Term, mask_of
+from insitu.verify.symbols import is_mutable
 
 _ANY_LOOP = -FIRST_LOOP_BIT
-GLOBAL_WRITERS = ("ml_program.global_store", "memref.get_global")
 
 
 class Unproved(Undecided):
@@ -43,13 +46,16 @@ class Pair:
         self.function = attempt.source.ops[name]
         self.same: dict[Term, Term] = {}
         self._run_source(())
-        if narrow(facts := self.record.facts.all, self.same):
+        # What follows an assertion holds only once that is passed, so it may not narrow a term.
+        facts = [x for x in self.record.facts.all if not x.finished & self.source.notes.asserted]
+        if narrow(facts, self.same):
             # The second pass does not state again what the ranges say, but Z3 sees only its terms.
             sums = (x for x in facts if x.guard == 1 and not mask_of(x.claim))
             self._run_source(
                 [x for x in sums if any(y.kind != "symbol" for y in forms_of(x.claim))]
             )
         self.settle(self.source)
+        self.record.asserted = self.source.notes.asserted
 
     def _run_source(self, known: Sequence[Fact]) -> None:
         symbols, function = self._attempt.source, self.function
@@ -124,6 +130,10 @@ class Pair:
             raise Undecided("the tensor program gives no result on any input")
         if run.state.guard == 0:
             raise Unproved("the function returns", 1, self).at(run.function.location)
+        for bit, op in (x for known in self.record.assertions.values() for x in known.items()):
+            if bit & run.awaited:
+                raise Unproved("the buffer program makes this assertion", 1, self).at(op.location)
+        require_none_dropped(run)
         for at, (wanted, got) in enumerate(zip(self.results, results, strict=False)):
             self.compare(run, wanted, got, f"result {at}")
         self.compare(run, self.source.state.world, run.state.world, "the order of effects")
@@ -131,6 +141,9 @@ class Pair:
     def compare_globals(self, run: Run) -> None:
         source = self.source
         names = {each.symbols.names[symbol] for each in (source, run) for symbol in each.globals}
+        for name, symbol in source.symbols.globals.items():
+            if is_public(symbol) and is_static(symbol.get("type")):
+                names.add(name)
         for name in sorted(names & source.symbols.globals.keys()):
             old, new = source.symbols.ops[name], run.symbols.ops.get(name)
             if new is None and source.globals[old] not in source.state.contents:

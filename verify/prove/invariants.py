@@ -28,7 +28,6 @@ from insitu.verify.prove.flow import Edge, Passage, join
 from insitu.verify.prove.footprints import Footprint
 from insitu.verify.prove.handover import Renaming, Row, lives, ways
 from insitu.verify.prove.loops import (
-    WORLD,
     Cycle,
     forget_world,
     may_hold,
@@ -40,7 +39,7 @@ from insitu.verify.prove.memory import Access, Memref, State
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run
 from insitu.verify.prove.storage import Storage, View
-from insitu.verify.prove.tensors import Tensor
+from insitu.verify.prove.tensors import WORLD, Tensor
 from insitu.verify.prove.terms import UNDEFINED, Term, unknown
 
 _MOST_ARRANGEMENTS = 48

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from insitu.ir import PlainType, Type
+from insitu.ir import Type
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import all_equal, at_most, below, both, equal, truth
 from insitu.verify.prove.flow import Edge, Passage
@@ -15,7 +15,7 @@ from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run, Val
 from insitu.verify.prove.storage import Storage, View
-from insitu.verify.prove.tensors import Node, Tensor, element_type, filled
+from insitu.verify.prove.tensors import WORLD, Node, Tensor, element_type, filled
 from insitu.verify.prove.terms import (
     MAX_SIZE,
     MAYBE_UNDEFINED,
@@ -27,8 +27,6 @@ from insitu.verify.prove.terms import (
     mask_of,
     unknown,
 )
-
-WORLD = PlainType("!world")
 
 
 @dataclass(frozen=True, slots=True)

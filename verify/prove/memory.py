@@ -36,6 +36,7 @@ class Memref:
     # One buffer may hold several of the tensor program's values, such as an init and what a loop
     # carries. These are the ones that a read through this memref is likely to be after, and when.
     names: Names = field(default_factory=dict, compare=False)
+    is_read_only: bool = False  # by the word of the `to_buffer` that it comes from
 
     @staticmethod
     def of(view: View) -> Memref:

@@ -11,7 +11,6 @@ from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import all_equal, both, either, inside, negated, restrict, without
 from insitu.verify.prove.footprints import steady_part
 from insitu.verify.prove.loops import (
-    WORLD,
     may_be_undefined,
     may_hold,
     new_loop,
@@ -25,7 +24,7 @@ from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Debt, Notes, Run
 from insitu.verify.prove.steps import Slice
 from insitu.verify.prove.storage import View
-from insitu.verify.prove.tensors import Lanes, Tensor, any_index, filled, in_another_trip
+from insitu.verify.prove.tensors import WORLD, Lanes, Tensor, any_index, filled, in_another_trip
 from insitu.verify.prove.terms import Index, Term, point
 
 Inserts = list[tuple[Slice, Tensor]]
@@ -190,7 +189,7 @@ class _Follower:
         return False
 
     def _rule_out(self, case: Term) -> bool:
-        return self._run.record.facts.rule_out(case, self._run.running | -self._loop.bit)
+        return self._run.record.facts.rule_out(case, self._run.ahead | -self._loop.bit)
 
     def _own_part(self, access: Access) -> set[tuple[View, Slot]]:
         """The shared tensors of which an access touches only what its iteration inserts."""
@@ -205,7 +204,7 @@ class _Follower:
 
     def _require_no_race(self) -> None:
         run, other = self._run, in_another_trip(self._mask)
-        running, counters = run.running | -self._loop.bit, self._loop.counters
+        running, counters = run.ahead | -self._loop.bit, self._loop.counters
         differ = negated(all_equal(counters, tuple(map(other, counters))))
         roots = {write.view.storage.root for write in self._writes}
         accesses = {

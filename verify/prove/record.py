@@ -91,6 +91,11 @@ class Record:
     # By an op's name and attributes: its effects, and the number of its operands on tensors.
     declared: dict[Hashable, tuple[Effects, int]] = field(default_factory=dict)
     shadows: dict[Op, Storage] = field(default_factory=dict)  # for what an op materializes
+    marks: dict[Node, tuple[str, Op, str]] = field(default_factory=dict)  # holder, op and text
+    # Each assertion has a bit, as a loop has. A fact that comes after it is of no use until the
+    # buffer program has passed it too, so nothing that it guards can be moved ahead of it.
+    assertions: dict[Node, dict[int, Op]] = field(default_factory=lambda: defaultdict(dict))
+    asserted: int = 0  # the bits of them all, once the tensor program has been run
     misses: int = 0
     _next_bit: int = FIRST_LOOP_BIT
 

@@ -28,6 +28,7 @@ from insitu.verify.prove.memory import Hint
 from insitu.verify.prove.record import Loop, Record, Slot
 from insitu.verify.prove.tensors import (
     POINTWISE,
+    WORLD,
     Node,
     Part,
     Tensor,
@@ -101,6 +102,10 @@ class Comparison:
     def terms(self, wanted: Term, got: Term, care: Term) -> bool:
         if wanted == got or wanted is UNDEFINED or care == 0:
             return True
+        if self._record.asserted & ~self._running and _is_effect(wanted):
+            # Assertions are effects. That they hold may not be the excuse for skipping one.
+            doubting = self._running | self._record.asserted
+            return Comparison(self._record, self._hints, doubting).terms(wanted, got, care)
         key = wanted, got, care
         if key not in self._known:
             if self._failures > _MOST_FAILURES:
@@ -262,6 +267,12 @@ def _is_same(wanted: Term, got: Term) -> Term:
 
 def _kind(term: Term) -> str:
     return term.kind if isinstance(term, Expr) else "number"
+
+
+def _is_effect(term: Term) -> bool:
+    while isinstance(term, Expr) and term.kind == "choice":
+        term = term.args[-1]
+    return isinstance(term, Expr) and getattr(term.head, "type", None) == WORLD
 
 
 def _is_data(form: Expr) -> bool:

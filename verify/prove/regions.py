@@ -13,6 +13,7 @@ from insitu.verify.prove.choices import both, equal, negated, truth
 from insitu.verify.prove.flow import Edge, Passage, meet, resume, selected
 from insitu.verify.prove.invariants import follow
 from insitu.verify.prove.loops import Cycle, describe
+from insitu.verify.prove.marks import match_attributes, match_terminator
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.record import Loop
 from insitu.verify.prove.run import Run, Val
@@ -50,9 +51,11 @@ def run_region(run: Run, region: Region, arguments: Sequence[Val] = ()) -> list[
 def _run_block(run: Run, block: Block, arguments: Sequence[Val]) -> list[Any]:
     run.values.update(zip(block.arguments, arguments, strict=True))
     for op in block.ops[:-1]:
+        match_attributes(run, op)
         run.execute(op)
         if run.state.guard == 0:
             return []
+    match_terminator(run, block.terminator)
     return [run.values[value] for value in block.terminator.operands]
 
 

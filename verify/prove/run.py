@@ -22,6 +22,7 @@ from insitu.verify.prove.choices import (
     inside,
     is_defined,
     is_empty,
+    ite,
     negated,
     restrict,
 )
@@ -30,7 +31,16 @@ from insitu.verify.prove.record import Loop, Record
 from insitu.verify.prove.refinement import Comparison
 from insitu.verify.prove.steps import Strides, dense_strides
 from insitu.verify.prove.storage import Storage, View
-from insitu.verify.prove.tensors import Lanes, Node, Part, Tensor, any_index, element_type
+from insitu.verify.prove.tensors import (
+    WORLD,
+    Lanes,
+    Node,
+    Operation,
+    Part,
+    Tensor,
+    any_index,
+    element_type,
+)
 from insitu.verify.prove.terms import (
     ACCUMULATOR,
     FIRST_LOOP_BIT,
@@ -40,23 +50,27 @@ from insitu.verify.prove.terms import (
     depth_bit,
     mask_of,
     point,
-    unknown,
 )
 from insitu.verify.symbols import Symbols
 
 Val = Term | Tensor | Memref
 Handler = Callable[["Run", Op, list[Any]], Sequence[Val]]
 HANDLERS: dict[str, Handler] = {}
+MODELLED: dict[str, set[str] | None] = {}  # the attributes that each handler accounts for
 OTHERWISE = ""  # the key of the handler for ops that have none of their own
 
 _CARRIERS = ("func", "scf", "cf", "affine", "shape", "builtin")
+_NO_EFFECT = Operation("nothing", WORLD)
 _MOST_TRIED = 12  # of the tensor program's ops, for one of the buffer program's
 _MOST_MISSES = 200
 _STEPS_PER_OP, _LEAST_STEPS = 100, 300_000
 
 
-def handles(*names: str) -> Callable[[Handler], Handler]:
+def handles(*names: str, models: str | None = "") -> Callable[[Handler], Handler]:
+    """`models` lists attributes, between spaces. None says that it answers for all of them."""
+
     def register(handler: Handler) -> Handler:
+        MODELLED.update(dict.fromkeys(names, None if models is None else set(models.split())))
         HANDLERS.update(dict.fromkeys(names, handler))
         return handler
 
@@ -79,12 +93,16 @@ class Notes:
     """What a stretch of a run adds up. Those of a guess that failed are dropped."""
 
     entered: int = 0  # the loops that the buffer program has followed
+    asserted: int = 0  # the assertions that the run has passed, and the loops that they stand in
+    checks: list[tuple[Hashable, Term]] = field(default_factory=list)  # the assertions of a body
     debts: list[Debt] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
     leaks: list[tuple[Storage, Term]] = field(default_factory=list)
 
     def absorb(self, other: Notes) -> None:
         self.entered |= other.entered
+        self.asserted |= other.asserted
+        self.checks += other.checks
         self.debts += other.debts
         self.accesses += other.accesses
         self.leaks += other.leaks
@@ -95,7 +113,7 @@ class Run:
         self.symbols, self.function, self.record = symbols, function, record
         self.attempt, self.is_source, self.op = record.attempt, is_source, function
         self.values: dict[Value, Any] = {}
-        self.state = State(1, unknown("world"))
+        self.state = State(1, _NO_EFFECT())
         self.notes = Notes()
         self.depth = 0  # of the bodies of structured ops
         self.scope = 0  # the bits of those bodies and of the loops that are running
@@ -107,6 +125,8 @@ class Run:
         self.globals: dict[Op, Storage] = {}
         self.guesses: dict[Hashable, Any] = {}  # what earlier runs of a loop have found
         self.pending: list[Access] = []  # reads that tasks may make at any later time
+        self.holders: set[str] = set()  # the ops and functions whose attributes were matched
+        self.compares_pointers: set[Op] = set()  # functions that do nothing else with one
         self._seen: set[Op] = set()
         self._steps = 0
 
@@ -150,6 +170,16 @@ class Run:
     def running(self) -> int:
         return self.scope & -FIRST_LOOP_BIT
 
+    @property
+    def awaited(self) -> int:
+        """The tensor program's assertions that the buffer program has yet to pass."""
+        return self.record.asserted & ~self.notes.asserted
+
+    @property
+    def ahead(self) -> int:
+        """The loops and assertions whose end is still to come, so that later facts may be false."""
+        return self.running | self.awaited
+
     def expect(self, condition: Term, claim: str, when: Term = 1) -> None:
         """The op is defined only if this holds."""
         if condition == 1:
@@ -161,12 +191,32 @@ class Run:
             if guard == 1 and condition == 0:
                 raise Undecided(f"the tensor program is defined on no input: it needs that {claim}")
             if not mask & ACCUMULATOR:  # whose symbols all reductions share
-                self.record.facts.add(guard, condition, mask & -FIRST_LOOP_BIT & ~self.scope)
+                finished = (mask | self.notes.asserted) & -FIRST_LOOP_BIT & ~self.scope
+                self.record.facts.add(guard, condition, finished)
 
-    def require(self, condition: Term, claim: str, when: Term = 1) -> None:
+    def require(self, condition: Term, claim: str, when: Term = 1, *, op: Op | None = None) -> None:
         """The proof needs this, in whichever program it is."""
         if condition != 1 and (case := both(negated(condition), when, self.state.guard)) != 0:
-            self.notes.debts.append(Debt(case, self.running, self.op, claim))
+            self.notes.debts.append(Debt(case, self.ahead, op or self.op, claim))
+
+    def passes(self, message: Hashable, condition: Part) -> bool:
+        """Note an assertion as an effect. False for one that only the buffer program makes."""
+        node = self.node(("assertion", message), WORLD, [condition])
+        known = self.record.assertions[node]
+        if self.is_source:
+            known[bit := self.record.new_bit()] = self.op
+        elif not (bit := next((bit for bit in known if bit & self.awaited), 0)):
+            return False
+        self.notes.asserted |= bit | self.running
+        if self.depth:
+            self.notes.checks.append((message, ite(self.state.guard, node.at(()), _NO_EFFECT())))
+        else:
+            self.state.world = Operation("then", WORLD)(self.state.world, node.at(()))
+        return True
+
+    def has_twin(self, node: Node) -> Term:
+        """Where the tensor program has computed the same, by the time that it gets this far."""
+        return 0 if node.after & self.awaited else node.guard
 
     def control(self, term: Term) -> Term:
         """An index, a size or a condition."""
@@ -177,7 +227,7 @@ class Run:
         return term
 
     def comparison(self, *, unfolds: bool = True) -> Comparison:
-        return Comparison(self.record, self.state.hints, self.running, unfolds=unfolds)
+        return Comparison(self.record, self.state.hints, self.ahead, unfolds=unfolds)
 
     def node(self, key: Hashable, type_: Type, parts: Sequence[Part]) -> Node:
         """What an op computes. In the buffer program, the same as in the tensor program if it can
@@ -191,6 +241,7 @@ class Run:
             if node is new:
                 record.computed[_sort_of(node)].append(node)
             node.guard = either(guard, node.guard)
+            node.after |= self.notes.asserted
             return node
         if node.guard == 0 and record.misses < _MOST_MISSES:
             comparison = self.comparison(unfolds=False)
@@ -217,7 +268,7 @@ class Run:
 
     @contextmanager
     def noting(self) -> Iterator[Notes]:
-        outer, self.notes = self.notes, Notes(self.notes.entered)
+        outer, self.notes = self.notes, Notes(self.notes.entered, self.notes.asserted)
         try:
             yield self.notes
         finally:
@@ -228,6 +279,7 @@ class Run:
         """Run something once for any `point` of a shape. It may not have effects."""
         outer, scope = self.state, self.scope
         self.state = outer.fork(inside(point(shape, self.depth), shape))
+        care = self.state.guard
         self.scope |= depth_bit(self.depth) | mask
         self.depth += 1
         try:
@@ -237,9 +289,13 @@ class Run:
                 writes = (x for x in notes.accesses if x.writes and outer.has(x.view.storage))
                 if self.state.world != outer.world or any(writes):
                     raise Undecided("the body of this op has effects")
+            checks = [(key, restrict(term, care)) for key, term in notes.checks if care != 0]
+            notes.checks = []
             self.notes.absorb(notes)
         finally:
             self.state, self.scope, self.depth = outer, scope, self.depth - 1
+        for message, term in checks:  # each is one assertion about all the points
+            self.passes(message, (shape, term))
 
     def leave(self, outer: State) -> None:
         """End a body or an iteration, which may free only what it has allocated."""
@@ -333,6 +389,8 @@ class Run:
     def write(
         self, memref: Memref, tensor: Tensor, lanes: Lanes | None = None, *, unless: Term = 0
     ) -> None:
+        if memref.is_read_only:
+            self.expect(unless, "it does not write a buffer that was taken as read-only")
         for option, view in self.options(memref):
             if both(self.state.guard, when := both(option, negated(unless))) != 0:
                 self.touch(view, when, True, lanes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -32,6 +32,8 @@ class Storage:
     read_only: str | None = None  # what it is, if it may not be written
     initial: Tensor | None = None
     map: str | None = None  # its layout as its type spells it
+    alignment: int = 1  # in bytes, if it is known to be more than its elements need
+    name: Hashable = None  # of an argument or a global, which is the same in both programs
     # A `memref.view` is storage of its own, at these bytes of another.
     arena: Storage | None = None
     span: tuple[Term, Term] = (0, 0)

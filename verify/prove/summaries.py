@@ -15,24 +15,22 @@ from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
 from insitu.verify.prove.choices import all_equal, both, equal
 from insitu.verify.prove.flow import Edge, join, resume
-from insitu.verify.prove.functions import GLOBAL_WRITERS, Pair
+from insitu.verify.prove.functions import Pair
 from insitu.verify.prove.handover import ways
-from insitu.verify.prove.loops import WORLD
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.ops.boundaries import global_storage, is_mutable
+from insitu.verify.prove.ops.boundaries import global_storage
 from insitu.verify.prove.ops.calls import run_function
 from insitu.verify.prove.ops.opaque import require_apart, require_twin, result_shape
 from insitu.verify.prove.ops.shapes import same_shape
+from insitu.verify.prove.ops.signatures import FLAGGED, Signature, signature_of, storage_of
 from insitu.verify.prove.ops.views import layout_for
 from insitu.verify.prove.record import Attempt, Extras
 from insitu.verify.prove.run import Run
-from insitu.verify.prove.signatures import Signature, signature_of, storage_of
 from insitu.verify.prove.storage import Storage, View
-from insitu.verify.prove.tensors import Node, Tensor, element_type, filled
+from insitu.verify.prove.tensors import WORLD, Node, Tensor, element_type, filled
 from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, unknown
-from insitu.verify.symbols import Symbols
+from insitu.verify.symbols import GLOBAL_WRITERS, Symbols, is_mutable
 
-_FLAGGED = "_flagged"  # ends the name of a function that returns ownership flags after its results
 _MOST_OUTCOMES = 64
 
 # Where each result lies, or a flag's value: ("argument", n), ("new", n), ("constant", n), a number.
@@ -77,13 +75,13 @@ class Summaries:
         """A call from a wrapper to its own body is not one that the tensor program makes."""
         names = run.symbols.names
         is_own_body = (
-            names[callee] == names[run.function] + _FLAGGED and names[callee] not in self.source.ops
+            names[callee] == names[run.function] + FLAGGED and names[callee] not in self.source.ops
         )
         return callee in self.reached(run.symbols, callee) and not is_own_body
 
     def _original(self, symbols: Symbols, callee: Op) -> str:
         name = symbols.names[callee]
-        name = name if name in self.source.ops else name.removesuffix(_FLAGGED)
+        name = name if name in self.source.ops else name.removesuffix(FLAGGED)
         if not self.source.function(name):
             raise Undecided(f"the tensor program has no function @{name}")
         return name
@@ -193,9 +191,9 @@ class Summaries:
         storages = {storage_of(x): at for at, x in enumerate(arguments) if isinstance(x, Memref)}
         written = [x.view.storage.root for x in run.notes.accesses if x.writes]
         summary.globals.update(self.target.names[x.origin] for x in written if x.owner == "global")
-        if not summary.globals <= set(self._state_of(run, pair.function)):
+        if not summary.globals <= set(self._stored(pair.function)):
             raise Undecided(
-                "this recursive function writes a global that its original does not use"
+                "this recursive function writes a global that its original does not write"
             )
         summary.written.update(storages[x] for x in written if x in storages)
         if run.state.guard == 0:

@@ -23,6 +23,8 @@ from insitu.verify.prove.terms import (
     unknown,
 )
 
+WORLD = PlainType("!world")  # of a term that stands for effects, and for no number
+
 
 class Tensor:
     """`at` means something only for indices within the shape."""
@@ -89,13 +91,16 @@ class Operation:
     name: Hashable
     type: Type
     is_strict: bool = False
+    mask: int = 0  # MAYBE_UNDEFINED if it may be poison even where its arguments are defined
 
     @property
     def span(self) -> tuple[int, int]:
         return span_of(self.type)
 
     def __call__(self, *args: Term) -> Term:
-        return UNDEFINED if self.is_strict and UNDEFINED in args else unknown(self, args, self.span)
+        if self.is_strict and UNDEFINED in args:
+            return UNDEFINED
+        return unknown(self, args, self.span, self.mask)
 
 
 Part = tuple[Index, Term]  # a shape, and the element at its `point`
@@ -111,6 +116,7 @@ class Node:
     parts: tuple[Part, ...] = ()
     depth: int = 0  # of the variables in its parts
     guard: Term = 0  # where the tensor program computes it
+    after: int = 0  # the bits of the assertions that it has passed by then
 
     @property
     def span(self) -> tuple[int, int]:

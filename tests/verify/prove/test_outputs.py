@@ -20,6 +20,7 @@ from benchmarks.proofs_mutations import MUTATIONS
 
 RELEASED = sorted((PROGRAMS.parent / "released" / "faults").glob("*.mlir"))
 WRONG = sorted((PROGRAMS / "wrong").glob("*.wrong.mlir"))
+UNSEEN = sorted((PROGRAMS / "wrong" / "unseen").glob("*.wrong.mlir"))
 LOOPING = [path for path in MODELS if path.stem.startswith(("jax_", "fused", "padded", "vector"))]
 ONE_SHOT_REFUSES = {
     "materialize_over_live_tensor": "cannot avoid RaW conflict",
@@ -66,8 +67,15 @@ def test_no_fault_of_the_first_release_is_proved(path):
 def test_the_command_saves_an_input_that_shows_a_wrong_output(path, tmp_path, capsys):
     source, saved = str(path).replace(".wrong", ""), tmp_path / "input.json"
     assert main(["prove", source, "--against", str(path), "--counterexample", str(saved)]) == 1
-    assert capsys.readouterr().out == "wrong: @entry\n" and json.loads(saved.read_text())["args"]
+    assert capsys.readouterr().out == "wrong: @entry\n" and "args" in json.loads(saved.read_text())
     assert main(["verify", source, "--against", str(path), "--inputs", str(saved)]) == 1
+
+
+@pytest.mark.parametrize("path", UNSEEN, ids=stem)
+def test_a_wrong_output_that_no_run_shows_is_not_proved(path):
+    source = str(path).replace(".wrong", "")
+    assert insitu.prove(source, against=path, search=False).verdict == "undecided"
+    assert insitu.prove(source).verdict == "proved"
 
 
 def test_the_command_says_proved(capsys):

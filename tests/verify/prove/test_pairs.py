@@ -3,9 +3,8 @@
 In an output, `<<right|wrong>>` marks where the two differ. `M` is the buffer of a `T`.
 """
 
-import re
-
 import pytest
+from proving import version
 
 import insitu
 from support import program
@@ -189,6 +188,7 @@ PAIRS = {
             %b = tensor.insert %x into %a[%i] : tensor<?xi32>  scf.yield %b : tensor<?xi32> }}
           return %r : tensor<?xi32> }}""",
         f"""func.func @f(%t: memref<?xi32>, %n: index, %d: index) -> memref<?xi32> {{ {C}
+          %p = arith.cmpi <<sge|sle>>, %d, %c0 : index  cf.assert %p, "direction"
           scf.for %i = %c1 to %n step %c1 {{
             %j = arith.addi %i, %d : index  %x = memref.load %t[%j] : memref<?xi32>
             memref.store %x, %t[%i] : memref<?xi32> }}
@@ -246,11 +246,6 @@ PAIRS = {
         {},
     ),
 }
-
-
-def version(text, which):
-    text = re.sub(r"<<(?!<)([^|]*)\|(.*?)>>", lambda found: found[which], text)
-    return program(re.sub(r"\bM\b", "memref<4xi32>", text))
 
 
 def test_the_search_is_aimed_at_a_function_that_takes_a_vector():

@@ -3,6 +3,7 @@
 from insitu.verify.prove.ops import (
     boundaries,
     calls,
+    constants,
     control,
     linalg,
     memref,
@@ -17,6 +18,7 @@ from insitu.verify.prove.ops import (
 __all__ = [
     "boundaries",
     "calls",
+    "constants",
     "control",
     "linalg",
     "memref",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from insitu.ir import MemRefType, Op, TensorType
@@ -10,7 +11,8 @@ from insitu.verify.destinations import destinations_of
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import either
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.ops.scalars import compute, constant
+from insitu.verify.prove.ops.constants import constant
+from insitu.verify.prove.ops.scalars import compute
 from insitu.verify.prove.ops.shapes import as_ranked, same_shape, shape_for
 from insitu.verify.prove.ops.views import layout_for, viewed
 from insitu.verify.prove.run import Run, handles
@@ -18,9 +20,10 @@ from insitu.verify.prove.steps import dense_strides
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Operation, Tensor, element_type, filled, width_of
 from insitu.verify.prove.terms import UNDEFINED, unknown
+from insitu.verify.symbols import is_mutable, may_change
 
 
-@handles("bufferization.alloc_tensor")
+@handles("bufferization.alloc_tensor", models="memory_space")
 def _alloc_tensor(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     sizes, copies, _ = op.get("operandSegmentSizes")
     return [operands[sizes] if copies else filled(shape_for(run, op.result.type, operands[:sizes]))]
@@ -31,7 +34,7 @@ def _dealloc_tensor(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     return []
 
 
-@handles("bufferization.materialize_in_destination")
+@handles("bufferization.materialize_in_destination", models="restrict writable")
 def _materialize(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     source, shape = operands[0], run.shape_of(operands[1])
     same_shape(run, run.shape_of(source), shape)
@@ -46,7 +49,7 @@ def _materialize(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     return [result]
 
 
-@handles("bufferization.to_tensor")
+@handles("bufferization.to_tensor", models="restrict writable")
 def _to_tensor(run: Run, op: Op, operands: list[Memref]) -> list[Any]:
     if not run.is_source:
         return viewed(run, op, operands[0], lambda view: view)
@@ -59,10 +62,11 @@ def _to_tensor(run: Run, op: Op, operands: list[Memref]) -> list[Any]:
     return [tensor.through(step) if step else tensor]
 
 
-@handles("bufferization.to_buffer")
+@handles("bufferization.to_buffer", models="read_only")
 def _to_buffer(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     if not run.is_source:
-        return viewed(run, op, operands[0], lambda view: view)
+        memref = replace(operands[0], is_read_only="read_only" in op.attributes)
+        return viewed(run, op, memref, lambda view: view)
     tensor, type_ = run.read(operands[0]), op.result.type
     layout = layout_for(run, type_, tensor.shape, (op, run.path))
     storage = run.allocate(op, tensor.shape, element_type(type_), "tensor", layout)
@@ -70,12 +74,6 @@ def _to_buffer(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     run.state.write(storage.whole, tensor)
     storage.read_only = "a read-only buffer" if "read_only" in op.attributes else None
     return viewed(run, op, Memref.of(storage.whole), lambda view: view)
-
-
-def is_mutable(symbol: Op) -> bool:
-    if symbol.name == "memref.global":
-        return "constant" not in symbol.attributes
-    return "is_mutable" in symbol.attributes
 
 
 def initial_value(symbol: Op) -> Tensor | None:
@@ -109,24 +107,35 @@ def global_storage(run: Run, symbol: Op) -> Storage:
         )
         storage.initial, storage.map = initial, str(getattr(type_, "layout", None))
         storage.read_only = None if is_mutable(symbol) else "a constant"
+        storage.name, storage.alignment = name, symbol.get("alignment", 1)
     return run.globals[symbol]
+
+
+def exposed_globals(run: Run) -> dict[str, Memref]:
+    """Those that unknown code may read and write: by their names, or by calling back."""
+    shared, found = run.attempt.source.globals, {}
+    for name, symbol in sorted(run.symbols.globals.items()):
+        symbols = run.attempt.source if name in shared else run.symbols
+        if may_change(symbols, name) and is_static(symbol.get("type")):
+            found[name] = Memref.of(global_storage(run, symbol).whole)
+    return found
 
 
 def _named(run: Run, reference: Any) -> Memref:
     return Memref.of(global_storage(run, run.symbols.resolve(reference, run.function)).whole)
 
 
-@handles("memref.get_global")
+@handles("memref.get_global", models="name")
 def _get_global(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     return [_named(run, op.get("name"))]
 
 
-@handles("ml_program.global_load", "ml_program.global_load_const")
+@handles("ml_program.global_load", "ml_program.global_load_const", models="global")
 def _global_load(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     return [run.read(_named(run, op.get("global")))]
 
 
-@handles("ml_program.global_store")
+@handles("ml_program.global_store", models="global")
 def _global_store(run: Run, op: Op, operands: list[Tensor]) -> list[Any]:
     target = _named(run, op.get("global"))
     same_shape(run, run.shape_of(operands[0]), run.shape_of(target))
@@ -134,7 +143,7 @@ def _global_store(run: Run, op: Op, operands: list[Tensor]) -> list[Any]:
     return []
 
 
-@handles("ub.poison", "llvm.mlir.poison", "llvm.mlir.undef")
+@handles("ub.poison", "llvm.mlir.poison", "llvm.mlir.undef", models="value")
 def _poison(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     type_ = op.result.type
     if isinstance(type_, TensorType):

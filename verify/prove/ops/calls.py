@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from insitu.ir import MemRefType, Op
@@ -10,7 +11,9 @@ from insitu.verify.faults import Undecided
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.memref import end_frame
 from insitu.verify.prove.ops.opaque import unknown_op
+from insitu.verify.prove.ops.signatures import FLAGGED, signature_of
 from insitu.verify.prove.ops.views import layout_for
+from insitu.verify.prove.promises import match_marks, require_kept
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.symbols import argument_attribute
@@ -19,6 +22,7 @@ _PRINTERS = re.compile(r"print(Memref\w+|[FIU]\d+|BF16|Newline|Open|Close|Comma)
 
 
 def run_function(run: Run, function: Op, arguments: list[Any]) -> list[Any]:
+    _match_marks(run, function, function)
     caller, before = (run.values, run.function, run.path), set(run.state.alive)
     run.values, run.function, run.path = {}, function, (*run.path, run.op)
     try:
@@ -29,13 +33,29 @@ def run_function(run: Run, function: Op, arguments: list[Any]) -> list[Any]:
     return results
 
 
-@handles("func.call")
+@handles("func.call", models=None)
 def _call(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     callee = run.symbols.resolve(op.get("callee"), run.function)
+    _match_marks(run, op, callee)
+    first = len(run.notes.accesses)
     if not callee.regions[0]:
-        return _external(run, op, callee, operands)
-    results = run.attempt.summarize(run, op, callee, operands)
-    return run_function(run, callee, operands) if results is None else results
+        results = _external(run, op, callee, operands)
+    elif (summarized := run.attempt.summarize(run, op, callee, operands)) is not None:
+        results = summarized
+    else:
+        results = run_function(run, callee, operands)
+    for holder in (op, callee):
+        require_kept(run, holder, operands, results, first)
+    return results
+
+
+def _match_marks(run: Run, op: Op, function: Op) -> None:
+    name, originals = run.symbols.names[function], run.attempt.source.ops
+    original = originals.get(name) or originals.get(name.removesuffix(FLAGGED), function)
+    out_params: Sequence[int] = ()
+    if "res_attrs" in op.attributes:
+        out_params = signature_of(original, function, may_have_flags=True).out_params
+    match_marks(run, op, function, original, out_params)
 
 
 def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
@@ -48,6 +68,8 @@ def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
         or len(original.get("function_type").inputs) != len(operands)
     ):
         raise Undecided(f"@{name} has no body, and is not the tensor program's")
+    signature_of(original, callee)
+    _match_marks(run, callee, callee)
     types = original.get("function_type")
     is_printer = _PRINTERS.fullmatch(callee.get("sym_name")) and not types.results
     access = [
@@ -56,15 +78,31 @@ def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
     ]
     reads = [at for at, kind in enumerate(access) if "read" in kind]
     memrefs = [at for at, value in enumerate(op.operands) if isinstance(value.type, MemRefType)]
-    written = [at for at in memrefs if "write" in access[at] and not is_printer]
+    written = [
+        at
+        for at in memrefs
+        if "write" in access[at]
+        and not is_printer
+        and not argument_attribute(callee, at, "llvm.readonly")
+    ]
     kept = [at for at in written if isinstance(types.inputs[at], MemRefType)]
     if any(isinstance(type_, MemRefType) for type_ in types.results) or len(types.results) != len(
         op.results
     ):
         raise Undecided(f"the prover does not know where the results of @{name} lie")
-    is_pure = "llvm.readnone" in original.attributes and not memrefs
+    lent = [at for at in memrefs if not isinstance(types.inputs[at], MemRefType)]
+    is_pure = "llvm.readnone" in original.attributes and lent == memrefs
     results = unknown_op(
-        run, op, ("call", name), operands, reads, written, kept=kept, is_pure=is_pure
+        run,
+        op,
+        ("call", name),
+        operands,
+        reads,
+        written,
+        kept=kept,
+        is_pure=is_pure,
+        sees_globals=not (is_pure or is_printer),
+        lent=[operands[at] for at in lent],
     )
     for at, (value, result) in enumerate(zip(op.results, results, strict=True)):
         if isinstance(value.type, MemRefType):

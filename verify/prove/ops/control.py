@@ -12,6 +12,7 @@ from insitu.verify.interpret.dialects.affine import constraints
 from insitu.verify.prove.choices import at_most, below, both, equal, negated, restrict, truth
 from insitu.verify.prove.flow import Edge, Passage, branch, resume, selected
 from insitu.verify.prove.loops import Cycle
+from insitu.verify.prove.marks import match_terminator
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.integers import signed, unsigned
 from insitu.verify.prove.ops.scalars import applied, mixed
@@ -36,16 +37,16 @@ def _if(run: Run, op: Op, operands: list[Term]) -> list[Any]:
     return branch(run, [(truth(run.control(operands[0])), then), (1, otherwise)])
 
 
-@handles("affine.if")
+@handles("affine.if", models="condition")
 def _affine_if(run: Run, op: Op, operands: list[Term]) -> list[Any]:
     map_, relations = constraints(op.get("condition"))
-    rows = zip(applied(map_, [run.control(x) for x in operands]), relations, strict=True)
+    rows = zip(applied(map_, [run.control(x) for x in operands], run), relations, strict=True)
     holds = both(*((equal if relation == "==" else at_most)(0, side) for side, relation in rows))
     then, otherwise = (_arm(run, region) for region in op.regions)
     return branch(run, [(holds, then), (1, otherwise)])
 
 
-@handles("scf.index_switch")
+@handles("scf.index_switch", models="cases")
 def _index_switch(run: Run, op: Op, operands: list[Term]) -> list[Any]:
     flag, (default, *arms) = run.control(operands[0]), (_arm(run, region) for region in op.regions)
     tests = (equal(flag, case) for case in op.get("cases"))
@@ -59,7 +60,7 @@ def _once(run: Run, op: Op, operands: list[Term]) -> list[Any]:
     return run_region(run, op.regions[0])
 
 
-@handles("shape.const_witness")
+@handles("shape.const_witness", models="passing")
 def _witness(run: Run, op: Op, operands: list[Term]) -> list[Term]:
     return [int(op.get("passing"))]
 
@@ -126,7 +127,7 @@ def _loop_over(run: Run, op: Op, bounds: Index, inits: list[Any], bits: int = 64
     return counted(run, op, bounds, inits, types, body, captured(run, [op]))
 
 
-@handles("scf.for")
+@handles("scf.for", models="unsignedCmp")
 def _for(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     bits, read = (
         width_of(op.operands[0].type) or 64,
@@ -139,12 +140,12 @@ def _for(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     )
 
 
-@handles("affine.for")
+@handles("affine.for", models="lowerBoundMap upperBoundMap step")
 def _affine_for(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     lower, upper, _ = op.get("operandSegmentSizes")
     given = [run.control(x) for x in operands[: lower + upper]]
-    start = reduce(maximum, applied(op.get("lowerBoundMap"), given[:lower]))
-    end = reduce(minimum, applied(op.get("upperBoundMap"), given[lower:]))
+    start = reduce(maximum, applied(op.get("lowerBoundMap"), given[:lower], run))
+    end = reduce(minimum, applied(op.get("upperBoundMap"), given[lower:], run))
     return _loop_over(run, op, (start, end, op.get("step")), operands[lower + upper :])
 
 
@@ -213,7 +214,7 @@ def _in_parallel(
     return (describe_parallel if run.is_source else follow_parallel)(run, each)
 
 
-@handles("scf.forall")
+@handles("scf.forall", models="staticLowerBound staticUpperBound staticStep")
 def _forall(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     rest = iter(operands)
     bounds = [
@@ -230,6 +231,7 @@ def _forall(run: Run, op: Op, operands: list[Any]) -> list[Any]:
         for insert in op.body.terminator.body.ops if run.state.guard != 0 else ():
             if insert.name != "tensor.parallel_insert_slice":
                 raise Undecided(f"the prover does not know '{insert.name}'")
+            match_terminator(run, insert)
             part, whole, *dynamic = (run.values[value] for value in insert.operands)
             window = inserted_window(run, insert, part, whole, dynamic)
             inserts[arguments.index(insert.operands[1])].append((window, part))

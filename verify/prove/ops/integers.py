@@ -15,12 +15,13 @@ from insitu.verify.prove.choices import (
     both,
     either,
     equal,
+    is_defined,
     ite,
     negated,
     truth,
 )
-from insitu.verify.prove.run import Run
 from insitu.verify.prove.terms import (
+    UNDEFINED,
     Term,
     div,
     high,
@@ -48,7 +49,7 @@ def unsigned(term: Term, bits: int) -> Term:
     return term if low(term) >= 0 else mod(term, 1 << bits)
 
 
-def exact_result(run: Run, op: Op, operands: Sequence[Term], bits: int, wide: int) -> Term | None:
+def exact_result(op: Op, operands: Sequence[Term], bits: int, wide: int) -> Term | None:
     """The operands have `bits` bits, and the result is `wide`."""
     name = op.name.partition(".")[2]
     name = name.replace("index_", "").removesuffix("i") if op.dialect == "arith" else name
@@ -63,22 +64,43 @@ def exact_result(run: Run, op: Op, operands: Sequence[Term], bits: int, wide: in
     if bits == 1 and name in _LOGIC:
         return _LOGIC[name](truth(left), truth(right))
     read = unsigned if name.endswith("u") else signed
-    left, right = read(left, bits), read(right, bits)
+    if (result := _unwrapped(name, read(left, bits), read(right, bits), bits)) is None:
+        return None
+    result, flags = fit(result, wide), op.get("overflowFlags", "")
+    fits: Term = 1
+    for flag, read in (("nsw", signed), ("nuw", unsigned)):
+        if flag in flags:
+            if (whole := _unwrapped(name, read(left, bits), read(right, bits), bits)) is None:
+                return None
+            least = -(1 << (wide - 1)) if flag == "nsw" else 0
+            fits = both(fits, at_most(least, whole), below(whole, least + (1 << wide)))
+    return ite(fits, result, UNDEFINED)
+
+
+def _unwrapped(name: str, left: Term, right: Term, bits: int) -> Term | None:
+    """The result among all the integers."""
     if name in ("cast", "casts", "castu", "exts", "extu", "trunc"):
-        return fit(left, wide)
+        return left
     if name == "mul" and not _multiplies_out(left, right):
         return None
     if name in _LINEAR:
-        return fit(_LINEAR[name](left, right), wide)
-    if name in _DIVISIONS:
-        run.expect(negated(equal(right, 0)), "it does not divide by zero")
-        if isinstance(right, int) and right > 0:
-            return fit(_DIVISIONS[name](left, right), wide)
+        return _LINEAR[name](left, right)
+    if name in _DIVISIONS and isinstance(right, int) and right > 0:
+        return _DIVISIONS[name](left, right)
     if isinstance(right, int) and name in ("shl", "shrs", "shru") and 0 <= right < bits:
-        return fit(left * (1 << right) if name == "shl" else div(left, 1 << right), wide)
+        return left * (1 << right) if name == "shl" else div(left, 1 << right)
     if name == "and" and isinstance(right, int) and right >= 0 and not right & (right + 1):
         return mod(left, right + 1)
     return 0 if name == "xor" and left == right else None
+
+
+def can_divide(op: Op, left: Term, right: Term, bits: int) -> Term:
+    """A machine traps on a divisor of zero, and on the least number divided by -1."""
+    is_safe = both(is_defined(right), negated(equal(right, 0)))
+    if op.name.removesuffix("i").endswith("u"):
+        return is_safe
+    is_least = either(negated(is_defined(left)), equal(signed(left, bits), -(1 << (bits - 1))))
+    return both(is_safe, negated(both(is_least, equal(signed(right, bits), -1))))
 
 
 def _multiplies_out(left: Term, right: Term) -> bool:

@@ -85,7 +85,7 @@ def placeholder(run: Run, position: int, type_: Type) -> Term:
     return unknown(("given", run.depth, position, type_), (), span_of(type_), mask)
 
 
-@handles("linalg.index")
+@handles("linalg.index", models="dim")
 def _index(run: Run, op: Op, operands: list[Any]) -> list[Term]:
     return [run.counters[op.get("dim")]]
 
@@ -158,7 +158,9 @@ def structured(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
                 parts.append(run.part(read[x] if x in read else run.read(operands[x])))
             else:
                 parts.append((shapes[x], 0))
-        node = run.node(("reduction", tuple(maps[inputs:]), k), type_, parts)
+        node = run.node(
+            ("reduction", tuple(maps[inputs:]), _racing(op, maps[inputs:], sizes), k), type_, parts
+        )
         results.append(node.tensor(shapes[at]))
     for at, result in zip(outputs, results, strict=True):
         if isinstance(operands[at], Memref):
@@ -191,6 +193,16 @@ def _loops_of(map_: AffineMap, shape: Index, sizes: Index) -> list[int | None] |
         else:
             return None
     return loops if all(d in loops or size == 1 for d, size in enumerate(sizes)) else None
+
+
+def _racing(op: Op, outputs: Sequence[AffineMap], sizes: Index) -> tuple[int, ...]:
+    """The loops that are marked parallel, though their iterations may write one element."""
+    return tuple(
+        loop
+        for loop, kind in enumerate(op.get("iterator_types", ()))
+        if "reduction" not in str(kind) and sizes[loop] != 1
+        if not all(Dim(loop) in map_.results for map_ in outputs)
+    )
 
 
 def _fills(map_: AffineMap, sizes: Index) -> bool:
@@ -272,7 +284,7 @@ def _on_tensors(operands: Sequence[Any]) -> None:
         raise Undecided("the prover knows this op only on tensors")
 
 
-@handles("linalg.pack")
+@handles("linalg.pack", models="inner_dims_pos outer_dims_perm static_inner_tiles")
 def _pack(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     _on_tensors(operands)
     source, shape, padded = (
@@ -293,7 +305,7 @@ def _pack(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     return [tabulated(run, shape, element_type(op.result.type), element)]
 
 
-@handles("linalg.unpack")
+@handles("linalg.unpack", models="inner_dims_pos outer_dims_perm static_inner_tiles")
 def _unpack(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     _on_tensors(operands)
     source = run.read(operands[0])

@@ -8,12 +8,18 @@ from typing import Any
 from insitu.ir import MemRefType, Op
 from insitu.verify.faults import Undecided
 from insitu.verify.interpret.buffers import declared_layout
+from insitu.verify.prove.addresses import (
+    MALLOC_ALIGNMENT,
+    POINTER,
+    natural_alignment,
+    pointer_of,
+    require_aligned,
+)
 from insitu.verify.prove.choices import (
     at_most,
     both,
     either,
     equal,
-    first_of,
     implies,
     is_empty,
     negated,
@@ -34,8 +40,6 @@ from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import filled, width_of
 from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, Term
 
-_ADDRESS_BITS = 40  # each storage has a range of addresses to itself
-
 
 def allocated(run: Run, op: Op, shape: Index, owner: str) -> Memref:
     type_ = op.result.type
@@ -44,7 +48,12 @@ def allocated(run: Run, op: Op, shape: Index, owner: str) -> Memref:
         raise Undecided("the prover does not follow memrefs that are stored in memory")
     layout = layout_for(run, type_, shape, (op, run.path))
     storage = run.allocate(op, shape, type_.element, owner, layout)
-    storage.map = str(type_.layout)
+    storage.map, needed = str(type_.layout), natural_alignment(type_.element)
+    storage.alignment = max(
+        op.get("alignment") or needed, MALLOC_ALIGNMENT if owner == "heap" else 1
+    )
+    if not run.is_source:
+        run.require(int(storage.alignment >= needed), "it is aligned as its elements need")
     if layout and declared_layout(type_):
         strides = Strides(layout[0], shape, layout[1])
         has_room = both(strides.is_injective, at_most(0, strides.lowest))
@@ -52,7 +61,7 @@ def allocated(run: Run, op: Op, shape: Index, owner: str) -> Memref:
     return Memref.of(storage.whole)
 
 
-@handles("memref.alloc", "memref.alloca")
+@handles("memref.alloc", "memref.alloca", models="alignment")
 def _alloc(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     if op.get("operandSegmentSizes", (0, 0))[1]:
         raise Undecided("the prover cannot allocate a layout that has symbols")
@@ -119,11 +128,14 @@ def _copy(run: Run, op: Op, operands: list[Memref]) -> list[Any]:
 
 
 def _element(run: Run, op: Op, memref: Memref, indices: Sequence[Term]) -> Memref:
-    indices = applied(op.get("map"), indices) if op.dialect == "affine" else indices
-    return at_window(run, memref, Slice.element(element_in(run, run.shape_of(memref), indices)))
+    indices = applied(op.get("map"), indices, run) if op.dialect == "affine" else indices
+    element = at_window(run, memref, Slice.element(element_in(run, run.shape_of(memref), indices)))
+    if alignment := op.get("alignment"):
+        require_aligned(run, element, alignment)
+    return element
 
 
-@handles("memref.load", "affine.load")
+@handles("memref.load", "affine.load", models="map alignment nontemporal")
 def _load(run: Run, op: Op, operands: list[Any]) -> list[Term]:
     if isinstance(op.result.type, MemRefType):
         raise Undecided("the prover does not follow memrefs that are stored in memory")
@@ -146,7 +158,7 @@ def _use_hints(run: Run, element: Memref) -> None:
                     )
 
 
-@handles("memref.store", "affine.store")
+@handles("memref.store", "affine.store", models="map alignment nontemporal")
 def _store(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     if isinstance(operands[0], Memref):
         raise Undecided("the prover does not follow memrefs that are stored in memory")
@@ -154,9 +166,6 @@ def _store(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     return []
 
 
-@handles("memref.extract_aligned_pointer_as_index")
+@handles(POINTER)
 def _pointer(run: Run, op: Op, operands: list[Memref]) -> list[Term]:
-    if run.is_source:
-        raise Undecided("the tensor program looks at an address")
-    storages = [(when, view.storage) for when, view in run.options(operands[0])]
-    return [first_of([(c, (x.root.serial << _ADDRESS_BITS) + x.span[0]) for c, x in storages])]
+    return [pointer_of(run, op, operands[0])]

@@ -1,7 +1,7 @@
 """Ops that the prover knows only by their effects, or not at all.
 
-Such an op is an uninterpreted function of what it reads. It is taken to touch only its operands,
-and only while it runs. The buffer program must run it on the same values as the tensor program.
+Such an op is an uninterpreted function of what it reads. It is taken to touch only its operands
+and globals, and only while it runs. The buffer program must run it on the same values.
 """
 
 from __future__ import annotations
@@ -13,19 +13,21 @@ from insitu.ir import MemRefType, Op, Region, TensorType, Type
 from insitu.ir.properties import with_properties
 from insitu.verify.faults import Undecided
 from insitu.verify.interpret.values import declared_shape
-from insitu.verify.prove.loops import WORLD
+from insitu.verify.prove.marks import ELEMENTWISE
 from insitu.verify.prove.memory import Access, Memref
+from insitu.verify.prove.ops.boundaries import exposed_globals
 from insitu.verify.prove.ops.control import chosen
 from insitu.verify.prove.ops.linalg import placeholder, require_no_clash, structured, tabulated
-from insitu.verify.prove.ops.scalars import ELEMENTWISE, compute, signature
+from insitu.verify.prove.ops.scalars import compute, signature
 from insitu.verify.prove.ops.shapes import UNRANKED, same_shape
 from insitu.verify.prove.record import Effects, Output
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import OTHERWISE, Run, handles
-from insitu.verify.prove.tensors import Node, Part, Tensor, element_type, filled
+from insitu.verify.prove.tensors import WORLD, Node, Part, Tensor, element_type, filled
 from insitu.verify.prove.terms import ACCUMULATOR, MAX_SIZE, Index, Term, low, point, unknown
 
 _PURE = (*ELEMENTWISE, "vector", "shape", "affine", "builtin", "ub")
+_WITHOUT_CALLS = (*_PURE, "async", "memref", "bufferization", "tensor", "linalg")
 _IN_DESTINATION_STYLE = ("iree_linalg_ext", "tm_tensor")
 
 
@@ -54,7 +56,11 @@ def _any_op(run: Run, op: Op, operands: list[Any]) -> Sequence[Any]:
     every = range(len(operands))
     written = [at for at in every if isinstance(op.operands[at].type, MemRefType)]
     is_pure = op.dialect in _PURE and op.name != "vector.print" and not written
-    return unknown_op(run, op, key, operands, every, written, is_pure=is_pure)
+    types = tuple(value.type for value in (*op.operands, *op.results))
+    sees_globals = not is_pure and op.dialect not in _WITHOUT_CALLS
+    return unknown_op(
+        run, op, (key, types), operands, every, written, is_pure=is_pure, sees_globals=sees_globals
+    )
 
 
 def _elementwise(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
@@ -76,7 +82,7 @@ def _elementwise(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
 def require_twin(run: Run, node: Node) -> None:
     """What may fault or not end is safe only where the tensor program does the same."""
     if not run.is_source:
-        run.require(node.guard, "the tensor program runs it on the same values")
+        run.require(run.has_twin(node), "the tensor program runs it on the same values")
 
 
 def result_shape(run: Run, key: Hashable, type_: Type, parts: Sequence[Part]) -> Index:
@@ -101,22 +107,35 @@ def unknown_op(
     written: Sequence[int],
     *,
     is_pure: bool = False,
+    sees_globals: bool = False,
+    lent: Sequence[Memref] = (),
     kept: Sequence[int] | None = None,
 ) -> list[Any]:
     """An op that may do anything to the world. Of the `written` operands, only those that the
-    tensor program passes as memrefs are `kept`. The others are left undefined."""
+    tensor program passes as memrefs are `kept`. The others are left undefined. What is `lent` was
+    a tensor, and so may not change with a global while the op runs."""
     parts = [] if is_pure else [run.part(run.state.world)]
     for at, operand in enumerate(operands):
         if isinstance(operand, Tensor | Memref):
             operand = run.read(operand) if at in reads else filled(run.shape_of(operand), 0)
         parts.append(run.part(operand))
-    whole = run.node((key, "world"), WORLD, parts)
+    exposed = exposed_globals(run) if sees_globals else {}
+    shared = {name: x for name, x in exposed.items() if name in run.attempt.source.globals}
+    parts += [run.part(run.read(memref)) for memref in shared.values()]
+    whole = run.node((key, "world", *shared), WORLD, parts)
     require_twin(run, whole)
     run.state.world = run.state.world if is_pure else whole.at(())
     parts = [((), whole.at(()))]
     for at in written if not run.is_source else ():
         others = (x for other, x in enumerate(operands) if other != at and isinstance(x, Memref))
         require_apart(run, operands[at], list(others))
+    for name, memref in exposed.items():
+        require_apart(run, memref, lent)
+        shape, type_ = run.shape_of(memref), memref.options[0][1].storage.element
+        after = (
+            run.node((key, name), type_, parts).tensor(shape) if name in shared else filled(shape)
+        )
+        run.write(memref, after)
     for at in written:
         shape, type_ = run.shape_of(operands[at]), element_type(op.operands[at].type)
         is_kept = kept is None or at in kept
@@ -210,7 +229,8 @@ def _declared(run: Run, op: Op, key: Hashable, operands: list[Any]) -> list[Any]
     parts += [part for region in op.regions for part in _region_parts(run, region)]
     scalars = [value for value in op.results if not is_shaped(value.type)]
     has_effects = describe is not None and not effects.outputs and not scalars
-    whole = run.node((key, "all"), WORLD, [*parts, *[run.part(run.state.world)] * has_effects])
+    elements = tuple(element_type(value.type) for value in op.operands[:count])
+    whole = run.node((key, elements), WORLD, [*parts, *[run.part(run.state.world)] * has_effects])
     require_twin(run, whole)
     run.state.world, parts = whole.at(()) if has_effects else run.state.world, [((), whole.at(()))]
 

@@ -15,7 +15,7 @@ from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.tensors import filled
 
 
-@handles("async.execute")
+@handles("async.execute", models=None)
 def _execute(run: Run, op: Op, operands: list[Any]) -> list[Any]:
     if run.scope:  # the next trip's writes would come after it, and have been followed already
         raise Undecided("the prover does not follow a task that a loop starts")

@@ -124,20 +124,20 @@ def _insert(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     return [whole.updated(window, filled((), operands[0]))]
 
 
-@handles("tensor.extract_slice")
+@handles("tensor.extract_slice", models="static_offsets static_sizes static_strides")
 def _extract_slice(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     whole, window = run.read(operands[0]), window_of(run, op, operands[1:], op.result.type)
     check_window(run, window, whole.shape)
     return [whole.through(window)]
 
 
-@handles("tensor.insert_slice")
+@handles("tensor.insert_slice", models="static_offsets static_sizes static_strides")
 def _insert_slice(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     part, whole = operands[0], run.read(operands[1])
     return [whole.updated(inserted_window(run, op, part, whole, operands[2:]), part)]
 
 
-@handles("tensor.collapse_shape", "tensor.expand_shape")
+@handles("tensor.collapse_shape", "tensor.expand_shape", models="reassociation static_output_shape")
 def _regroup(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     source = run.read(operands[0])
     step = regrouped(run, op, source.shape, operands[1:])
@@ -160,7 +160,7 @@ def _reshape(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
     return [source.through(reshaping(run, op, source.shape, sizes))]
 
 
-@handles("tensor.concat")
+@handles("tensor.concat", models="dim")
 def _concat(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
     axis, parts = op.get("dim"), [run.read(operand) for operand in operands]
     shape = list(parts[0].shape)
@@ -187,7 +187,7 @@ def _appended(before: Tensor, part: Tensor, axis: int, start: Term, *, is_first:
     return Tensor(before.shape, element)
 
 
-@handles("tensor.pad")
+@handles("tensor.pad", models="static_low static_high nofold")
 def _pad(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     source, rest, type_ = run.read(operands[0]), iter(operands[1:]), op.result.type
     before, after = mixed(run, op, "static_low", rest), mixed(run, op, "static_high", rest)
@@ -225,7 +225,7 @@ def _gathered_shape(coordinates: Index, picked: Sequence[int], whole: Index, ran
     return *coordinates[:-1], *rest
 
 
-@handles("tensor.gather")
+@handles("tensor.gather", models="gather_dims unique")
 def _gather(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
     (source, coordinates), picked, type_ = (
         map(run.read, operands),
@@ -242,7 +242,7 @@ def _gather(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
     return [tabulated(run, typed_shape(run, shape, type_), element_type(type_), element)]
 
 
-@handles("tensor.scatter")
+@handles("tensor.scatter", models="scatter_dims unique")
 def _scatter(run: Run, op: Op, operands: list[Tensor]) -> list[Any]:
     """A nest of loops. Its coordinates are unique, so the order does not matter."""
     (source, target, coordinates), picked = map(run.read, operands), op.get("scatter_dims")

@@ -9,6 +9,7 @@ from insitu.ir import Op, Type, VectorType
 from insitu.ir.affine import Dim
 from insitu.ir.types import I1
 from insitu.verify.faults import Undecided
+from insitu.verify.prove.addresses import require_aligned
 from insitu.verify.prove.choices import (
     at_most,
     below,
@@ -56,7 +57,7 @@ def _vscale(run: Run, op: Op, operands: list[Any]) -> list[Term]:
     return [unknown("vscale", (), (1, 2**16))]
 
 
-@handles("vector.create_mask", "vector.constant_mask")
+@handles("vector.create_mask", "vector.constant_mask", models="mask_dim_sizes")
 def _create_mask(run: Run, op: Op, operands: list[Term]) -> list[Term]:
     type_, shape = op.result.type, _shape(op.result.type) or (1,)
     assert isinstance(type_, VectorType)
@@ -125,10 +126,17 @@ def _window(
                 "the last stride is 1",
                 when,
             )
+    if (alignment := op.get("alignment")) and isinstance(base, Memref):
+        require_aligned(run, at_window(run, base, window), alignment)
     return window, lanes, [axes[d] for d in kept]
 
 
-@handles("vector.transfer_read", "vector.load", "vector.maskedload")
+@handles(
+    "vector.transfer_read",
+    "vector.load",
+    "vector.maskedload",
+    models="permutation_map in_bounds alignment nontemporal",
+)
 def _load(run: Run, op: Op, operands: list[Any]) -> list[Term]:
     base, type_, rank = operands[0], op.result.type, len(run.shape_of(operands[0]))
     assert isinstance(type_, VectorType)
@@ -150,7 +158,12 @@ def _load(run: Run, op: Op, operands: list[Any]) -> list[Term]:
     return [run.node(("vector", tuple(axes)), type_, [run.part(loaded)]).at(())]
 
 
-@handles("vector.transfer_write", "vector.store", "vector.maskedstore")
+@handles(
+    "vector.transfer_write",
+    "vector.store",
+    "vector.maskedstore",
+    models="permutation_map in_bounds alignment nontemporal",
+)
 def _store(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     at = -1 if op.name == "vector.maskedstore" else 0
     type_, vector, (base, *rest) = op.operands[at].type, operands.pop(at), operands

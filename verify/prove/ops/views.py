@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations, islice, pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ from insitu.ir.types import element_bytes
 from insitu.verify.faults import Undecided
 from insitu.verify.interpret.buffers import declared_layout
 from insitu.verify.interpret.dialects.memref import drops_the_right_dimensions
+from insitu.verify.prove.addresses import address_of, natural_alignment, require_aligned
 from insitu.verify.prove.choices import (
     at_most,
     both,
@@ -89,7 +91,9 @@ def viewed(run: Run, op: Op, memref: Memref, function: Callable[[View], View]) -
         finally:
             state.guard = guard
         found[new] = either(found.get(new, 0), when)
-    return [Memref(tuple((when, view) for view, when in found.items()), names=memref.names)]
+    return [
+        replace(memref, options=tuple((when, view) for view, when in found.items()), described=None)
+    ]
 
 
 def conforming(run: Run, view: View, type_: Type) -> View:
@@ -110,15 +114,21 @@ def sliced(view: View, window: Slice) -> View:
 
 def at_window(run: Run, memref: Memref, window: Slice) -> Memref:
     options = tuple((when, sliced(view, window)) for when, view in run.options(memref))
-    return Memref(options, names=memref.names)
+    return replace(memref, options=options, described=None)
 
 
-@handles("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
+@handles("memref.cast", "memref.memory_space_cast")
 def _cast(run: Run, op: Op, operands: list[Memref]) -> list[Memref]:
     return viewed(run, op, operands[0], lambda view: view)
 
 
-@handles("memref.subview")
+@handles("memref.assume_alignment", models="alignment")
+def _assume_alignment(run: Run, op: Op, operands: list[Memref]) -> list[Memref]:
+    require_aligned(run, operands[0], op.get("alignment"))
+    return viewed(run, op, operands[0], lambda view: view)
+
+
+@handles("memref.subview", models="static_offsets static_sizes static_strides")
 def _subview(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     window = window_of(run, op, operands[1:], op.result.type)
     if not run.is_source:
@@ -130,7 +140,7 @@ def _subview(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     return viewed(run, op, operands[0], lambda view: sliced(view, window))
 
 
-@handles("memref.transpose")
+@handles("memref.transpose", models="permutation")
 def _transpose(run: Run, op: Op, operands: list[Memref]) -> list[Memref]:
     order = op.get("permutation").projection
 
@@ -160,7 +170,7 @@ def _reshaped(run: Run, view: View, step: Reshape) -> View:
     return view.through(step, view.offset, tuple(strides))
 
 
-@handles("memref.collapse_shape", "memref.expand_shape")
+@handles("memref.collapse_shape", "memref.expand_shape", models="reassociation static_output_shape")
 def _regroup(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     return viewed(
         run, op, operands[0], lambda x: _reshaped(run, x, regrouped(run, op, x.shape, operands[1:]))
@@ -245,7 +255,7 @@ def _is(run: Run, left: Term, right: Term) -> bool:
     return left == right or run.comparison().holds(equal(left, right), run.state.guard)
 
 
-@handles("memref.reinterpret_cast")
+@handles("memref.reinterpret_cast", models="static_offsets static_sizes static_strides")
 def _reinterpret_cast(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     rest = iter(operands[1:])
     (offset,), shape, strides = (
@@ -291,7 +301,7 @@ def _view(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
         ):
             raise Undecided("the prover cannot view these bytes")
         first = old.span[0] + view.offset + start
-        aligned = equal(mod(first, min(width, _lane_bytes(element))), 0)
+        aligned = equal(mod(address_of(old.root) + first, natural_alignment(element)), 0)
         run.require(aligned, "the view is aligned", negated(is_empty(shape)))
         run.require(
             has_layout(old.whole, 0, dense_strides(old.shape)), "the bytes that it views are dense"
@@ -305,7 +315,3 @@ def _view(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
         return root.sections[key].whole
 
     return viewed(run, op, operands[0], section)
-
-
-def _lane_bytes(element: Type) -> int:
-    return element_bytes(element) // (2 if str(element).startswith("complex") else 1)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from insitu.ir import INDEX, MemRefType, Op, TensorType, Type, Value
+from insitu.ir import INDEX, AffineMap, Attribute, MemRefType, Op, TensorType, Type, Value
 from insitu.verify.faults import Undecided
 from insitu.verify.interpret.calls import passed_results
 from insitu.verify.interpret.values import declared_shape
@@ -19,6 +19,9 @@ from insitu.verify.prove.run import Run, Val
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Operation, Tensor, element_type
 from insitu.verify.prove.terms import MAX_SIZE, Index, Term, unknown
+from insitu.verify.symbols import argument_attribute
+
+FLAGGED = "_flagged"  # ends the name of a function that returns ownership flags after its results
 
 
 def size_symbol(name: str, position: int, dimension: int) -> Term:
@@ -39,8 +42,10 @@ def argument(name: str, position: int, type_: Type, same: Mapping[Term, Term]) -
     return Tensor(tuple(same.get(size, size) for size in shape), lambda index: head(*index))
 
 
-def passed(run: Run, parameter: Value, name: Any, value: Term | Tensor, owner: str) -> Val:
-    """An argument as the function gets it."""
+def passed(
+    run: Run, parameter: Value, name: tuple[str, int], value: Term | Tensor, owner: str
+) -> Val:
+    """An argument as the function gets it. It goes by its function's name and its position."""
     type_ = parameter.type
     if not isinstance(value, Tensor) or (run.is_source and isinstance(type_, TensorType)):
         return value
@@ -57,7 +62,10 @@ def passed(run: Run, parameter: Value, name: Any, value: Term | Tensor, owner: s
             tuple(unknown((name, d)) for d in range(len(value.shape))),
         )
     storage = run.allocate(parameter, value.shape, element_type(type_), owner, layout)
-    storage.initial, storage.map = value, str(getattr(type_, "layout", None))
+    storage.initial, storage.map, storage.name = value, str(getattr(type_, "layout", None)), name
+    storage.alignment = (
+        argument_attribute(run.attempt.source.ops[name[0]], name[1], "llvm.align") or 1
+    )
     return Memref.of(storage.whole)
 
 
@@ -88,17 +96,39 @@ def signature_of(source: Op, target: Op, *, may_have_flags: bool = False) -> Sig
     inputs = [*old.inputs, *(old.results[at] for at in out_params)]
     results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
     returned = new.results[: len(results)] if may_have_flags else new.results
-    if not (_correspond(inputs, new.inputs) and _correspond(results, returned)):
+    corresponds = _correspond(inputs, new.inputs) and _correspond(results, returned)
+    if source.name != target.name or not corresponds or not _keeps_layouts(source, new.inputs):
         cause = f"the signature of @{source.get('sym_name')} no longer matches: {new}"
         raise Undecided(cause).at(target.location)
     return Signature(len(old.inputs), out_params)
 
 
 def _correspond(old: Sequence[Type], new: Sequence[Type]) -> bool:
-    def agree(a: Type, b: Type) -> bool:
-        if not (isinstance(a, TensorType | MemRefType) and isinstance(b, TensorType | MemRefType)):
-            return a == b
-        ranks = (None if x.shape is None else len(x.shape) for x in (a, b))
-        return a.element == b.element and len(set(ranks)) == 1
+    return len(old) == len(new) and all(map(_may_become, old, new))
 
-    return len(old) == len(new) and all(map(agree, old, new))
+
+def _may_become(old: Type, new: Type) -> bool:
+    """A tensor may get any layout, and lose what is known of its sizes. Other types stay."""
+    if not (isinstance(old, TensorType) and isinstance(new, MemRefType)):
+        return old == new
+    if old.shape is None or new.shape is None:
+        return old.element == new.element and old.shape == new.shape
+    sizes = zip(old.shape, new.shape, strict=False)
+    agree = all(None in (a, b) or a == b for a, b in sizes)
+    return old.element == new.element and len(old.shape) == len(new.shape) and agree
+
+
+def _keeps_layouts(source: Op, inputs: Sequence[Type]) -> bool:
+    """False if an argument lacks the layout that `bufferization.buffer_layout` asks for."""
+    for at, (old, new) in enumerate(zip(source.get("function_type").inputs, inputs, strict=False)):
+        wanted = argument_attribute(source, at, "bufferization.buffer_layout")
+        if wanted and isinstance(old, TensorType) and isinstance(new, MemRefType):
+            if new.layout is None:
+                is_kept = isinstance(wanted, AffineMap) and wanted.projection == tuple(
+                    range(wanted.dims)
+                )
+            else:
+                is_kept = wanted == Attribute(str(new.layout)).value
+            if not is_kept:
+                return False
+    return True
