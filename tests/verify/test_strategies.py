@@ -53,6 +53,9 @@ RARE_HAZARDS = (
     *("op of a front end", "result that is paired with an argument"),
     *("dynamic size with a bound", "select between a tensor and its update"),
     *("update of a value that was materialized", "concat that extends another"),
+    *("assertion before an insertion", "load that states an alignment", "dense resource"),
+    *("callee that is marked free of effects", "size that is passed to a callee"),
+    *("expansion into several dynamic sizes", "step that passes the end of its loop"),
 )
 
 

@@ -53,6 +53,7 @@ class Function:
     sealed: bool = False  # it calls itself, so it can take no more parameters
     stores: bool = False  # to a global
     repeats: int = 1  # how often its busiest block runs in one call
+    attributes: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +89,7 @@ class Draft:
         self.module = ""  # the op that holds them, if any but the outermost
         self.callees: list[Function] = []
         self.globals: dict[Form, str] = {}
+        self.resources: dict[str, str] = {}  # the blob of each, as MLIR spells it
         self.hazards: set[str] = set()
         self._steps = steps
         self._names = count()
@@ -133,6 +135,16 @@ class Draft:
         numbers = np.arange(self._numbers - size, self._numbers) * 3 + 2
         numbers = numbers % 127 if element == "i8" else numbers
         return numbers.astype(float if is_float(element) else int).reshape(shape).tolist()
+
+    def elements(self, form: Form) -> str:
+        """An attribute with new numbers, which now and then lie in a resource."""
+        numbers = self.numbers(form.element, form.shape)
+        if not (form.size and self.dice.chance(0.15)):
+            return f"dense<{numbers}>"
+        dtype, name = f"<{form.element[0]}{int(form.element[1:]) // 8}", self.name("blob")
+        self.resources[name] = f"0x08000000{np.array(numbers, dtype).tobytes().hex().upper()}"
+        self.hazards.add("dense resource")
+        return f"dense_resource<{name}>"
 
     def emit(self, *lines: str) -> None:
         self.place.lines.extend(lines)
@@ -215,8 +227,9 @@ class Draft:
 
     def finish(self, function: Function, lines: list[str], results: str, visibility: str) -> None:
         parameters = (f"{p.value}: {p.value.type}{p.attributes}" for p in function.parameters)
+        signature = f"({listed(parameters)}) -> ({results}){function.attributes}"
         self.symbols += [
-            f"func.func {visibility}@{function.name}({listed(parameters)}) -> ({results}) {{",
+            f"func.func {visibility}@{function.name}{signature} {{",
             *(f"{value} = arith.constant {text}" for text, value in function.constants.items()),
             *lines,
             "}",
@@ -229,4 +242,7 @@ class Draft:
             depth -= line.startswith("}")
             lines.append("  " * (depth - line.startswith("^")) + line.rstrip() + "\n")
             depth += line.endswith("{")
+        blobs = listed(f'{name}: "{blob}"' for name, blob in self.resources.items())
+        if blobs:
+            lines.append(f"{{-# dialect_resources: {{ builtin: {{ {blobs} }} }} #-}}\n")
         return "".join(lines)

@@ -142,8 +142,8 @@ def _layout(d: Draft, form: Form) -> str:
 
 
 def constant(d: Draft, form: Form) -> Tensor:
-    numbers = d.numbers(form.element, () if d.dice.chance(0.35) else form.shape)
-    text = f"arith.constant dense<{numbers}> : {form.static()}"
+    value = f"dense<{d.numbers(form.element)}>" if d.dice.chance(0.35) else d.elements(form)
+    text = f"arith.constant {value} : {form.static()}"
     return cast(d, d.define(form.static(), text, origin="a constant"), form)
 
 

@@ -43,7 +43,7 @@ def _pair_results(d: Draft, returned: Sequence[Value]) -> None:
             at
             for at, each in enumerate(parameters)
             if isinstance(each.value, Tensor) and not each.attributes
-            if each.value.type == result.type and not each.value.form.dynamic
+            if each.value.type == result.type
         ]
         if fitting and d.dice.chance(0.7):
             at = d.dice.choose(*fitting)

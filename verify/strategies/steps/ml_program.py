@@ -11,7 +11,7 @@ from insitu.verify.strategies.values import Form
 def variable(d: Draft, form: Form) -> str:
     if form not in d.globals:
         name = d.globals[form] = d.name("@g")
-        value = f"dense<{d.numbers(form.element, form.shape)}> : {form}"
+        value = f"{d.elements(form)} : {form}"
         d.symbols.append(f"ml_program.global private mutable {name}({value}) : {form}")
     return d.globals[form]
 
