@@ -11,6 +11,7 @@ from insitu import _bounds, _pipeline
 from insitu._files import Source, as_program
 from insitu._forms import Forms
 from insitu._report import Report, Stopwatch
+from insitu.analysis.cost.limit import check_memory_limit
 from insitu.ir import Program, write
 from insitu.ir.writer import write_bytecode, write_to
 from insitu.rewrite.stand_ins import with_own_ops
@@ -23,6 +24,7 @@ class Bufferized:
     def __init__(self, solved: _pipeline.Solved, strategy: str, clock: Stopwatch) -> None:
         self._solved, self._strategy, self._clock = solved, strategy, clock
         self._measured, self._plan = _pipeline.carry_out(solved, clock)
+        check_memory_limit(self._measured, solved.problem.graph.options)
         self.program: Program = with_own_ops(self._measured, solved.problem.graph.registry)
         if solved.problem.graph.options.test_analysis_only:
             from insitu._marks import marked

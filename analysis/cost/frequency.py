@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -11,13 +12,16 @@ from insitu.analysis.cost.sums import Range, sum_over
 from insitu.analysis.cost.trips import block_weights, comparison, while_trips
 from insitu.ir.affine import Dim
 from insitu.ir.call_graph import CallGraph
-from insitu.ir.indices import Counter, Indices, Term, combine, counters, unknowns
+from insitu.ir.indices import Counter, Formula, Indices, Term, combine, counters, unknowns, width
 from insitu.ir.program import Block, Op, Program, Value, is_function, is_public
 from insitu.rules.options import Options
 
 _BRANCHES = ("scf.if", "affine.if")
 _UNCOUNTED_LOOPS = ("scf.for", "affine.for", "affine.parallel")
 _PER_ELEMENT = ("tensor.generate", "tensor.pad")
+_MOST_PASSED = 256  # different rows of constants that one function is called with
+
+Passed = tuple[tuple[Value, int], ...]  # the arguments of a function that a call sets to constants
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,18 +52,24 @@ class Frequencies:
         self._indices = indices
         self._owners: dict[Block, tuple[Op, Block | None, int]] = {}
         self._nests: dict[Block, _Nest] = {}
-        self._sums: dict[tuple[_Nest, tuple[Term, ...]], float] = {}
-        self._calls: dict[Op | None, float] = {None: 1.0}
+        self._sums: dict[tuple[_Nest, tuple[Term, ...], Passed], float] = {}
+        self._calls: dict[Op | None, dict[Passed, float]] = {}
         self._index(program.module, None)
         self._count_calls()
 
     def total(self, block: Block, factors: Sequence[Term] = ()) -> float:
         """The sum, over all executions of the block, of the product of the factors."""
-        return self._calls.get(self._nest(block).function, 1.0) * self.per_call(block, factors)
+        nest = self._nest(block)
+        calls = self._calls.get(nest.function, {(): 1.0})
+        return sum(times * self._sum(nest, factors, passed) for passed, times in calls.items())
 
     def per_call(self, block: Block, factors: Sequence[Term] = ()) -> float:
-        """The same sum, for one call of the function around the block."""
-        return self._sum(self._nest(block), factors)
+        """The same sum, for the average call of the function around the block."""
+        nest = self._nest(block)
+        calls = self._calls.get(nest.function, {})
+        if len(calls) > 1:
+            return self.total(block, factors) / sum(calls.values())
+        return self._sum(nest, factors, next(iter(calls), ()))
 
     def function(self, block: Block) -> Op | None:
         return self._nest(block).function
@@ -71,14 +81,18 @@ class Frequencies:
         return not all(isinstance(term, int) for term in (*nest.factors, *bounds))
 
     def once(self, factors: Sequence[Term]) -> float:
-        """The product of the factors in one execution, with each loop on its first trip."""
-        return self._sum(_OUTSIDE, [self._at_start(factor) for factor in factors])
+        """The product of the factors on each loop's first trip, in the call where it is least."""
+        terms = [self._at_start(factor) for factor in factors]
+        owners = (self._indices.definitions.get(v) for term in terms for v in unknowns(term))
+        calls = next((self._calls[op] for op in owners if op in self._calls), None)
+        return min(self._sum(_OUTSIDE, terms, passed) for passed in calls or [()])
 
-    def _sum(self, nest: _Nest, factors: Sequence[Term]) -> float:
+    def _sum(self, nest: _Nest, factors: Sequence[Term], passed: Passed) -> float:
         constant = prod(factor for factor in factors if isinstance(factor, int))
-        key = nest, tuple([factor for factor in factors if not isinstance(factor, int)])
+        key = nest, tuple([factor for factor in factors if not isinstance(factor, int)]), passed
         if key not in self._sums:
             terms = [*nest.factors, *map(self.extents.resolve, key[1])]
+            terms = [_given(term, dict(passed)) for term in terms] if passed else terms
             self._sums[key] = nest.scale * sum_over(nest.ranges, terms, self._assumed)
         return max(constant, 0) * self._sums[key]
 
@@ -107,19 +121,32 @@ class Frequencies:
         graph = self.call_graph
         for group in reversed(graph.groups):
             members = set(group)
-            entries = [
-                is_public(function)
-                + sum(
-                    self.total(block)
-                    for _, block in graph.sites[function]
-                    if self._nest(block).function not in members
-                )
-                for function in group
-            ]
-            calls = sum(entries)
+            calls: defaultdict[Passed, float] = defaultdict(float)
+            for function in group:
+                calls[()] += is_public(function)
+                for call, block in graph.sites[function]:
+                    nest = self._nest(block)
+                    if nest.function in members:
+                        continue
+                    for outer, times in self._calls.get(nest.function, {(): 1.0}).items():
+                        passed = self._passed(call, function, outer)
+                        calls[passed] += times * self._sum(nest, (), outer)
+            found = {passed: times for passed, times in calls.items() if times}
             if graph.is_recursive(group):
-                calls *= max(self._options.assume_trips, 1)
-            self._calls.update(dict.fromkeys(group, calls))
+                found = {(): sum(found.values()) * max(self._options.assume_trips, 1)}
+            elif len(found) > _MOST_PASSED:
+                found = {(): sum(found.values())}
+            self._calls.update(dict.fromkeys(group, found))
+
+    def _passed(self, call: Op, callee: Op, outer: Passed) -> Passed:
+        if call.name != "func.call" or not callee.regions[0]:
+            return ()
+        terms = (
+            (argument, _given(self.extents.resolve(self._indices.term(operand)), dict(outer)))
+            for operand, argument in zip(call.operands, callee.body.arguments, strict=True)
+            if width(argument.type) > 1
+        )
+        return tuple([(argument, term) for argument, term in terms if isinstance(term, int)])
 
     def _nest(self, block: Block) -> _Nest:
         if block not in self._nests:
@@ -185,3 +212,9 @@ class Frequencies:
 
 
 _OUTSIDE = _Nest()
+
+
+def _given(term: Term, numbers: Mapping[Value, int]) -> Term:
+    if isinstance(term, Formula):
+        return combine(term.operator, _given(term.left, numbers), _given(term.right, numbers))
+    return term if isinstance(term, int) else numbers.get(term, term)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from insitu.ir.dominance import ControlFlow
-from insitu.ir.indices import Indices, Term, combine
+from insitu.ir.indices import Indices, Term, combine, width
 from insitu.ir.program import Op, Region, Value
 from insitu.rules.options import Options
 
@@ -50,7 +50,12 @@ def while_trips(op: Op, indices: Indices) -> int | None:
     if relation not in (("lt", "le", "ne") if step > 0 else ("gt", "ge", "ne")):
         return None
     distance = (stop - start if step > 0 else start - stop) + (relation in ("le", "ge"))
-    return max(0, -(-distance // abs(step)))
+    trips = max(0, -(-distance // abs(step)))
+    last, half = start + trips * step, 1 << (width(counter.type) - 1)
+    is_unsigned = PREDICATES[test.get("predicate")].startswith("u")
+    if not -half <= last < half or (is_unsigned and min(start, stop, last) < 0):
+        return None  # the counter wraps round
+    return None if relation == "ne" and last != stop else trips
 
 
 def block_weights(region: Region, indices: Indices, options: Options) -> list[float]:
