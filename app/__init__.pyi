@@ -14,6 +14,8 @@ from ._fuzz import fuzz as fuzz
 from ._prove import Proof as Proof
 from ._prove import prove as prove
 from ._query import query as query
+from ._reduce import Reduced as Reduced
+from ._reduce import reduce as reduce
 from ._report import Report as Report
 from ._run import run as run
 from ._sites import Move as Move

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from insitu._termination import unwinding_on_termination
 
@@ -24,8 +25,22 @@ class Misuse(ValueError):
     """The caller is at fault, whatever the program."""
 
 
+class Finished(NamedTuple):
+    status: int  # as a shell gives it: 128 and the number, for a signal
+    output: bytes
+    errors: str
+
+
 def run_tool(command: str, text: str, seconds: float) -> bytes:
-    """What a shell command prints, with a file of this text in place of `{}`."""
+    """What a bufferizer prints. Raises Refusal if it fails."""
+    done = run_command(command, text, seconds)
+    if done.status:
+        raise Refusal(_complaint(done.errors)[:300] or f"exit status {done.status}")
+    return done.output
+
+
+def run_command(command: str, text: str, seconds: float) -> Finished:
+    """Runs a shell command, with a file of this text in place of `{}`."""
     with unwinding_on_termination(), tempfile.TemporaryDirectory(prefix="insitu-") as folder:
         path = Path(folder, "program.mlir")
         path.write_text(text, encoding="utf-8")
@@ -43,13 +58,16 @@ def run_tool(command: str, text: str, seconds: float) -> bytes:
                 raise Refusal(f"no answer in {seconds:g} s") from None
             finally:
                 _stop(process)
-    lines = errors.decode(errors="replace").replace(f"{folder}{os.sep}", "").strip().splitlines()
-    complaint = next((line for line in lines if "error" in line), lines[0] if lines else "")
+    said = errors.decode(errors="replace").replace(f"{folder}{os.sep}", "")
     if process.returncode in _CANNOT_RUN:
-        raise Misuse(f"cannot run the tool: {complaint or command}")
-    if process.returncode:
-        raise Refusal(complaint[:300] or f"exit status {process.returncode}")
-    return output
+        raise Misuse(f"cannot run the tool: {_complaint(said) or command}")
+    status = process.returncode if process.returncode >= 0 else 128 - process.returncode
+    return Finished(status, output, said)
+
+
+def _complaint(errors: str) -> str:
+    lines = errors.strip().splitlines()
+    return next((line for line in lines if "error" in line), lines[0] if lines else "")
 
 
 def files_of(command: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from insitu._prove import prove
@@ -29,3 +30,10 @@ def verdict_on(
     except InputError as error:
         return "undecided", str(error)
     return "verified" if found.verdict == "right" else found.verdict, found.message
+
+
+def gist(message: str) -> str:
+    """A diagnostic's cause, without the names, numbers and types that change as it shrinks."""
+    cause = message.partition("\n")[0].partition("error: ")[2]
+    cause = re.split(r",|: | at \[|(?:tensor|memref)<", cause)[0]
+    return " ".join(re.sub(r"[@%]\w+|\b\d+\b", "", cause).split())

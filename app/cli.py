@@ -17,8 +17,11 @@ from insitu._termination import unwinding_on_termination
 from insitu.commands.flags import UsageError, check_widths
 
 # Each is a module in `commands`, with `configure(parser)` and `execute(arguments) -> status`.
-COMMANDS = ("bufferize", "compare", "explain", "query", "export", "verify", "prove", "fuzz", "run")
-_WITH_CHILDREN = ("compare", "fuzz")
+COMMANDS = (
+    *("bufferize", "compare", "explain", "query", "export"),
+    *("verify", "prove", "fuzz", "reduce", "run"),
+)
+_WITH_CHILDREN = ("compare", "fuzz", "reduce")
 # A program is millions of objects and hardly any cycles, so collecting often only wastes time.
 _OBJECTS_PER_COLLECTION = 1_000_000
 _OBJECTS_PER_BUFFERIZE = 20_000_000  # it keeps nearly all that it builds

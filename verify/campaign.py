@@ -135,9 +135,7 @@ class _Batch:
         tried.setdefault(first.example.text, first)
         # Hypothesis ends at the fewest choices, which need not be the fewest ops.
         best = min(filter(fails, [found.example for found in tried.values()]), key=size_of)
-        while smaller := next(filter(fails, pruned(best)), None):
-            best = smaller
-        return tried[best.text]
+        return tried[pruned(best, fails).text]
 
     def _run(self, condition: Callable[[Example], bool]) -> None:
         limits = settings(

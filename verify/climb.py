@@ -65,9 +65,8 @@ class Climb(Generic[S]):
         recipe = self._best[0]
         while simpler := next(self._simpler_recipes(recipe), None):
             recipe = simpler
-        best = recipe.example
-        while smaller := next((x for x in pruned(best) if self._beats(x, best)), None):
-            best = smaller
+        least = self._score(recipe.example)
+        best = pruned(recipe.example, lambda smaller: self._score(smaller) >= least)
         return best, self._results[best.text]
 
     def _simpler_recipes(self, recipe: _Recipe) -> Iterator[_Recipe]:

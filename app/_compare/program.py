@@ -27,12 +27,14 @@ Producer = Callable[[Sequence[Row]], Callable[[], Iterator[Answer]]]  # given th
 
 def compare_program(run: str, request: Request, file: File, known: Sequence[Row] = ()) -> Answers:
     """If some rows are `known` from an earlier run, only the parts of the gap are added to them."""
-    contest = _Contest(run, request, file)
+    contest = Contest(run, request, file)
     rows = list(known) or contest.rows()
     return rows + (contest.parts() if request.parts else []), contest.details
 
 
-class _Contest:
+class Contest:
+    """One program, and those who bufferize it."""
+
     def __init__(self, run: str, request: Request, file: File) -> None:
         self._run, self._request, self._file = run, request, file
         # The default objective depends on other options, and must not change with them here.
@@ -44,22 +46,28 @@ class _Contest:
         request = self._request
         ours = [name for name in request.strategies if name not in PEERS]
         rows = self._solve(ours, detailed=request.detailed)
-        if ONE_SHOT in request.strategies:
-            rows.append(self._default_pipeline)
-        if ONE_SHOT_BEST in request.strategies:
-            rows.append(self._best_pipeline[1])
-        for name in (*request.orders, *request.costs):
-            blank = self._blank(name, request.options)
-            rows.append(self._one(blank, request, runs.contender))
-        for name, command in request.tools.items():
-            blank = replace(self._blank(name), pipeline=command if command != name else "")
-            rows.append(self._foreign(blank, request, runs.tool, _GRACE_SECONDS))
+        rows += [self.row(name) for name in PEERS if name in request.strategies]
+        rows += [self.row(name) for name in request.names if name not in request.strategies]
         rows = self._against(rows[0], rows, "strategies")
         if request.each_move and rows[0].cost:
             rows += self._each_move(ours)
         if request.trade_off and rows[0].cost:
             rows += self._trade_off()
         return rows
+
+    def row(self, name: str) -> Row:
+        """Of one contender, not yet set against the optimum."""
+        request = self._request
+        if name == ONE_SHOT:
+            return self._default_pipeline
+        if name == ONE_SHOT_BEST:
+            return self._best_pipeline[1]
+        if name in request.strategies:
+            return self._solve([name])[0]
+        if (command := request.tools.get(name)) is not None:
+            blank = replace(self._blank(name), pipeline=command if command != name else "")
+            return self._foreign(blank, request, runs.tool, _GRACE_SECONDS)
+        return self._one(self._blank(name, request.options), request, runs.contender)
 
     def parts(self) -> list[Row]:
         """A row for each of the steps from One-Shot's default to the optimum with liberties."""

@@ -1,19 +1,22 @@
-"""`insitu fuzz`: test a bufferizer on drawn programs, or find where a greedy strategy loses."""
+"""`insitu fuzz`: test a bufferizer on drawn programs, or find where a contender loses."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import insitu
+from insitu._compare.duel import duel_with
+from insitu._compare.request import PEERS
 from insitu._files import as_program, write_files
-from insitu._fuzz.gap import Loss, loss_of
+from insitu._fuzz.gap import Loss, gap_criterion, loss_of
 from insitu._fuzz.mixing import DRAWN, left_open
 from insitu._fuzz.trial import OUTPUT_NAME, Subject, died
 from insitu._fuzz.workers import mapping
@@ -27,8 +30,12 @@ from insitu.verify.interpret.inputs import encode_arguments
 from insitu.verify.strategies import Example, programs
 from insitu.verify.strategies.draft import Signature, Switches
 
+if TYPE_CHECKING:
+    from insitu._sites import Order
+
 _DEFAULTS = Options()
 _GAP_OPS = 15
+_GAP_SECONDS = 150  # for one contender on one program
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +53,12 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """A shrunk program, and the bytes that each plan for it copies."""
+    """A shrunk program, and what the contender and the optimum cost on it."""
 
     example: Example
-    greedy: int
-    optimal: int
+    greedy: float  # the contender
+    optimal: float
+    criterion: str = "copied"
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +85,7 @@ def fuzz(
     examples: int = 1000,
     seed: int = 0,
     tool: str | None = None,
-    find_gap: str | None = None,
+    find_gap: str | Order | None = None,
     jobs: int = 1,
     keep_going: bool = False,
     constant: bool = False,
@@ -91,8 +99,9 @@ def fuzz(
     """Check insitu, or the shell command `tool`, on programs drawn from the seed.
 
     It stops at the first failure, or with `keep_going` shrinks one of each kind, and saves them
-    in the folder `save_to`. With `find_gap`, it searches for the program on which that strategy
-    loses most instead. `mixed_options` draws options for each program: those that it names, or
+    in the folder `save_to`. With `find_gap`, it searches for the program on which that contender
+    loses most instead: a strategy, One-Shot, a command or a function.
+    `mixed_options` draws options for each program: those that it names, or
     those that `options` leaves at their defaults. Raises ValueError for bad arguments, and
     InputError if a file is at fault.
     """
@@ -115,10 +124,15 @@ def fuzz(
         insitu.bufferize(empty, options)
     tally = Tally()
     if find_gap is not None:
-        loss = partial(loss_of, find_gap, options)
-        with mapping(loss, jobs, lambda cause: Loss(died(cause))) as measure:
-            climb = Climb(measure, Switches(True, one_shot, signatures), max_ops or _GAP_OPS, seed)
+        switches = Switches(True, one_shot or find_gap in PEERS, signatures)
+        with (
+            ThreadPoolExecutor(jobs) as threads,
+            duel_with(find_gap, options, _GAP_SECONDS) as duel,
+        ):
+            measure = partial(threads.map, partial(loss_of, duel))
+            climb = Climb[Loss](measure, switches, max_ops or _GAP_OPS, seed)
             failed, gap = _widest_gap(climb, tally, examples, progress)
+        gap = gap and replace(gap, criterion=gap_criterion(options))
         failures = [_saved(_failure(each, each.trial.message, options), save_to) for each in failed]
         return _summary(seed, tally, (), failures, gap)
 
@@ -134,17 +148,17 @@ def fuzz(
 
 
 def _require_sense(
-    options: Options, examples: int, tool: str | None, find_gap: str | None, jobs: int
+    options: Options, examples: int, tool: str | None, find_gap: str | Order | None, jobs: int
 ) -> None:
-    greedy = [strategy for strategy in STRATEGIES if strategy != "optimal"]
     if examples < 1 or jobs < 1:
         raise Misuse(f"{'examples' if examples < 1 else 'jobs'} must be one or more")
     if tool is not None and find_gap is not None:
-        raise Misuse("tool and find-gap exclude each other")
+        raise Misuse("tool and find-gap exclude each other: give the command to find-gap")
     if tool is not None and "{}" not in tool:
         raise Misuse("the tool's command needs {} where the program's file goes")
-    if find_gap is not None and find_gap not in greedy:
-        raise Misuse(f"cannot find a gap for '{find_gap}': choose from {', '.join(greedy)}")
+    if find_gap == "optimal":
+        others = ", ".join((*STRATEGIES[1:], *PEERS))
+        raise Misuse(f"cannot find a gap for 'optimal': choose from {others}")
     if options.test_analysis_only:
         raise Misuse("test-analysis-only leaves no buffer program to check")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from insitu._fuzz.mixing import mixed
 from insitu._prove import prove
 from insitu._run import meanings_of
 from insitu._tool import Refusal, run_tool
+from insitu._verdict import gist
 from insitu._verify import demands_of
 from insitu.ir import InputError, Program, TensorType, parse, write
 from insitu.rules.options import Options
@@ -69,7 +69,7 @@ class Subject:
         except InputError as error:
             if _may_refuse(options, example):
                 return Trial("refused", str(error))
-            return Trial("failed", str(error), f"refusal: {_gist(str(error))}")
+            return Trial("failed", str(error), f"refusal: {gist(str(error))}")
         except Exception as error:
             return crash(error)
         trial = self._checked(example, options, text.encode())
@@ -83,7 +83,7 @@ class Subject:
         try:
             output = parse(printed, OUTPUT_NAME)
         except InputError as error:
-            return Trial("failed", str(error), f"invalid: {_gist(str(error))}", text)
+            return Trial("failed", str(error), f"invalid: {gist(str(error))}", text)
         trial = _ran(example, output, options)
         if self.proves:
             trial = _with_proof(trial, example, output, options)
@@ -127,7 +127,7 @@ def _with_proof(trial: Trial, example: Example, output: Program, options: Option
 
 
 def _wrong(message: str, arguments: Sequence[Any] | None, then: Sequence[Any] | None) -> Trial:
-    return Trial("failed", message, f"wrong: {_gist(message)}", arguments=arguments, then=then)
+    return Trial("failed", message, f"wrong: {gist(message)}", arguments=arguments, then=then)
 
 
 def died(cause: str) -> Trial:
@@ -138,13 +138,6 @@ def crash(error: Exception) -> Trial:
     place = traceback.extract_tb(error.__traceback__)[-1]
     kind = f"crash: {type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
     return Trial("failed", "".join(traceback.format_exception(error)).rstrip(), kind)
-
-
-def _gist(message: str) -> str:
-    """A diagnostic's cause, without the names, numbers and types that change as it shrinks."""
-    cause = message.partition("\n")[0].partition("error: ")[2]
-    cause = re.split(r",|: | at \[|(?:tensor|memref)<", cause)[0]
-    return " ".join(re.sub(r"[@%]\w+|\b\d+\b", "", cause).split())
 
 
 def _may_refuse(options: Options, example: Example) -> bool:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from insitu.commands.flags import UsageError, add_options, options_from
-from insitu.commands.paths import check_apart
+from insitu.commands.paths import check_apart, check_writable
 from insitu.rules.options import Options
 
 if TYPE_CHECKING:
@@ -120,17 +120,11 @@ def _check_outputs(
     """Before the run, which may be long."""
     from insitu._compare.corpus import paths_of
     from insitu._tool import files_of
-    from insitu.ir import InputError, Location
 
     programs = [path for given in dict.fromkeys(arguments.paths) for path in paths_of(given)]
     tools = [path for command in arguments.tools for path in files_of(command)]
     check_apart(outputs, [*programs, *tools], options)
-    named = [name for name in outputs if name is not None]
-    for name, place in zip(named, map(os.path.realpath, named), strict=True):
-        if name != "-" and os.path.isdir(place):
-            raise InputError(Location(name), "cannot write the file: it is a folder")
-        if name != "-" and not os.path.isdir(os.path.dirname(place)):
-            raise InputError(Location(name), "cannot write the file: its folder does not exist")
+    check_writable(outputs)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from insitu.commands.flags import UsageError, add_options, options_from
 
 if TYPE_CHECKING:
     from insitu._fuzz import Failure, Fuzzed
+    from insitu.rules.options import Options
 
 _KEYWORDS = (
     *("examples", "tool", "find_gap", "jobs", "keep_going", "save_to"),
@@ -28,7 +29,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("--examples", metavar="N", type=int, default=1000, help="programs (default: 1000)")
     flag("--seed", metavar="N", type=int, help="repeats a campaign (default: a new one)")
     flag("--tool", metavar="'COMMAND {}'", help="test this, which prints the file {} bufferized")
-    flag("--find-gap", metavar="STRATEGY", help="find the small program on which this loses most")
+    flag(
+        "--find-gap",
+        metavar="CONTENDER",
+        help="find the small program on which this loses most: a strategy, one-shot, "
+        "one-shot-best, 'COMMAND {}' or FILE.py:FUNCTION",
+    )
     flag("--jobs", metavar="N", type=int, default=1, help="processes (default: 1)")
     flag("--keep-going", action="store_true", help="go on, and shrink a failure of each kind")
     flag("--save-to", metavar="DIR", default="insitu-failures", help="(default: insitu-failures)")
@@ -65,14 +71,15 @@ def execute(arguments: argparse.Namespace) -> int:
     for verdict, reason in found.reasons.items():
         print(f"the first program that was {verdict}: {reason}", file=sys.stderr)
     if arguments.find_gap:
-        _print_gap(found, arguments.find_gap)
+        _print_gap(found, arguments.find_gap, options)
     else:
         _print_campaign(found)
     for failure in found.failures:
         _print_failure(failure, sys.stderr if arguments.find_gap else sys.stdout)
     if found.failures:
         return 1
-    if arguments.tool and found.verdicts["refused"] == found.examples:
+    has_tool = arguments.tool or "{}" in (arguments.find_gap or "")
+    if has_tool and found.verdicts["refused"] == found.examples:
         print("insitu: error: the tool gave no output for any program", file=sys.stderr)
         return 1
     return 0 if found.verdicts["right"] else 3
@@ -132,14 +139,19 @@ def _print_table(title: str, counts: Mapping[str, int], total: int) -> None:
     Console(markup=False, highlight=False).print(table, "")
 
 
-def _print_gap(found: Fuzzed, strategy: str) -> None:
+def _print_gap(found: Fuzzed, contender: str, options: Options) -> None:
     """As MLIR, so that the output can go straight to the other commands."""
+    from insitu._compare.duel import name_of
+    from insitu._fuzz.gap import gap_criterion
+
+    name, criterion = name_of(contender), gap_criterion(options)
+    verb, unit = ("copies", "bytes") if criterion == "copied" else ("costs", f"in '{criterion}'")
     print(f"// seed {found.seed}: {found.examples} programs")
     if (gap := found.gap) is None:
-        print(f"// {strategy} copies no more than the optimum on any of them")
+        print(f"// {name} {verb} no more than the optimum on any of them")
         return
     ratio = f" ({gap.greedy / gap.optimal:.3g}x)" if gap.optimal else ""
-    print(f"// {strategy} copies {gap.greedy} bytes and the optimum {gap.optimal}{ratio}", end="")
+    print(f"// {name} {verb} {gap.greedy} {unit} and the optimum {gap.optimal}{ratio}", end="")
     print(f", in {len(gap.example.ops)} ops\n{gap.example.text}", end="")
 
 

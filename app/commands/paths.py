@@ -28,6 +28,20 @@ def check_apart(
         taken[file] = f"the output '{name}'"
 
 
+def check_writable(outputs: Iterable[str | None]) -> None:
+    """For a command that runs long before it writes."""
+    from insitu.ir import InputError, Location
+
+    for name in outputs:
+        if name is None or name == "-":
+            continue
+        place = os.path.realpath(name)
+        if os.path.isdir(place):
+            raise InputError(Location(name), "cannot write the file: it is a folder")
+        if not os.path.isdir(os.path.dirname(place)):
+            raise InputError(Location(name), "cannot write the file: its folder does not exist")
+
+
 def _identity(name: str, stream: int) -> Hashable:
     """The same for all names and links of one file. None for a device or a pipe with a name."""
     try:

@@ -101,6 +101,7 @@ def test_a_campaign_that_decides_nothing_says_so(capsys):
         (["--tool", "./no-such-tool {}", "--jobs", "2"], "cannot run the tool"),
         (["--tool", "cat {}", "--find-gap", "bottom-up"], "exclude each other"),
         (["--find-gap", "optimal"], "choose from bottom-up"),
+        (["--find-gap", "top-dwon"], "unknown contender 'top-dwon'"),
         (["--examples", "0"], "examples must be one or more"),
         (["--jobs", "0"], "jobs must be one or more"),
         (["--max-ops", "1"], "max-ops must be at least 2"),
@@ -123,6 +124,35 @@ def test_a_folder_that_cannot_be_made_is_an_error(capsys):
 def test_jobs_do_not_change_what_is_found():
     one, two = (insitu.fuzz(tool=SUBTRACTS, examples=20, jobs=jobs) for jobs in (1, 2))
     assert one == two and one.failures
+
+
+ALWAYS_COPIES = (
+    "mlir-opt-22 {} --one-shot-bufferize='bufferize-function-boundaries copy-before-write'"
+)
+NEEDS_MLIR = pytest.mark.skipif(not shutil.which("mlir-opt-22"), reason="needs MLIR 22")
+
+
+@pytest.mark.parametrize("contender", ["one-shot", pytest.param(ALWAYS_COPIES, marks=NEEDS_MLIR)])
+def test_the_gap_that_is_found_is_the_one_that_compare_shows(contender):
+    gap = insitu.fuzz(find_gap=contender, examples=8, max_ops=8).gap
+    keywords = (
+        {"tools": [contender], "strategies": []}
+        if "{}" in contender
+        else {"strategies": [contender]}
+    )
+    best, other = insitu.compare(gap.example.program, check=False, **keywords).rows
+    assert (other.cost.copied, best.cost.copied) == (gap.greedy, gap.optimal)
+    assert gap.greedy > gap.optimal
+
+
+def test_a_function_is_searched_for_a_gap(capsys):
+    Path("orders.py").write_text(
+        "def mine(sites):\n    open('called', 'w').close()\n    return sites"
+    )
+    status, out, _ = fuzz(
+        capsys, "--find-gap", "orders.py:mine", "--examples", "3", "--max-ops", "5"
+    )
+    assert status == 0 and "// orders.py:mine copies" in out and Path("called").exists()
 
 
 def test_a_worker_that_dies_costs_only_its_item():

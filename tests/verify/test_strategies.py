@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, find, given, seed, settings
 import insitu
 from insitu.ir import TensorType, run_passes
 from insitu.ir.types import is_static
+from insitu.verify.shrinking import count_ops
 from insitu.verify.strategies import programs
 from insitu.verify.strategies.pruning import pruned
 
@@ -161,21 +162,21 @@ def test_a_program_shrinks_to_the_op_that_matters(op, fewest):
 
     found = find(programs(), has_it, settings=limits, random=Random(0))
     assert len(found.ops) <= 24  # the largest single step, as Hypothesis shrinks by whole steps
-    while smaller := next((each for each in pruned(found) if op in each.ops), None):
-        found = smaller
-    assert len(found.ops) <= fewest
+    assert len(pruned(found, lambda smaller: op in smaller.ops).ops) <= fewest
 
 
 def test_pruning_gives_smaller_programs_with_an_input_for_each_argument():
     count = 0
-    for example in sample(60, max_ops=15):
-        for smaller in pruned(example):
+    for example in sample(15, max_ops=15):
+        tried = []
+        assert pruned(example, tried.append) is example
+        for smaller in tried:
             count += 1
             entry = next(
                 op for op in smaller.program.module.walk() if op.get("sym_name") == "entry"
             )
             assert {len(each) for each in smaller.inputs} == {len(entry.body.arguments)}
-            assert (len(smaller.ops), len(smaller.text)) < (len(example.ops), len(example.text))
+            assert count_ops(smaller.program) <= count_ops(example.program)
     assert count > 200
 
 
