@@ -9,6 +9,7 @@ read off the rule files, so a new rule gets its own. The status is 1 if any surv
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -46,7 +47,9 @@ class Mutant:
 
 def is_condition(literal: ast.AST) -> bool:
     """A negation, or a question to a function: what a rule may lack and still be safe."""
-    return (bool(literal.sign) and not str(literal).startswith(SPARE_WORK)) or "@" in str(literal)
+    text = str(literal)
+    is_question = "@" in text and not re.match(r"(G|H|Box) = @", text)  # the others give a value
+    return (bool(literal.sign) and not text.startswith(SPARE_WORK)) or is_question
 
 
 def mutants(file: str) -> Iterator[Mutant]:
@@ -101,7 +104,9 @@ class Witness:
         facts = local_facts(self._subject.graph, moves)
         probes = [f"probe({n}) :- {m.probe}." for n, m in enumerate(alive) if m.file == "spec"]
         lines = [grounding.rule_text("spec"), *probes, *facts.of(set(facts.graph.nodes))]
-        rows = Evaluation([], lines, IndexProofs(facts.windows)).rows(("probe", 1))
+        rows = Evaluation([], lines, IndexProofs(facts.windows, facts.timeline.points)).rows(
+            ("probe", 1)
+        )
         return {row.arguments[0].number for row in rows}
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from math import gcd, lcm
 
 from insitu.ir import Value
 from insitu.ir.indices import WIDTH, Counter, Formula, Term, counters, unknowns
 from insitu.ir.intervals import TOO_MANY, Intervals
+from insitu.rules.ground.positions import Span, spans
 from insitu.rules.model.graph import Graph, Loop
 from insitu.rules.model.views import Window
 
@@ -34,8 +36,10 @@ class WindowProver:
         steady = self._is_steady(later, earlier, loop)
         if steady and any(self._ends_before(a, b) or self._ends_before(b, a) for a, b in pairs):
             return True
-        if steady and (later == earlier or (_is_plain(later) and _is_plain(earlier))):
+        if steady and later == earlier:
             return False
+        if (first := spans(later)) is not None and (second := spans(earlier)) is not None:
+            return not all(map(_meet, first, second))
         from insitu.analysis.indices.queries import prove_apart
 
         trips = self._counters(loop, steady)
@@ -102,9 +106,17 @@ def _unknowns(*windows: Window) -> Iterator[Value]:
     return (v for window in windows for axis in _axes(window) for t in axis for v in unknowns(t))
 
 
-def _is_plain(window: Window) -> bool:
-    """True for a constant box without gaps, on which intervals are exact."""
-    return next(_unknowns(window), None) is None and all(s == 1 for s in window.strides)
+def _meet(one: Span, other: Span) -> bool:
+    """True if two constant axes have an index in common."""
+    (a, a_size, a_step), (b, b_size, b_step) = one, other
+    divisor = gcd(a_step, b_step)
+    if (b - a) % divisor:
+        return False
+    # By the Chinese remainder theorem, they agree on this index and on each `period` from it.
+    common = a + a_step * ((b - a) // divisor) * pow(a_step // divisor, -1, b_step // divisor)
+    period, start = lcm(a_step, b_step), max(a, b)
+    end = min(a + (a_size - 1) * a_step, b + (b_size - 1) * b_step)
+    return start + (common - start) % period <= end
 
 
 def _sum(*parts: tuple[Term, int]) -> Linear:

@@ -22,13 +22,9 @@ through(Q, N, V, F, G) :-
     born(N, T), held(Q, V, S, E), S < T, T <= E.
 
 % through(Q, N, V, F, G): N lies at F in a tensor that lies at G in V.
-overlaps(Q, N, V, G)             :- through(Q, N, V, (exact, 0, 0), G).
-overlaps(Q, N, V, F)             :- through(Q, N, V, F, (exact, 0, 0)).
-overlaps(Q, N, V, (exact, A, D)) :- through(Q, N, V, (exact, A, B), (exact, B, D)), A != D.
-overlaps(Q, N, V, (exact, 0, 0)) :- through(Q, N, V, (exact, A, B), (exact, B, A)).
-overlaps(may, N, V, (near, 0, W)) :-
-    through(may, N, V, (K, A, B), (K2, C, D)), box(D, W), @apart(B, C, 0) = 0,
-    (K, A, B) != (exact, 0, 0), (K2, C, D) != (exact, 0, 0), (K, K2, B) != (exact, exact, C).
+overlaps(Q, N, V, G) :- through(Q, N, V, (exact, 0, 0), G).
+overlaps(Q, N, V, F) :- through(Q, N, V, F, (exact, 0, 0)).
+overlaps(Q, N, V, @compose(Q, F, G)) :- through(Q, N, V, F, G), F != (exact, 0, 0), G != (exact, 0, 0).
 
 % A copy has nothing to do if its source is in its target already.
 stays(N) :- copies(M, N, S), chosen(M), overlaps(must, N, S, (exact, 0, 0)).
@@ -45,16 +41,12 @@ through(Q, N, V, F, G) :- meets(Q, N, P, V, G), link(Q, N, P, F).
 brings(Q, J, R, V, F) :-
     jump(J, S, R), overlaps(Q, S, V, F), born(R, T), held(Q, V, T2, E), T2 < T, T <= E.
 brings(may, J, R, R2, F) :- jump(J, S, R), not wide(J), overlaps(may, S, S2, F), jump(J, S2, R2).
-survives(Q, J, R, V, (K, A, B)) :-
-    brings(Q, J, R, V, (K, A, B)), since(J, T), known(A, TA), known(B, TB), TA < T, TB < T.
-overlaps(may, R, V, F) :- survives(may, _, R, V, F).
-overlaps(may, R, V, (near, 0, 0)) :-
-    brings(may, J, R, V, (_, A, B)), since(J, T), known(A, TA), TA >= T.
-overlaps(may, R, V, (near, 0, 0)) :-
-    brings(may, J, R, V, (_, A, B)), since(J, T), known(B, TB), TB >= T.
+survives(Q, J, R, V, (exact, 0, 0)) :- brings(Q, J, R, V, (exact, 0, 0)).
+survives(Q, J, R, V, @after(F, T))  :- brings(Q, J, R, V, F), F != (exact, 0, 0), since(J, T).
+overlaps(may, R, V, F) :- survives(may, J, R, V, F).
 
 % What holds on every way in, and is kept by every trip, must hold.
-agreed(R, 1, V, F)     :- way_in(R, 1, J), survives(must, J, R, V, F).
+agreed(R, 1, V, (exact, A, B)) :- way_in(R, 1, J), survives(must, J, R, V, (exact, A, B)).
 agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), survives(must, J, R, V, F).
 steady(R) :- ways_in(R, _), not comes_round(R, _).
 steady(R) :- comes_round(R, S), overlaps(must, S, R, (exact, 0, 0)).
@@ -62,10 +54,8 @@ overlaps(must, R, V, F) :- ways_in(R, I), agreed(R, I, V, F), steady(R).
 
 #program calls.
 % A call's result lies where the callee's exit does, among what the call lends.
-link(may, R, N, (exact, 0, 0)) :-
-    returns(T, R, X), overlaps(may, X, P, (exact, 0, 0)), lends(T, N, P).
-link(must, R, N, (exact, 0, 0)) :-
-    returns(T, R, X), overlaps(must, X, P, (exact, 0, 0)), lends(T, N, P), terminates(T).
-link(may, R, N, (near, 0, 0)) :-
-    returns(T, R, X), overlaps(may, X, P, F), lends(T, N, P), F != (exact, 0, 0).
-overlaps(may, R, R2, (near, 0, 0)) :- returns(T, R, X), overlaps(may, X, X2, F), returns(T, R2, X2).
+% Only constant windows mean the same to the caller, and only they are known before step 1.
+link(may, R, N, @after(F, 1)) :- returns(T, R, X), overlaps(may, X, P, F), lends(T, N, P).
+link(must, R, N, F) :-
+    returns(T, R, X), overlaps(must, X, P, F), lends(T, N, P), terminates(T), @after(F, 1) = F.
+overlaps(may, R, R2, @after(F, 1)) :- returns(T, R, X), overlaps(may, X, X2, F), returns(T, R2, X2).

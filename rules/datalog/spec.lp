@@ -10,9 +10,9 @@
 %             comes_round(R, Sent)  lends(P, T, Parameter)  returns(P, Result, Exit)  terminates(P)
 %   the plan  is_equivalent(T, Parent)  is_view(T, Parent, Own, Window)  may_alias(T, Parent)
 %             starts_as(T, Source)  copies(T, Source)  filled(T)  borrows(T, Parent)  allocates(T)
-%   outside   @apart(Window, Other, Loop)  @covers(Window, Other, Loop)  box(Window, Box)
-%             known(Window, P)  misfit(T, Parent)  may_not_allocate(T)  meant_to_share(T, Parent)
-%             exemption(Name)
+%   outside   @apart(Window, Other, Loop)  @covers(Window, Other, Loop)  @box(Window)
+%             @compose(Q, Fit, Fit)  @after(Fit, P)  misfit(T, Parent)  may_not_allocate(T)
+%             meant_to_share(T, Parent)  exemption(Name)
 %
 % Points are numbered so that each comes after those that dominate it. Window 0 is a whole tensor.
 
@@ -58,36 +58,27 @@ overlaps(Q, V, N, (K, B, A)) :- overlaps(Q, N, V, (K, A, B)).
 
 % A tensor overlaps each older one that its parent overlaps, as seen through its link.
 through(Q, N, V, F, G) :- link(Q, N, P, F), overlaps(Q, P, V, G), defines(T, N), defines(S, V), S < T.
-overlaps(Q, N, V, G)             :- through(Q, N, V, (exact, 0, 0), G).
-overlaps(Q, N, V, F)             :- through(Q, N, V, F, (exact, 0, 0)).
-overlaps(Q, N, V, (exact, A, D)) :- through(Q, N, V, (exact, A, B), (exact, B, D)), A != D.
-overlaps(Q, N, V, (exact, 0, 0)) :- through(Q, N, V, (exact, A, B), (exact, B, A)).
-overlaps(may, N, V, (near, 0, W)) :-
-    through(may, N, V, (K, A, B), (K2, C, D)), box(D, W), @apart(B, C, 0) = 0,
-    (K, A, B) != (exact, 0, 0), (K2, C, D) != (exact, 0, 0), (K, K2, B) != (exact, exact, C).
+overlaps(Q, N, V, H)   :- through(Q, N, V, F, G), H = @compose(Q, F, G).
 
 % brings(Q, J, R, Other, Fit): by jump J, R overlaps an older tensor, or one that J passes too.
-% A window is stale if its indices may have other values after the jump.
+% A window does not survive if its indices may have other values after the jump.
 brings(Q, J, R, V, F)   :- jump(J, S, R), overlaps(Q, S, V, F), defines(T, R), defines(T2, V), T2 < T.
 brings(may, J, R, V, F) :- jump(J, S, R), overlaps(may, S, S2, F), jump(J, S2, V).
-stale(J, (K, A, B)) :- brings(_, J, _, _, (K, A, B)), since(J, P), known((A; B), Q), Q >= P.
-survives(Q, J, R, V, (K, A, B)) :-
-    brings(Q, J, R, V, (K, A, B)), since(J, P), known(A, PA), known(B, PB), PA < P, PB < P.
-overlaps(may, R, V, F)            :- survives(may, _, R, V, F).
-overlaps(may, R, V, (near, 0, 0)) :- brings(may, J, R, V, F), stale(J, F).
+overlaps(may, R, V, G)  :- brings(may, J, R, V, F), since(J, P), G = @after(F, P).
+survives(J, R, V, F)    :- brings(must, J, R, V, F), since(J, P), F = @after(F, P).
 
 % agreed(R, I, Other, Fit): so it is on the first I ways in. steady(R): each trip leaves R in place.
-agreed(R, 1, V, F)     :- way_in(R, 1, J), survives(must, J, R, V, F).
-agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), survives(must, J, R, V, F).
+agreed(R, 1, V, F)     :- way_in(R, 1, J), survives(J, R, V, F).
+agreed(R, I + 1, V, F) :- agreed(R, I, V, F), way_in(R, I + 1, J), survives(J, R, V, F).
 steady(R) :- ways_in(R, _), not comes_round(R, _).
 steady(R) :- comes_round(R, S), equivalent(S, R).
 overlaps(must, R, V, F) :- ways_in(R, I), agreed(R, I, V, F), steady(R).
 
 % A call's result lies where the callee's exit does, among what the call lends.
-link(may, R, N, (exact, 0, 0))  :- returns(C, R, X), overlaps(may, X, P, (exact, 0, 0)), lends(C, N, P).
-link(must, R, N, (exact, 0, 0)) :- returns(C, R, X), equivalent(X, P), lends(C, N, P), terminates(C).
-link(may, R, N, (near, 0, 0))   :- returns(C, R, X), overlaps(may, X, P, F), lends(C, N, P), F != (exact, 0, 0).
-overlaps(may, R, V, (near, 0, 0)) :- returns(C, R, X), alias(X, Y), returns(C, V, Y).
+% Only constant windows mean the same to the caller, and only they are known before point 1.
+link(may, R, N, G)  :- returns(C, R, X), overlaps(may, X, P, F), lends(C, N, P), G = @after(F, 1).
+link(must, R, N, F) :- returns(C, R, X), overlaps(must, X, P, F), lends(C, N, P), terminates(C), F = @after(F, 1).
+overlaps(may, R, V, G) :- returns(C, R, X), overlaps(may, X, Y, F), returns(C, V, Y), G = @after(F, 1).
 
 % alias(T, Other): they may share an element. equivalent(T, Other): they are always one buffer.
 alias(T, O)      :- overlaps(may, T, O, _).
@@ -112,7 +103,7 @@ minds(U) :- keeps(U, _, _), not excused(U).
 in_step(W, U, (exact, 0, 0)) :- exemption(elementwise), in_lockstep(U, W).
 spoils(W, U, Box, L) :-
     written(P, W), overlaps(may, W, V, (K, A, B)), not spares(W, V), uses(U, _, V), minds(U),
-    ahead(U, P, L), not in_step(W, U, (K, A, B)), box(B, Box).
+    ahead(U, P, L), not in_step(W, U, (K, A, B)), Box = @box(B).
 spoils(W, U2, B, L) :-
     spoils(W, U, B, L), B != 0, keeps(U, N, G), @covers(G, B, L) = 0, uses(U2, _, N), minds(U2).
 

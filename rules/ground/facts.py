@@ -45,7 +45,7 @@ class Facts:
         sure = (write for write in graph.writes if not write.node.source and not write.only_for)
         self._own_writes = {write.spares or write.node: write for write in sure}
         self._spared = set(graph.spared)
-        parts = self._tensors, self._writes, self._jumps, self._calls, self._windows
+        parts = self._tensors, self._writes, self._jumps, self._calls
         more = self._layouts, self._demand, self._bans
         self.programs = {"base"}  # the parts of the rules that have any facts
         lines = (line for part in (*parts, *more) for line in part())
@@ -183,11 +183,6 @@ class Facts:
                 yield f"returns({point},{result},{exit_})."
             if not call.may_recurse:
                 yield f"terminates({point})."
-
-    def _windows(self) -> Iterator[str]:
-        for number in range(len(self.windows)):
-            yield f"box({number},{number if number in self.windows.boxes else 0})."
-            yield f"known({number},{self._step(self.windows.known_from(number))})."
 
     def _layouts(self) -> Iterator[str]:
         found = Possibilities(self.graph)

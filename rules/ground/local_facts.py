@@ -71,7 +71,6 @@ class LocalFacts:
 
         lines = [*self._tensors(nodes, at), *self._uses(nodes, at), *self._jumps(nodes, at)]
         lines += self._contents()
-        lines += self._windows()
         lines += self._control_flow(points)
         off = self.graph.options.without_exemptions
         return lines + [f"exemption({name})." for name in EXEMPTIONS if name not in off]
@@ -180,11 +179,6 @@ class LocalFacts:
         yield from (f"observed({_t(node)})." for node in observed)
         yield from (f"tensor({_t(node)})." for node in graph.nodes)
         yield from (f"computed({_t(node)})." for node in graph.nodes if node.is_computed)
-
-    def _windows(self) -> Iterator[str]:
-        for number in range(len(self.windows)):
-            yield f"box({number},{number if number in self.windows.boxes else 0})."
-            yield f"known({number},p({self.timeline.step(self.windows.known_from(number))}))."
 
     def _control_flow(self, mentioned: set[Point]) -> Iterator[str]:
         scopes, step = list(self.graph.scopes.values()), self.timeline.step

@@ -3,20 +3,41 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
+from functools import cache
 from math import inf
 
-from clingo import Number, Symbol, Tuple_
+from clingo import Function, Number, Symbol, SymbolType, Tuple_
 
 from insitu.rules.ground.facts import Facts
 from insitu.rules.ground.rule_limits import RuleLimits
-from insitu.rules.ground.windows import Windows
+from insitu.rules.ground.windows import Fit, Windows
+from insitu.rules.model.graph import Point
 
 _TRUTH = Number(0), Number(1)
 
 
 class IndexProofs:
-    def __init__(self, windows: Windows) -> None:
-        self._windows = windows
+    """A point is a step, either bare or as `p(Step)`."""
+
+    def __init__(self, windows: Windows, points: Sequence[Point]) -> None:
+        self._windows, self._points = windows, points
+        # clingo asks the same of many pairs of tensors.
+        self.compose, self.after = cache(self._compose), cache(self._after)
+
+    def _compose(self, certainty: Symbol, first: Symbol, second: Symbol) -> list[Symbol]:
+        fit = self._windows.compose(_read_fit(first), _read_fit(second))
+        if fit and certainty.name == "must":  # only what may show a copy to be in its place
+            is_within = not (fit[1] in self._windows.boxes and fit[2] in self._windows.boxes)
+            fit = fit if fit[0] == "exact" and is_within else None
+        return [_fit_term(fit)] if fit else []
+
+    def _after(self, fit: Symbol, step: Symbol) -> Symbol:
+        number = step.number if step.type == SymbolType.Number else step.arguments[0].number
+        return _fit_term(self._windows.after(_read_fit(fit), self._points[number]))
+
+    def box(self, window: Symbol) -> Symbol:
+        return window if window.number in self._windows.boxes else Number(0)
 
     def apart(self, earlier: Symbol, later: Symbol, loop: Symbol) -> Symbol:
         return _TRUTH[self._windows.apart(earlier.number, later.number, loop.number)]
@@ -25,22 +46,29 @@ class IndexProofs:
         return _TRUTH[self._windows.covers(later.number, earlier.number, loop.number)]
 
 
+@cache
+def _read_fit(term: Symbol) -> Fit:
+    kind, own, other = term.arguments
+    return kind.name, own.number, other.number
+
+
+def _fit_term(fit: Fit) -> Symbol:
+    return Tuple_([Function(fit[0]), Number(fit[1]), Number(fit[2])])
+
+
 class Oracles(IndexProofs, RuleLimits):
     def __init__(self, facts: Facts, deadline: float = inf) -> None:
-        IndexProofs.__init__(self, facts.windows)
+        IndexProofs.__init__(self, facts.windows, facts.points)
         RuleLimits.__init__(self, len(facts.graph.nodes))
         self._facts, self._deadline = facts, deadline
-        self._nodes, self._points = facts.graph.nodes, facts.points
-        self._fits: dict[Symbol, tuple[str, int, int]] = {}
+        self._nodes = facts.graph.nodes
 
     def heirs(self, hub: Symbol, after: Symbol, until: Symbol, window: Symbol) -> list[Symbol]:
         found = self._facts.hubs.heirs(hub.number, after.number, until.number, window.number)
         return list(map(Number, found))
 
     def observers(self, written: Symbol, step: Symbol, tensor: Symbol, fit: Symbol) -> list[Symbol]:
-        if (known := self._fits.get(fit)) is None:
-            kind, own, other = fit.arguments
-            known = self._fits[fit] = kind.name, own.number, other.number
+        known = _read_fit(fit)
         writer, node = self._nodes[written.number - 1], self._nodes[tensor.number - 1]
         return [
             Tuple_([Number(move), Number(each.number)])

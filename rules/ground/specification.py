@@ -19,4 +19,5 @@ def rules_for(relation: Signature) -> tuple[Rule, ...]:
 
 
 def evaluate(facts: LocalFacts, relation: Signature, nodes: Collection[Node]) -> Evaluation:
-    return Evaluation(rules_for(relation), facts.of(nodes), IndexProofs(facts.windows))
+    proofs = IndexProofs(facts.windows, facts.timeline.points)
+    return Evaluation(rules_for(relation), facts.of(nodes), proofs)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import Protocol
 
 from insitu.ir.indices import unknowns
 from insitu.ir.types import Shape
+from insitu.rules.ground import positions
+from insitu.rules.ground.positions import Path, Reshape, join, split, undone
 from insitu.rules.ground.segments import Bounds
 from insitu.rules.model.coordinates import Coordinates
 from insitu.rules.model.graph import Graph, Loop, Node, Point
@@ -13,7 +16,9 @@ from insitu.rules.model.views import Border, Collapse, Expand, Opaque, Slice, Vi
 
 Fit = tuple[str, int, int]  # exact or near, a tensor's own window, and the other tensor's
 SAME: Fit = ("exact", 0, 0)
+ANYWHERE: Fit = ("near", 0, 0)
 NEVER: Point = (1 << 62,)
+_LONGEST_PATH = 4  # in steps. A loop may slice its own result for ever
 
 
 class Prover(Protocol):
@@ -25,21 +30,23 @@ class Prover(Protocol):
 
 
 class Windows:
-    """Window 0 is a whole tensor. Others are boxes, borders, or a tensor under another shape."""
+    """Window 0 is a whole tensor. Each other one is a path of slices and reshapes into it."""
 
     def __init__(self, graph: Graph, prover: Prover) -> None:
         self._graph, self._prover = graph, prover
         self._coordinates = Coordinates(graph)
-        self._numbers: dict[object, int] = {None: 0}
+        self._numbers: dict[Path, int] = {(): 0}
+        self._paths: list[Path] = [()]
         self._by_view: dict[tuple[View, Shape | None], int] = {}
-        self.boxes: dict[int, Window] = {}
+        self.boxes: dict[
+            int, Window
+        ] = {}  # for each window that has one, a box or border around it
         self._bounds: dict[int, Bounds | None] = {}
+        options = graph.options
+        self._composes = "disjoint" in options.moves and "apart" not in options.without_exemptions
         tiles = graph.tiles if "place" in graph.options.moves else ()
         self._tiles = {self.fit(node)[2] for node in sorted(tiles, key=lambda node: node.id)}
         self.answers: dict[tuple[str, int, int, int], bool] = {}
-
-    def __len__(self) -> int:
-        return len(self._numbers)
 
     def fit(self, node: Node) -> Fit:
         """How a node lies in its base."""
@@ -53,36 +60,91 @@ class Windows:
             return "exact", 0, self._reshape(view, view.wide, node)
         if isinstance(view, Expand):
             return "exact", self._reshape(view, view.shape, node), 0
-        return ("near", 0, 0) if isinstance(view, Opaque) else SAME
+        return ANYWHERE if isinstance(view, Opaque) else SAME
 
     def number(self, view: Slice | Border | None, of: Node) -> int:
         if view is None:
             return 0
         key = view, of.shape
         if key not in self._by_view:
-            window = self._coordinates.window(view, of)
-            number = self._by_view[key] = self._numbers.setdefault(window, len(self._numbers))
-            self.boxes[number] = window
+            self._by_view[key] = self._number((self._coordinates.window(view, of),))
         return self._by_view[key]
+
+    def _number(self, path: Path) -> int:
+        if path not in self._numbers:
+            self._numbers[path] = len(self._paths)
+            self._paths.append(path)
+            if box := positions.cover(path):
+                self.boxes[self._numbers[path]] = box
+        return self._numbers[path]
 
     def _reshape(self, view: Collapse | Expand, wide: tuple[int | None, ...], node: Node) -> int:
         is_ambiguous = any(sum(wide[d] is None for d in group) > 1 for group in view.groups)
         key = node if is_ambiguous else (view.groups, wide)
-        return self._numbers.setdefault(key, len(self._numbers))
+        return self._number((Reshape(key, *self._coordinates.reshape(view.groups, wide)),))
 
-    def known_from(self, number: int) -> Point:
+    def compose(self, first: Fit, second: Fit) -> Fit | None:
+        """How N lies in V, if N lies so in P, and P so in V. None if N and V are apart.
+
+        All that N and V share must be within P.
+        """
+        if SAME in (first, second):
+            return first if second == SAME else second
+        (kind, a, b), (other_kind, c, d) = first, second
+        is_exact = kind == other_kind == "exact"
+        if is_exact and b == c:
+            return SAME if a == d and a not in self.boxes else ("exact", a, d)
+        if self.apart(b, c, 0):
+            return None
+        if not self._composes:
+            return "near", 0, d if d in self.boxes else 0
+        own, here, there, theirs = (self._paths[number] for number in (a, b, c, d))
+        if is_exact and (common := positions.common_part(here, there)):
+            return self._fit("exact", join(own, common[0]), join(theirs, common[1]))
+        if kind == "exact":
+            own = join(own, positions.seen_from(here, there))
+        if other_kind == "exact":
+            theirs = join(theirs, positions.seen_from(there, here))
+        return self._fit("near", own, theirs)
+
+    def _fit(self, kind: str, own: Path, other: Path) -> Fit:
+        own, reshapes = split(own)
+        other = join(other, undone(reshapes))
+        if kind == "near" or max(len(own), len(other)) > _LONGEST_PATH:
+            kind, own, other = (
+                "near",
+                split(own[:_LONGEST_PATH])[0],
+                split(other[:_LONGEST_PATH])[0],
+            )
+        return kind, self._number(own), self._number(other)
+
+    def after(self, fit: Fit, point: Point) -> Fit:
+        """What is left of a fit once the indices that are computed from a point on have changed."""
+        own, other = paths = [self._paths[fit[1]], self._paths[fit[2]]]
+        while own and self._known_from(own) >= point:
+            own = own[:-1]
+        while other and self._known_from(other) >= point:
+            other = other[:-1]
+        return fit if [own, other] == paths else self._fit("near", own, other)
+
+    def _known_from(self, path: Path) -> Point:
         """When the last of the indices that make up a window is computed."""
-        box = self.boxes.get(number)
-        terms = (*box.offsets, *box.sizes, *box.strides) if box else ()
+        boxes = (step for step in path if isinstance(step, Window))
+        terms = (term for box in boxes for term in (*box.offsets, *box.sizes, *box.strides))
         births = (self._graph.born.get(value) for term in terms for value in unknowns(term))
         return max((birth[1] if birth else NEVER for birth in births), default=(0,))
+
+    def _around(self, number: int) -> list[Window]:
+        """The boxes around a window, the widest first. Only they bound an index that is unknown."""
+        path = self._paths[number]
+        wider = (positions.cover(path[:end]) for end in range(1, len(path)))
+        return [*filter(None, wider), self.boxes[number]]
 
     def bounds(self, number: int) -> Bounds | None:
         """Of a constant box, which `apart` tells from each box whose bounds do not meet these."""
         if number not in self._bounds:
-            box = self.boxes.get(number)
-            is_box = box and not box.inverted and self._may_be_apart(number)
-            self._bounds[number] = _bounds(box) if box and is_box else None
+            boxes = self._around(number) if self._may_be_apart(number) else []
+            self._bounds[number] = next(filter(None, map(_bounds, reversed(boxes))), None)
         return self._bounds[number]
 
     def _may_be_apart(self, number: int) -> bool:
@@ -95,9 +157,20 @@ class Windows:
             return False
         key = "apart", earlier, later, loop
         if key not in self.answers:
-            boxes = self.boxes[later], self.boxes[earlier]
-            self.answers[key] = self._prover.apart(*boxes, self._loop(loop))
+            pairs = product(self._around(later), self._around(earlier))
+            is_apart = any(self._prover.apart(*pair, self._loop(loop)) for pair in pairs)
+            self.answers[key] = is_apart or self._interleave(earlier, later)
         return self.answers[key]
+
+    def _interleave(self, one: int, other: int) -> bool:
+        """True if the boxes around two windows meet only because one was taken of a reshape."""
+        paths = self._paths[one], self._paths[other]
+        if not any(isinstance(step, Reshape) for path in paths for step in split(path)[0]):
+            return False
+        first, second = map(positions.elements, paths)
+        if not first or not second or len(min(first)) != len(min(second)):
+            return False
+        return first.isdisjoint(second)
 
     def covers(self, later: int, earlier: int, loop: int) -> bool:
         if not (later and earlier) or "covered" in self._graph.options.without_exemptions:
@@ -105,10 +178,12 @@ class Windows:
         key = "covers", later, earlier, loop
         if key not in self.answers:
             crossed = self._loop(loop)
-            is_same = later == earlier and not (crossed and self.known_from(later) >= crossed.start)
-            allowed = "disjoint" in self._graph.options.moves
-            self.answers[key] = is_same or (
-                allowed and self._prover.covers(self.boxes[later], self.boxes[earlier], crossed)
+            path = self._paths[later]
+            is_within = path == self._paths[earlier][: len(path)]
+            is_steady = not (crossed and self._known_from(path) >= crossed.start)
+            around = self._around(earlier) if "disjoint" in self._graph.options.moves else []
+            self.answers[key] = (is_within and is_steady) or any(
+                self._prover.covers(self.boxes[later], box, crossed) for box in around
             )
         return self.answers[key]
 
@@ -117,11 +192,7 @@ class Windows:
 
 
 def _bounds(box: Window) -> Bounds | None:
-    found = []
-    for offset, size, stride in zip(box.offsets, box.sizes, box.strides, strict=True):
-        if not (isinstance(offset, int) and isinstance(size, int) and isinstance(stride, int)):
-            return None
-        if size < 1 or stride < 1:
-            return None
-        found.append((offset, offset + (size - 1) * stride + 1))
-    return tuple(found)
+    axes = positions.spans(box) or ()
+    return (
+        tuple((offset, offset + (size - 1) * stride + 1) for offset, size, stride in axes) or None
+    )

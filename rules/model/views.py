@@ -95,6 +95,7 @@ class Window:
     strides: tuple[Term, ...]
     dropped: frozenset[int]
     inverted: bool = False
+    kept: tuple[int, ...] | None = None  # the axis behind each coordinate of the slice, if known
 
 
 def static(indices: Sequence[Term]) -> Shape:
