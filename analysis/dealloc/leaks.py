@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from insitu.analysis.buffers.aliases import Aliases
-from insitu.analysis.buffers.ops import FREES
+from insitu.analysis.buffers.ops import BRANCHES, FREES
 from insitu.analysis.dealloc.ownership import Ownership
 from insitu.ir.errors import InputError
 from insitu.ir.program import Op, Value
+from insitu.rules.model.contents import closure
 
 
 def refuse_leaks(ownership: Ownership, aliases_in: Mapping[Op, Aliases]) -> None:
@@ -19,21 +21,25 @@ def refuse_leaks(ownership: Ownership, aliases_in: Mapping[Op, Aliases]) -> None
             if callee and not _allocates_for_us(callee, ownership, aliases_in):
                 continue
             keepers = aliases.keepers(buffer)
-            if not any(op.name in FREES and root is buffer for root, op in keepers):
+            same = closure([buffer], partial(_yielded_as, aliases))
+            if not any(op.name in FREES and root in same for root, op in keepers):
                 raise _leak(buffer, keepers[0][1] if keepers else None)
 
 
+def _yielded_as(aliases: Aliases, root: Value) -> list[Value]:
+    """The results of the branch that a root is born in, which are that root whenever it exists."""
+    targets = aliases.targets.get(root, ())
+    around = (target for target in targets if aliases.born[target] < aliases.born[root])
+    return [target for target in around if aliases.steps[aliases.born[target]].name in BRANCHES]
+
+
 def _allocates_for_us(function: Op, ownership: Ownership, aliases_in: Mapping[Op, Aliases]) -> bool:
-    pending, seen = [function], {function}
-    while pending:
-        for op in aliases_in[pending.pop()].steps:
-            if op in ownership.owned:
-                return True
-            callee = ownership.graph.callee.get(op)
-            if callee and callee in aliases_in and callee not in seen:
-                seen.add(callee)
-                pending.append(callee)
-    return False
+    def callees(caller: Op) -> list[Op]:
+        found = map(ownership.graph.callee.get, aliases_in[caller].steps)
+        return [callee for callee in found if callee and callee in aliases_in]
+
+    reached = closure([function], callees)
+    return any(op in ownership.owned for each in reached for op in aliases_in[each].steps)
 
 
 def _leak(buffer: Value, keeper: Op | None) -> InputError:

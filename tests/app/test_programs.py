@@ -100,3 +100,26 @@ def test_without_boundaries_only_bridges_are_left_on_tensors(path):
 def test_a_second_run_on_the_output_changes_nothing(path):
     first = verified(path, dealloc=True).text
     assert insitu.bufferize(insitu.parse(first), insitu.Options(dealloc=True)).text == first
+
+
+RANK_70 = f"tensor<{'1x' * 69}2xi32>"
+UNUSUAL = {
+    "rank 70": f"""func.func @f(%t: {RANK_70}, %v: i32, %i: index) -> ({RANK_70}, {RANK_70}) {{
+      %k = arith.constant dense<3> : {RANK_70}
+      %u = tensor.insert %v into %t[{", ".join(["%i"] * 70)}] : {RANK_70}
+      %w = arith.addi %t, %k : {RANK_70}
+      return %u, %w : {RANK_70}, {RANK_70} }}""",
+    "llvm.func": """llvm.func @declared(i32)
+    llvm.func @k(%v: i32 {llvm.noundef}) -> i32 attributes {passthrough = ["readnone"]} {
+      %i = arith.constant 0 : index  %t = tensor.splat %v : tensor<4xi32>
+      %x = tensor.extract %t[%i] : tensor<4xi32>
+      llvm.return %x : i32 }""",
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_an_unusual_program_is_bufferized_and_explained(name):
+    source = insitu.parse(UNUSUAL[name])
+    options = insitu.Options(dealloc=True, arena=True, memory_limit=64, results_to_out_params=True)
+    assert "tensor<" not in insitu.bufferize(source, options).text
+    assert str(insitu.explain(source, options))

@@ -120,3 +120,13 @@ def test_a_tensor_that_is_returned_takes_only_its_own_buffer_along():
     assert "cannot free" in refusal(
         text + caller, dealloc=True, bufferize_function_boundaries=False
     )
+
+
+def test_the_program_may_free_what_either_arm_of_a_branch_makes():
+    text = """func.func @entry(%t: T, %v: i32, %c: i1) {
+      %r = scf.if %c -> T { %a = tensor.splat %v : T  scf.yield %a : T }
+      else { %b = arith.addi %t, %t : T  scf.yield %b : T }
+      %m = bufferization.to_buffer %r : T to memref<4xi32>
+      memref.dealloc %m : memref<4xi32>
+      return }"""
+    assert verified(text, dealloc=True).text.count("memref.dealloc") == 1
