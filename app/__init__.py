@@ -16,6 +16,8 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("insitu._provenance").insitu_version()
     return import_module("insitu.verify") if name == "verify" else _load(name)
 
 

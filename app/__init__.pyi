@@ -27,3 +27,5 @@ from .ir import parse as parse
 from .ir import read as read
 from .rules.options import EXEMPTIONS as EXEMPTIONS
 from .rules.options import Options as Options
+
+__version__: str

@@ -26,7 +26,7 @@ class Misuse(ValueError):
 
 
 class Finished(NamedTuple):
-    status: int  # as a shell gives it: 128 and the number, for a signal
+    status: int
     output: bytes
     errors: str
 
@@ -61,8 +61,12 @@ def run_command(command: str, text: str, seconds: float) -> Finished:
     said = errors.decode(errors="replace").replace(f"{folder}{os.sep}", "")
     if process.returncode in _CANNOT_RUN:
         raise Misuse(f"cannot run the tool: {_complaint(said) or command}")
-    status = process.returncode if process.returncode >= 0 else 128 - process.returncode
-    return Finished(status, output, said)
+    return Finished(shell_status(process.returncode), output, said)
+
+
+def shell_status(returncode: int) -> int:
+    """128 and the number, for a signal."""
+    return returncode if returncode >= 0 else 128 - returncode
 
 
 def _complaint(errors: str) -> str:

@@ -15,10 +15,11 @@ from io import TextIOWrapper
 
 from insitu._termination import unwinding_on_termination
 from insitu.commands.flags import UsageError, check_widths
+from insitu.commands.parser import Parser
 
 # Each is a module in `commands`, with `configure(parser)` and `execute(arguments) -> status`.
 COMMANDS = (
-    *("bufferize", "compare", "explain", "query", "export"),
+    *("bufferize", "opt", "compare", "explain", "query", "export"),
     *("verify", "prove", "fuzz", "reduce", "run"),
 )
 _WITH_CHILDREN = ("compare", "fuzz", "reduce")
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _stand_in_for_closed_streams()
         if isinstance(sys.stdout, TextIOWrapper):  # so that it fails where that is reported
             sys.stdout.reconfigure(write_through=False)
-        is_bufferize = sys.argv[1:2] == ["bufferize"]
+        is_bufferize = sys.argv[1:2] in (["bufferize"], ["opt"])
         gc.set_threshold(_OBJECTS_PER_BUFFERIZE if is_bufferize else _OBJECTS_PER_COLLECTION)
         return _guarded(_parse(sys.argv[1:]), owns_process=True)
     except KeyboardInterrupt:
@@ -48,14 +49,31 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="insitu", description="An optimal bufferizer for MLIR.")
+    parser = Parser(prog="insitu", description="An optimal bufferizer for MLIR.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:  # each takes time to load
         command = import_module(f"insitu.commands.{name}")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         subparser.set_defaults(execute=command.execute, parser=subparser, command_name=name)
         command.configure(subparser)
-    return parser.parse_args(argv)
+    if list(argv[:1]) != ["opt"]:
+        return parser.parse_args(argv)
+    words = argv[1:]  # are mlir-opt's, which argparse cannot read
+    wants_help = not words or "-h" in words or "--help" in words
+    return parser.parse_args(
+        ["opt", "-h"] if wants_help else ["opt"], argparse.Namespace(words=words)
+    )
+
+
+class _Version(argparse.Action):
+    """argparse's own would look the version up on every start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from insitu._provenance import insitu_version
+
+        print(f"insitu {insitu_version()}")
+        parser.exit()
 
 
 def _stand_in_for_closed_streams() -> None:

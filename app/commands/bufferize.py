@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -40,19 +40,16 @@ def execute(arguments: argparse.Namespace) -> int:
     from insitu._files import as_program, write_files
 
     options = options_from(arguments)
-    if arguments.prove and options.test_analysis_only:
-        raise UsageError("--test-analysis-only gives no buffer program to prove")
+    check_sense(options, arguments, is_split=arguments.split_input_file)
     check_apart([arguments.report], [arguments.file], options)
     check_apart([arguments.report, arguments.output], [], options)  # -o may replace the program
     if arguments.split_input_file:
-        if arguments.report:
-            raise UsageError("a report is of one program, so --split-input-file has none")
         if arguments.emit_bytecode:
             raise UsageError("bytecode holds one program, so --split-input-file cannot emit it")
-        return _each_part(arguments, options)
+        return _split(arguments, options)
     source = as_program(arguments.file, options) if arguments.prove else arguments.file
-    done = _bufferize(source, options)
-    if arguments.prove and (status := _proof_status(source, done, options)):
+    done = with_progress(source, options)
+    if arguments.prove and (status := proof_status(source, done, options)):
         return status
     printer = partial(done._print, **_form(arguments))
     texts: dict[str, Content] = {
@@ -65,6 +62,13 @@ def execute(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def check_sense(options: insitu.Options, arguments: argparse.Namespace, *, is_split: bool) -> None:
+    if arguments.prove and options.test_analysis_only:
+        raise UsageError("--test-analysis-only gives no buffer program to prove")
+    if arguments.report and is_split:
+        raise UsageError("a report is of one program, so --split-input-file has none")
+
+
 def _form(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "debug_info": arguments.mlir_print_debuginfo,
@@ -72,13 +76,24 @@ def _form(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
-    """Every part is tried. If one fails, standard output gets the rest, and a file nothing."""
-    from insitu._files import as_program, write_files
-    from insitu._filters import check_filters, has_filters, named_in, narrowed
+def _split(arguments: argparse.Namespace, options: insitu.Options) -> int:
+    """If a part fails, standard output gets the rest, and a file nothing."""
+    from insitu._files import write_files
     from insitu.ir.reader import load
 
-    data, name = load(arguments.file)
+    text, status = each_part(*load(arguments.file), options, arguments.prove, _form(arguments))
+    if status == 0 or arguments.output == "-":
+        write_files({arguments.output: text})
+    return status
+
+
+def each_part(
+    data: bytes, name: str, options: insitu.Options, proves: bool, form: Mapping[str, Any]
+) -> tuple[str, int]:
+    """The outputs and the status. Every part is tried, and one that fails is left empty."""
+    from insitu._files import as_program
+    from insitu._filters import check_filters, has_filters, named_in, narrowed
+
     if has_filters(options) and (named := _named_in_parts(data, name)):
         check_filters(options, named, name)
     texts, status = [], 0
@@ -87,17 +102,15 @@ def _each_part(arguments: argparse.Namespace, options: insitu.Options) -> int:
             program = insitu.parse(part, name)
             own = narrowed(options, named_in(program)) if has_filters(options) else options
             program = as_program(program, own)
-            done = _bufferize(program, own)
-            failure = _proof_status(program, done, own) if arguments.prove else 0
-            texts.append("" if failure else done.to_text(**_form(arguments)))
+            done = with_progress(program, own)
+            failure = proof_status(program, done, own) if proves else 0
+            texts.append("" if failure else done.to_text(**form))
             status = status if status == 1 else failure or status
         except insitu.InputError as error:
             print(error, file=sys.stderr)
             texts.append("")
             status = 1
-    if status == 0 or arguments.output == "-":
-        write_files({arguments.output: f"{_SEPARATOR}\n".join(texts)})
-    return status
+    return f"{_SEPARATOR}\n".join(texts), status
 
 
 def _named_in_parts(data: bytes, name: str) -> list[Named]:
@@ -110,7 +123,7 @@ def _named_in_parts(data: bytes, name: str) -> list[Named]:
         return []
 
 
-def _proof_status(source: Source, done: insitu.Bufferized, options: insitu.Options) -> int:
+def proof_status(source: Source, done: insitu.Bufferized, options: insitu.Options) -> int:
     """What is proved is the text that the user gets, read back."""
     from insitu.commands.prove import STATUSES, summary
 
@@ -129,7 +142,7 @@ def _parts(data: bytes) -> Iterator[bytes]:
         lines += part.count(b"\n")
 
 
-def _bufferize(source: Source, options: insitu.Options) -> insitu.Bufferized:
+def with_progress(source: Source, options: insitu.Options) -> insitu.Bufferized:
     with _progress_bar() as progress:
         done = insitu.bufferize(source, options, progress=progress)
     if done._solved.outcome.was_interrupted:

@@ -104,7 +104,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def options_from(arguments: argparse.Namespace) -> Options:
     given = dict(vars(arguments))
     strategies = {given[name] for name in ("strategy", "analysis_heuristic") if name in given}
-    if "copy_before_write" in given:
+    if given.get("copy_before_write"):
         strategies.add("copy-before-write")
     if len(strategies) > 1:
         raise UsageError(f"choose one strategy, not {' and '.join(sorted(strategies))}")

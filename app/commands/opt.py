@@ -1,0 +1,118 @@
+"""Run an mlir-opt command line, with insitu in the place of one-shot-bufferize."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+import insitu
+from insitu.commands import bufferize
+from insitu.commands.flags import UsageError, add_options, check_widths, options_from
+from insitu.commands.parser import Parser
+from insitu.commands.paths import check_apart, check_writable
+
+if TYPE_CHECKING:
+    from insitu._opt.command_line import CommandLine
+    from insitu._opt.tool import Tool
+
+# Where they differ from those of `insitu bufferize`.
+_ONE_SHOTS_DEFAULTS = (
+    "--bufferize-function-boundaries=false",
+    "--function-boundary-type-conversion=infer-layout-map",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--mlir-opt TOOL] ARGUMENT..."
+    parser.epilog = (
+        "The arguments are mlir-opt's: a file, and passes as flags or as --pass-pipeline. "
+        "The options of `insitu bufferize`, with --prove and --report, may stand among them, "
+        "or among those of the pass: --one-shot-bufferize='bufferize-function-boundaries dealloc'."
+    )
+    text = "runs the other passes (default: mlir-opt or mlir-opt-22 on the PATH)"
+    parser.add_argument("--mlir-opt", metavar="TOOL", help=text)
+
+
+class _PassParser(Parser):
+    def __init__(self) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+        self.add_argument("--prove", action="store_true")
+        self.add_argument("--report")
+        add_options(self)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"one-shot-bufferize: {message}")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from insitu._opt.command_line import cut, expanded
+    from insitu._opt.tool import Tool, ToolFailed
+    from insitu._tool import Misuse
+
+    try:
+        name, words = _tool_apart(list(expanded(arguments.words)))
+        tool = Tool(name)
+        line = cut(words, tool.flags(), _PassParser().flags())
+        if line.bufferizations:
+            return _run(tool, line)
+        if line.own:
+            raise UsageError(f"{line.own[0]} needs one-shot-bufferize among the passes")
+        print("insitu: warning: no one-shot-bufferize to take the place of", file=sys.stderr)
+        tool.run(words, None)
+        return 0
+    except Misuse as error:
+        raise UsageError(str(error)) from None
+    except ToolFailed as failure:
+        return failure.status
+
+
+def _tool_apart(words: Sequence[str]) -> tuple[str | None, list[str]]:
+    name, others, rest = None, [], iter(words)
+    for word in rest:
+        flag, equals, value = word.partition("=")
+        if flag != "--mlir-opt":
+            others.append(word)
+        elif not (name := value if equals else next(rest, "")):
+            raise UsageError("--mlir-opt needs a value")
+    return name, others
+
+
+def _run(tool: Tool, line: CommandLine) -> int:
+    from insitu._files import as_program, write_files
+
+    passes = [_settings(line, flags) for flags in line.bufferizations]
+    for _, options in passes:
+        reports = [settings.report for settings, _ in passes]
+        check_apart(reports, line.files, options)
+        check_apart([*reports, line.output], [], options)  # -o may replace the program
+        check_writable(reports)
+    name = line.files[0] if line.files and line.files[0] != "-" else "<stdin>"
+    text, written = None, {}
+    for position, (settings, options) in enumerate(passes):
+        data = tool.hand_over(line.stage(position), text)
+        form = {"debug_info": True, "generic": True}
+        if line.splitting:
+            output, status = bufferize.each_part(data, name, options, settings.prove, form)
+        else:
+            program = as_program(insitu.parse(data, name), options)
+            done = bufferize.with_progress(program, options)
+            status = bufferize.proof_status(program, done, options) if settings.prove else 0
+            output = done.to_text(**form)
+            if settings.report:
+                written[settings.report] = done.report.to_json()
+        if status:
+            return status
+        text = output.encode(errors="surrogateescape")
+    tool.run(line.stage(len(passes)), text)
+    write_files(written)
+    return 0
+
+
+def _settings(line: CommandLine, flags: Sequence[str]) -> tuple[argparse.Namespace, insitu.Options]:
+    settings = _PassParser().parse_args([*_ONE_SHOTS_DEFAULTS, *line.own, *flags])
+    check_widths(settings)
+    options = options_from(settings)
+    bufferize.check_sense(options, settings, is_split=bool(line.splitting))
+    return settings, options
