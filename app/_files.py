@@ -18,8 +18,8 @@ from typing import BinaryIO
 from insitu._filters import check_filters, has_filters, named_in
 from insitu._termination import unwinding_on_termination
 from insitu.ir import InputError, Location, Program, read
-from insitu.ir.foreign import Lowered, Module, adopt
-from insitu.ir.lowering import fuse, lower
+from insitu.ir.foreign import Lowered, Module, adopt, is_jax_lowered
+from insitu.ir.front_ends import fuse, lower
 from insitu.rules.options import Options
 
 Source = Program | str | os.PathLike[str] | Module | Lowered  # a string is a path
@@ -30,8 +30,8 @@ _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<
 def as_program(source: Source, options: Options | None = None) -> Program:
     """After the passes that the options ask for. A second call with them changes nothing."""
     program = _read(source)
-    if options and options.lower:
-        program = lower(program)
+    if (options and options.lower) or is_jax_lowered(source):
+        program = lower(program, donate_arguments=bool(options and options.donate_arguments))
     if options and has_filters(options):
         check_filters(options, [named_in(program)], program.name)
     return fuse(program) if options and options.fuse else program

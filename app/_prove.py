@@ -31,6 +31,7 @@ class Proof:
     function: str | None = None  # the one that is wrong or undecided
     arguments: Sequence[Any] | None = None  # on which it is wrong
     next_arguments: Sequence[Any] | None = None  # of a second call, if only that shows it
+    passes: tuple[str, ...] = ()  # `lowered` or `fused`: what the source went through unchecked
 
 
 @insisting_on_interrupt()
@@ -74,12 +75,12 @@ def prove(
 
         if example := witness(program, output, gap, demands, plugins.meanings):
             outcome = example.outcome
-            return Proof(
-                "wrong", outcome.message, proved, gap.function, example.arguments, outcome.then
-            )
+            inputs = example.arguments, outcome.then
+            return Proof("wrong", outcome.message, proved, gap.function, *inputs, program.passes)
     if gaps:
-        return Proof("undecided", "\n".join(gap.message for gap in gaps), proved, gaps[0].function)
-    return Proof("proved", functions=proved)
+        message = "\n".join(gap.message for gap in gaps)
+        return Proof("undecided", message, proved, gaps[0].function, passes=program.passes)
+    return Proof("proved", functions=proved, passes=program.passes)
 
 
 def _effects(describe: Callable[[Op], declared.Effects], op: Op) -> Effects | None:

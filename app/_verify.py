@@ -35,6 +35,7 @@ class Verified:
     function: str | None = None  # the one that is wrong or undecided
     arguments: Sequence[Any] | None = None  # on which it is wrong
     next_arguments: Sequence[Any] | None = None  # of a second call, if only that shows it
+    passes: tuple[str, ...] = ()  # `lowered` or `fused`: what the source went through unchecked
 
 
 @insisting_on_interrupt()
@@ -97,6 +98,7 @@ def verify(
         (failed or found)[0],
         message="\n".join(x.message for x in failed),
         checked=sum(x.checked for x in found),
+        passes=program.passes,
     )
 
 

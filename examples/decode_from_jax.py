@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import native
 import numpy as np
-from iree.compiler import ir, passmanager
 
 import insitu
 
@@ -44,15 +43,11 @@ if sys.argv[1:] == ["--stablehlo"]:
     print(lowered.as_text())
     sys.exit()
 
-options = insitu.Options(fuse=True, keep_arguments=True, dealloc=True, copy_op="linalg.copy")
+options = insitu.Options(fuse=True, dealloc=True, copy_op="linalg.copy")
 done = insitu.bufferize(lowered, options)
 print(f"{done.report.status}: {done.report.cost.copied:,} bytes copied in each step")
 
-with ir.Context():  # the scatters are still IREE's ops, now on memrefs
-    module = ir.Module.parse(done.text)
-    to_loops = "builtin.module(func.func(iree-linalg-ext-to-loops))"
-    passmanager.PassManager.parse(to_loops).run(module.operation)
-    compiled = native.build(str(module))
+compiled = native.build(done.text)
 
 expected = jnp.array(x), jnp.array(keys), jnp.array(values)
 for token in range(8):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops
-from insitu.ir.types import TensorType, Type, VectorType, element_bytes
+from insitu.ir.types import PlainType, TensorType, Type, VectorType, element_bytes
 
 MAX_RANK = 60  # NumPy's is 64, and an op may need a few more dimensions as it works
 
@@ -96,6 +96,19 @@ def fingerprint(attribute: Attribute) -> str:
         return attribute.text
     digest = hashlib.sha256(_with_resources(attribute.raw).encode()).hexdigest()
     return f"{attribute.text} with SHA-256 {digest}"
+
+
+@generic_ops()
+def with_signless_elements(attribute: Attribute) -> Attribute:
+    """The same bits, where the elements were signed or unsigned integers."""
+    type_ = attribute.type
+    if not isinstance(type_, TensorType) or not re.fullmatch(r"[su]i\d+", str(type_.element)):
+        return attribute
+    signless = TensorType(type_.shape, PlainType(str(type_.element)[1:]))
+    array = to_array(attribute)
+    if array is None or str(signless.element) != f"i{8 * array.itemsize}":
+        return Attribute(f"{attribute.text.rpartition(' : ')[0]} : {signless}")
+    return Attribute(mlir.DenseElementsAttr.get(array, context=attribute.raw.context))
 
 
 def _numbers(text: str, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 from insitu.ir.errors import InputError, Location
-from insitu.ir.lowering import lower
 from insitu.ir.program import Program
 from insitu.ir.reader import parse
 
@@ -24,13 +23,16 @@ class Lowered(Protocol):
     def compiler_ir(self, dialect: str | None = None) -> Any: ...
 
 
+def is_jax_lowered(source: object) -> TypeGuard[Lowered]:
+    return callable(getattr(source, "compiler_ir", None))
+
+
 def adopt(source: object) -> Program | None:
-    """A copy of the program in a Module, or in a Lowered, which goes on to linalg. Else None."""
+    """A copy of the program in a Module or in a Lowered. Else None."""
     if isinstance(source, type):
         return None
-    if callable(compiler_ir := getattr(source, "compiler_ir", None)):
-        program = adopt(compiler_ir("stablehlo"))
-        return program and lower(program)
+    if is_jax_lowered(source):
+        return adopt(source.compiler_ir("stablehlo"))
     operation = getattr(source, "operation", None)
     if operation is None or not hasattr(operation, "get_asm"):
         return None

@@ -104,8 +104,15 @@ class Program:
     context: Any = field(repr=False)
     # What gives the text that was read, and the module that it made.
     parsed: tuple[Callable[[], str | None], Op] | None = field(default=None, repr=False)
+    is_lowered: bool = field(default=False, repr=False)
     is_fused: bool = field(default=False, repr=False)
     is_literal: bool = field(default=False, repr=False)  # each value is built where its op says
+
+    @property
+    def passes(self) -> tuple[str, ...]:
+        """How it differs from its source: `lowered`, `fused`, both or neither."""
+        done = {"lowered": self.is_lowered, "fused": self.is_fused}
+        return tuple(name for name, is_done in done.items() if is_done)
 
     @property
     def text(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -54,13 +55,22 @@ def write_bytecode(program: Program, file: BinaryIO) -> None:
     _build(program, debug_info=True).write_bytecode(file, desired_version=_PORTABLE_BYTECODE)
 
 
-def run_passes(program: Program, pipeline: str) -> Program:
-    """The program after MLIR's passes, such as `canonicalize,cse`. Raises InputError."""
+def run_passes(
+    program: Program, pipeline: str, *, may_stop: Callable[[str], bool] | None = None
+) -> Program:
+    """The program after MLIR's passes, such as `canonicalize,cse`. Raises InputError.
+
+    If a pass fails only with messages that `may_stop` accepts, the program is as that left it.
+    """
     module = _build(program)
     try:
         PassManager.parse(f"builtin.module({pipeline})", program.context).run(module)
     except mlir.MLIRError as error:
-        raise located_error(error, program.name) from None
+        if may_stop is None or not error.error_diagnostics:
+            raise located_error(error, program.name) from None
+        error.error_diagnostics = [x for x in error.error_diagnostics if not may_stop(x.message)]
+        if error.error_diagnostics:
+            raise located_error(error, program.name) from None
     return replace(program, module=convert(module, program.name).module)
 
 

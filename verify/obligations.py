@@ -46,7 +46,8 @@ def protection(symbols: Symbols, function: Op, position: int, demands: Demands) 
         return None
     if writable is False:
         return f"argument {position}, which is marked bufferization.writable = false"
-    if demands.donated or position in paired_results(function).values():
+    is_donor = argument_attribute(function, position, "jax.buffer_donor") is True
+    if demands.donated or is_donor or position in paired_results(function).values():
         return None
     if parameter not in destinations_of(symbols):
         return f"argument {position}, which the tensor program only reads"

@@ -61,7 +61,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     flag("--assume-odds", "that a condition holds (default: 0.5)", metavar="P", type=float)
 
     group = parser.add_argument_group("passes that run first", argument_default=argparse.SUPPRESS)
-    switch("--lower", "take StableHLO or TOSA to linalg, with IREE's passes")
+    switch("--lower", "take StableHLO or TOSA to linalg")
     switch("--fuse", "run MLIR's elementwise fusion")
 
     group = parser.add_argument_group("memory", argument_default=argparse.SUPPRESS)

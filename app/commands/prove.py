@@ -46,5 +46,12 @@ def summary(proof: Proof) -> str:
     if proof.verdict == "proved":
         count = len(proof.functions)
         which = f"@{proof.functions[0]}" if count == 1 else f"{count} functions"
-        return f"proved: {which}, for all inputs"
-    return proof.verdict + (f": @{proof.function}" if proof.function else "")
+        return f"proved: {which}, for all inputs{scope(proof.passes)}"
+    return proof.verdict + (f": @{proof.function}" if proof.function else "") + scope(proof.passes)
+
+
+def scope(passes: tuple[str, ...]) -> str:
+    """What a verdict has to add, if passes that nobody checks came before the bufferization."""
+    return (
+        f" (checked against the {' and '.join(passes)} program, not the source)" if passes else ""
+    )

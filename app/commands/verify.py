@@ -7,6 +7,7 @@ import sys
 
 from insitu.commands.flags import UsageError, add_options, options_from
 from insitu.commands.paths import check_apart
+from insitu.commands.prove import scope
 
 _STATUSES = {"right": 0, "wrong": 1, "undecided": 3}
 
@@ -38,10 +39,13 @@ def execute(arguments: argparse.Namespace) -> int:
     names = ("against", "inputs", "function", "native", "examples", "seed")
     found = verify(arguments.file, options, **{name: getattr(arguments, name) for name in names})
     if found.verdict == "right":
-        print(f"right: the programs agree on {found.checked} input{'s' * (found.checked != 1)}")
+        count = f"{found.checked} input{'s' * (found.checked != 1)}"
+        print(f"right: the programs agree on {count}{scope(found.passes)}")
     else:
         print(found.message, file=sys.stderr)
-        print(found.verdict + (f": @{found.function}" if found.function else ""))
+        print(
+            found.verdict + (f": @{found.function}" if found.function else "") + scope(found.passes)
+        )
     if arguments.counterexample and found.arguments is not None:
         saved = encode_arguments(found.arguments, found.next_arguments)
         write_files({arguments.counterexample: saved})

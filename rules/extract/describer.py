@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from insitu.ir import Block, InputError, Op, Region, Value
 from insitu.ir.dominance import ControlFlow, successor_operands
+from insitu.ir.front_ends import LOWERED_DIALECTS
 from insitu.ir.indices import width
-from insitu.ir.lowering import LOWERED_DIALECTS
 from insitu.ir.program import is_function
 from insitu.rules.extract.memref_aliases import MemrefAliases
 from insitu.rules.extract.outside import OutsideStorage

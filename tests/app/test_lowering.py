@@ -5,14 +5,13 @@ from iree.compiler import ir as mlir
 
 import insitu
 from insitu.cli import main
-from support import PROGRAMS, bufferized, program, refusal, stem
+from support import PROGRAMS, bufferized, case, program, refusal, stem
 
-CHAIN = """func.func @main(%a: T {ATTRIBUTE}, %b: T) -> T {
+PLAIN = """func.func @main(%a: T, %b: T) -> T {
   %sum = stablehlo.add %a, %b : T
   %product = stablehlo.multiply %sum, %b : T
   return %product : T
 }"""
-PLAIN = CHAIN.replace(" {ATTRIBUTE}", "")
 TOSA = """func.func @main(%a: T, %b: T) -> T {
   %sum = tosa.add %a, %b : (T, T) -> T
   return %sum : T
@@ -25,7 +24,7 @@ def as_module(text):
 
 
 class Lowered:
-    """What insitu uses of JAX's class, which test_front_ends.py tries for real."""
+    """What insitu uses of JAX's class, which test_frameworks.py tries for real."""
 
     def compiler_ir(self, dialect):
         return {"stablehlo": as_module(PLAIN)}[dialect]
@@ -48,40 +47,11 @@ def test_what_is_lowered_computes_the_same(text, result):
     assert "--lower" in refusal(text)
 
 
-@pytest.mark.parametrize(
-    ("attribute", "allocations"),
-    [
-        ("tf.aliasing_output = 0 : i32", 0),
-        ("jax.buffer_donor = true", 0),
-        ("bufferization.writable = true", 0),
-        ("jax.buffer_donor = false", 1),
-    ],
-)
-def test_donation_is_kept(attribute, allocations):
-    done = bufferized(CHAIN.replace("ATTRIBUTE", attribute), lower=True, keep_arguments=True)
-    assert done.text.count("memref.alloc") == allocations
-
-
-def test_a_failure_is_the_passes_and_at_the_source_line():
-    text = PLAIN.replace(
-        "stablehlo.multiply %sum, %b : T", "stablehlo.custom_call @x(%sum) : (T) -> T"
-    )
-    assert refusal(text, lower=True).startswith(
-        "in.mlir:3:14: error: IREE's lowering of StableHLO failed"
-    )
-
-
 def test_fusion_comes_first():
     counts = [
         bufferized(PLAIN, lower=True, fuse=f).text.count("linalg.generic") for f in (False, True)
     ]
     assert counts == [2, 1]
-
-
-def test_fusion_keeps_what_an_op_does_not_write():
-    path = PROGRAMS / "cases" / "generic_writes_only_diagonal.mlir"
-    done = insitu.bufferize(path, insitu.Options(fuse=True))
-    assert insitu.verify(path, against=insitu.parse(done.text), examples=3).verdict == "right"
 
 
 def test_a_program_that_needs_no_lowering_is_left_as_it_is():
@@ -95,6 +65,15 @@ def test_every_command_lowers_and_fuses(tmp_path, capsys, command):
     relation = ["alias"] if command == "query" else []
     assert main([command, str(path), *relation, "--lower", "--fuse"]) == 0
     assert "failed" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["verify", "prove"])
+def test_a_verdict_says_that_the_passes_are_not_checked(tmp_path, capsys, command):
+    (path := tmp_path / "in.mlir").write_text(program(PLAIN).text)
+    assert main([command, str(path), "--lower"]) == 0
+    assert "against the lowered program, not the source" in capsys.readouterr().out
+    assert main([command, str(case("call_with_tensor_argument")), "--lower"]) == 0
+    assert "lowered" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,66 @@
+"""Runs MLIR's and IREE's passes, and keeps them away from the program's own memref accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from insitu.ir.errors import InputError
+from insitu.ir.program import Block, Op, Program
+from insitu.ir.types import MemRefType
+from insitu.ir.writer import run_passes
+
+_HIDDEN = "insitu.hidden."
+
+
+def run(
+    program: Program,
+    pipeline: str,
+    purpose: str,
+    *,
+    hiding: Collection[str] = (),
+    may_stop: Callable[[str], bool] | None = None,
+) -> Program:
+    """The program after the passes, to which memref accesses and the ops in `hiding` are unknown.
+
+    MLIR's folders assume that no buffer behind a tensor is written: they turn a load from a
+    `to_buffer` into a read of the tensor. An op that they do not know is left where it is.
+    """
+
+    def hide(op: Op) -> list[Op]:
+        is_hidden = op.origin is None and (op.name in hiding or _touches_memory(op))
+        return [replace(op, name=_HIDDEN + op.name) if is_hidden else op]
+
+    def reveal(op: Op) -> list[Op]:
+        if not op.name.startswith(_HIDDEN):
+            return [op]
+        return [replace(op, name=op.name.removeprefix(_HIDDEN), origin=None)]
+
+    try:
+        hidden = replace(program, module=rewritten(program.module, hide))
+        done = run_passes(hidden, pipeline, may_stop=may_stop)
+    except InputError as error:
+        raise InputError(error.location, f"{purpose} failed: {error.cause}", error.notes) from None
+    return replace(done, module=rewritten(done.module, reveal))
+
+
+def _touches_memory(op: Op) -> bool:
+    if op.dialect == "bufferization":
+        return True
+    if op.dialect not in ("memref", "vector", "affine") or op.regions:
+        return False
+    is_terminator = op.name.endswith(("yield", "return"))
+    values = (*op.operands, *op.results)
+    return not is_terminator and any(isinstance(value.type, MemRefType) for value in values)
+
+
+def rewritten(op: Op, change: Callable[[Op], Iterable[Op]]) -> Op:
+    """The op, with each op inside it replaced by what `change` gives, innermost first."""
+    if not op.regions:
+        return op
+
+    def block(old: Block) -> Block:
+        ops = (new for inner in old.ops for new in change(rewritten(inner, change)))
+        return Block(old.arguments, tuple(ops))
+
+    return replace(op, regions=tuple(tuple(map(block, region)) for region in op.regions))
