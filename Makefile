@@ -30,8 +30,8 @@ test: install
 	mv $@.part $@
 
 test-front-ends: install .front-ends
-	PYTHONPATH="$(CURDIR)/.front-ends" .venv/bin/pytest -q tests/app/test_front_ends.py \
-		tests/test_manual.py -k 'front_ends or tutorial'
+	PYTHONPATH="$(CURDIR)/.front-ends" .venv/bin/pytest -q tests/ir/front_ends/test_frameworks.py \
+		tests/test_manual.py -k 'frameworks or tutorial'
 
 lint: install
 	.venv/bin/ruff check .

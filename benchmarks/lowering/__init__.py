@@ -1,0 +1,1 @@
+"""Draws small JAX programs, and holds their lowered and bufferized StableHLO against XLA."""
