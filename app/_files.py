@@ -55,6 +55,13 @@ def _read(source: Source) -> Program:
     )
 
 
+def make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise InputError(Location(path), f"cannot make the folder: {error.strerror}") from None
+
+
 def write_files(texts: Mapping[str, Content]) -> None:
     """Write each text to its path, `-` being standard output. If one cannot be, none is."""
     drafts: dict[str, Path] = {}

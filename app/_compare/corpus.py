@@ -20,8 +20,9 @@ from insitu._compare.request import BadRequest, Request, chosen_strategies, name
 from insitu._compare.results import Comparison, Row
 from insitu._compare.runs import File, names
 from insitu._compare.summary import STEPS
-from insitu._files import Source, as_program
+from insitu._files import Source, as_program, make_folder
 from insitu._filters import Named, check_filters, has_filters, narrowed
+from insitu._provenance import insitu_version, recorded
 from insitu.ir import InputError, Location, write
 from insitu.ir.reader import load
 from insitu.rules.options import Options
@@ -80,7 +81,7 @@ def compare(
     files = list(_files(cast(Iterable[Source], sources if is_many else [sources])))
     journal = Journal(resume, request) if resume is not None else None
     if request.outputs is not None:
-        _make_folder(request.outputs)
+        make_folder(request.outputs)
     request = replace(request, detailed=details and len(files) == 1)
     if "peak" in options.criteria:  # the peak that is minimized must be the one that is shown
         request = replace(request, options=replace(options, dealloc=True))
@@ -121,7 +122,14 @@ def compare(
                     journal.add(waiting[at][0], finished[at])
             tell(len(finished), len(files))
     rows = tuple(row for at in sorted(finished) for row in finished[at])
-    return Comparison(options.criteria, rows, shown)
+    return Comparison(
+        options.criteria,
+        rows,
+        shown,
+        insitu_version=insitu_version(),
+        options=recorded(request.options),
+        request=request.recorded(),
+    )
 
 
 def _requests(run: str, request: Request, files: Sequence[File | InputError]) -> dict[int, Request]:
@@ -175,13 +183,12 @@ def _printable(name: str) -> str:
 
 
 def _lost(program: str, request: Request, status: str, message: str) -> list[Row]:
-    blank = Row(program=program, strategy="", status=status, message=message)
+    blank = Row(
+        program=program,
+        strategy="",
+        status=status,
+        message=message,
+        insitu_version=insitu_version(),
+    )
     steps = [replace(blank, strategy=step, series="parts") for step in STEPS if request.parts]
     return [replace(blank, strategy=name) for name in request.names] + steps
-
-
-def _make_folder(path: str) -> None:
-    try:
-        os.makedirs(path, exist_ok=True)
-    except OSError as error:
-        raise InputError(Location(path), f"cannot make the folder: {error.strerror}") from None

@@ -15,6 +15,7 @@ from insitu._compare.request import ONE_SHOT, ONE_SHOT_BEST, PEERS, Request
 from insitu._compare.results import Row
 from insitu._compare.runs import File
 from insitu._compare.summary import STEPS, ratio_of
+from insitu._provenance import insitu_version
 from insitu.rules.options import LIBERTIES, Options
 
 _TRADE_OFF_STEPS = 16  # at most, from the peak of the least traffic down to the lowest
@@ -152,7 +153,9 @@ class Contest:
         return _undominated([*rows, lowest])
 
     def _blank(self, strategy: str, options: Options | None = None) -> Row:
-        row = Row(program=self._file.name, strategy=strategy, status="")
+        row = Row(
+            program=self._file.name, strategy=strategy, status="", insitu_version=insitu_version()
+        )
         if options is None:
             return row
         limit = options.memory_limit

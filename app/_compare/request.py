@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -57,6 +58,17 @@ class Request:
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.strategies, *self.orders, *self.costs, *self.tools)
+
+    def recorded(self) -> dict[str, object]:
+        """For a stored comparison. Functions go by their rows' names."""
+        return {
+            "strategies": list(self.strategies),
+            "tools": dict(self.tools),
+            "orders": list(self.orders),
+            "costs": list(self.costs),
+            **{name: getattr(self, name) for name in ("each_move", "trade_off", "parts", "check")},
+            "timeout": self.timeout if math.isfinite(self.timeout) else None,
+        }
 
 
 def chosen_strategies(given: Sequence[str] | None, options: Options) -> tuple[str, ...]:

@@ -41,6 +41,7 @@ class Row:
     seconds: float = 0.0
     message: str = ""
     verdict: str = "unchecked"  # or proved, verified, wrong or undecided
+    insitu_version: str | None = None  # that made it, unless that was a release which did not say
     allow: tuple[str, ...] = ()
     pipeline: str = ""  # how the output was made, where the name does not say
     shared_seconds: float | None = None  # of `seconds`, in posing the problem for all strategies
@@ -58,6 +59,10 @@ class Comparison:
     rows: tuple[Row, ...]
     # What the page shows of a single program, by strategy.
     _details: Mapping[str, Detail] = field(default_factory=dict, repr=False, compare=False)
+    # How it was made. Comparisons that earlier releases stored do not say.
+    insitu_version: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # every field of Options
+    request: Mapping[str, Any] = field(default_factory=dict)  # the contenders, and compare's flags
 
     @property
     def gaps(self) -> tuple[Gap, ...]:
@@ -72,6 +77,9 @@ class Comparison:
     def to_json(self) -> str:
         document = {
             "version": FORMAT_VERSION,
+            "insitu_version": self.insitu_version,
+            "options": dict(self.options),
+            "request": dict(self.request),
             "objective": self.objective,
             "rows": [_json_fields(row) for row in self.rows],
             "gaps": [_finite(asdict(gap)) for gap in self.gaps],
@@ -88,7 +96,13 @@ class Comparison:
                 version = f"version {given['version']!r}, and this insitu reads {FORMAT_VERSION}"
                 raise ValueError(f"it has {version}")
             objective = tuple(given["objective"])
-            return cls(objective, tuple(row_from(row, objective[0]) for row in given["rows"]))
+            return cls(
+                objective,
+                tuple(row_from(row, objective[0]) for row in given["rows"]),
+                insitu_version=given.get("insitu_version"),
+                options=dict(given.get("options", {})),
+                request=dict(given.get("request", {})),
+            )
         except KeyError as error:
             raise ValueError(f"cannot read the comparison: it has no {error}") from None
         except (ValueError, TypeError, AttributeError, IndexError) as error:
@@ -97,9 +111,11 @@ class Comparison:
     def to_csv(self) -> str:
         text = io.StringIO()
         columns = dict.fromkeys([*_FIRST_COLUMNS, *_cells(Row(program="", strategy="", status=""))])
-        writer = csv.DictWriter(text, list(columns))
+        del columns["insitu_version"]
+        writer = csv.DictWriter(text, [*columns, "insitu_version", "options"])
         writer.writeheader()
-        writer.writerows(map(_cells, self.rows))
+        options = json.dumps({**self.options, **self.request})
+        writer.writerows(_cells(row) | {"options": options} for row in self.rows)
         return text.getvalue()
 
     def to_html(self) -> str:
@@ -107,6 +123,12 @@ class Comparison:
         from insitu._compare.page import render
 
         return render(self, self._details)
+
+    def figures(self) -> dict[str, str]:
+        """Each figure of the page as SVG, by a name that is fit for a file."""
+        from insitu._compare.page import figures
+
+        return figures(self, self._details)
 
     def to_svg(self) -> str:
         """The figure of the gap's parts. Raises ValueError if no program has them all."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean, median
@@ -49,6 +50,9 @@ class Gap:
     median_ratio: float | None = None  # over all `programs`
     total_ratio: float | None = None
     mean_waste: float | None = None  # over all `programs`: see `waste_of`
+    # Over all that have an optimum: to fail or be wrong is an infinite ratio, and a waste of 1.
+    overall_median_ratio: float | None = None
+    overall_mean_waste: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,15 +79,28 @@ def waste_of(amount: float, optimum: float) -> float:
     return (amount - optimum) / max(amount, optimum) if amount != optimum else 0.0
 
 
-def gaps_of(rows: Sequence[Row], criterion: str) -> tuple[Gap, ...]:
-    by_strategy: dict[str, list[Row]] = {}
+def rows_by_contender(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = {}
     for row in rows:
         if row.series == "strategies" and row.strategy != "optimal":
-            by_strategy.setdefault(row.strategy, []).append(row)
-    return tuple(_gap(name, each, criterion) for name, each in by_strategy.items())
+            found.setdefault(row.strategy, []).append(row)
+    return found
 
 
-def _gap(strategy: str, rows: Sequence[Row], criterion: str) -> Gap:
+def losses_of(rows: Sequence[Row]) -> Counter[str]:
+    """For each contender, the programs that have an optimum and no right output of its own."""
+    compared = [row for row in rows if row.series == "strategies"]
+    solved = {row.program for row in compared if row.optimum is not None}
+    lost = (row for row in compared if row.cost is None or row.verdict == "wrong")
+    return Counter(row.strategy for row in lost if row.program in solved)
+
+
+def gaps_of(rows: Sequence[Row], criterion: str) -> tuple[Gap, ...]:
+    losses, contenders = losses_of(rows), rows_by_contender(rows)
+    return tuple(_gap(name, each, criterion, losses[name]) for name, each in contenders.items())
+
+
+def _gap(strategy: str, rows: Sequence[Row], criterion: str, losses: int) -> Gap:
     pairs, unchecked = [], 0
     for row in rows:
         if (amount := row.counted(criterion)) is not None and row.optimum is not None:
@@ -93,6 +110,7 @@ def _gap(strategy: str, rows: Sequence[Row], criterion: str) -> Gap:
     finite = list(filter(math.isfinite, misses))
     failed, wrong = sum(r.cost is None for r in rows), sum(r.verdict == "wrong" for r in rows)
     total, least = sum(amount for amount, _ in pairs), sum(optimum for _, optimum in pairs)
+    ratios, wastes = [ratio_of(*pair) for pair in pairs], [waste_of(*pair) for pair in pairs]
     return Gap(
         strategy=strategy,
         programs=len(pairs),
@@ -106,8 +124,10 @@ def _gap(strategy: str, rows: Sequence[Row], criterion: str) -> Gap:
         unbounded=len(misses) - len(finite),
         mean_ratio=geometric_mean(finite) if finite else None,
         worst_ratio=max(finite, default=None),
-        median_ratio=median(ratio_of(*pair) for pair in pairs) if pairs else None,
-        mean_waste=fmean(waste_of(*pair) for pair in pairs) if pairs else None,
+        median_ratio=median(ratios) if ratios else None,
+        mean_waste=fmean(wastes) if wastes else None,
+        overall_median_ratio=median(ratios + [math.inf] * losses) if pairs or losses else None,
+        overall_mean_waste=fmean(wastes + [1.0] * losses) if pairs or losses else None,
         total=total,
         optimum=least,
         total_ratio=ratio_of(total, least) if pairs else None,

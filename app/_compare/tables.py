@@ -18,7 +18,8 @@ _GAP_NOTES = (
     "failed: it or the optimum has no cost. unchecked: counted, but neither proved nor verified.",
     "of zero: misses where the optimum is 0. worst ratio: the highest among the other misses.",
     "waste: (cost - optimum) / the larger of the two, so 0 for a tie and 100% for a miss of zero.",
-    "The arithmetic mean, the median and the totals are over all the programs that are counted.",
+    "In the mean and the median, a failed or wrong output is 100% waste and an infinite ratio.",
+    "The worst ratio and the totals are over the programs that are counted.",
 )
 _PEAK_NOTE = "peak: with each output freed afterwards. Under --dealloc, insitu plans for it."
 _SHARE_NOTE = (
@@ -79,8 +80,8 @@ def gap_table(comparison: Comparison) -> Table:
             gap.strategy,
             *map(number, (gap.failed + gap.no_optimum, gap.wrong, gap.programs, gap.unchecked)),
             *map(number, (gap.tied, gap.missed, gap.unbounded, gap.beaten)),
-            _NOTHING if gap.mean_waste is None else f"{gap.mean_waste:.1%}",
-            *map(ratio_text, (gap.median_ratio, gap.worst_ratio, gap.total_ratio)),
+            _NOTHING if gap.overall_mean_waste is None else f"{gap.overall_mean_waste:.1%}",
+            *map(ratio_text, (gap.overall_median_ratio, gap.worst_ratio, gap.total_ratio)),
             *map(number, (gap.total, gap.optimum)),
         ]
         for gap in comparison.gaps

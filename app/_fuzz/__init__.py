@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 import insitu
 from insitu._compare.duel import duel_with
 from insitu._compare.request import PEERS
-from insitu._files import as_program, write_files
+from insitu._files import as_program, make_folder, write_files
 from insitu._fuzz.gap import Loss, gap_criterion, loss_of
 from insitu._fuzz.mixing import DRAWN, left_open
 from insitu._fuzz.trial import OUTPUT_NAME, Subject, died
 from insitu._fuzz.workers import mapping
 from insitu._plugins import load_plugins
 from insitu._tool import Misuse
-from insitu.ir import InputError, Location, parse
+from insitu.ir import parse
 from insitu.rules.options import STRATEGIES, Options
 from insitu.verify.campaign import Finding, Progress, Tally, campaign
 from insitu.verify.climb import Climb
@@ -190,11 +190,7 @@ def _saved(failure: Failure, folder: str | os.PathLike[str] | None) -> Failure:
     stem = Path(folder, hashlib.sha256(example.text.encode()).hexdigest()[:10])
     source, inputs, output = (f"{stem}.{suffix}" for suffix in ("mlir", "json", "out"))
     arguments = example.inputs[0] if failure.arguments is None else failure.arguments
-    try:
-        stem.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        where = Location(os.fspath(folder))
-        raise InputError(where, f"cannot make the folder: {error.strerror}") from None
+    make_folder(os.fspath(folder))
     texts = {source: example.text, inputs: encode_arguments(arguments, failure.next_arguments)}
     write_files({**texts, output: failure.output})
     message = failure.message.replace(example.program.name, source).replace(OUTPUT_NAME, output)

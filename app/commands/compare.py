@@ -52,9 +52,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag(
         "--parts",
         action=argparse.BooleanOptionalAction,
-        help="show where the gap to One-Shot comes from (default: with --html or --figure)",
+        help="show where the gap to One-Shot comes from (default: with a page or figures)",
     )
     flag("--figure", metavar="OUT.svg", help="also draw those parts")
+    flag("--figures", metavar="FOLDER", help="also write each figure of the page here, as SVG")
     flag("--each-move", action="store_true", help="show what each move and allowed liberty saves")
     flag("--trade-off", action="store_true", help="list the best traffic for each peak")
     flag("--no-check", action="store_false", dest="check", help="neither prove nor verify a row")
@@ -73,18 +74,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
     drawings = [name for name in (arguments.html, arguments.figure) if name is not None]
-    _check_outputs([arguments.output, *drawings, arguments.resume], arguments, options)
+    outputs = [arguments.output, *drawings, arguments.resume]
+    _check_outputs(outputs, arguments, options)
     if arguments.figure is not None and arguments.parts is False:
         raise UsageError("--figure draws the parts that --no-parts leaves out")
 
     from insitu._compare.corpus import compare
     from insitu._compare.request import BadRequest
     from insitu._compare.tables import problems, programs_of, tables
-    from insitu._files import write_files
+    from insitu._files import make_folder, write_files
 
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
-    keywords["details"] = arguments.html is not None
-    keywords["parts"] = bool(drawings) if arguments.parts is None else arguments.parts
+    keywords["details"] = arguments.html is not None or arguments.figures is not None
+    is_drawn = bool(drawings) or arguments.figures is not None
+    keywords["parts"] = is_drawn if arguments.parts is None else arguments.parts
+    if arguments.figures is not None:
+        make_folder(arguments.figures)
     try:
         with _progress_bar() as progress:
             found = compare(arguments.paths, options, progress=progress, **keywords)
@@ -110,6 +115,13 @@ def execute(arguments: argparse.Namespace) -> int:
         print(f"{arguments.figure}:1:1: error: {cause}", file=sys.stderr)
     elif arguments.figure is not None:
         page[arguments.figure] = found.to_svg()
+    if arguments.figures is not None:
+        folder = arguments.figures
+        figures = {
+            os.path.join(folder, f"{name}.svg"): svg for name, svg in found.figures().items()
+        }
+        _check_outputs([*outputs, *figures], arguments, options)
+        page |= figures
     write_files({arguments.output: text, **page})
     return int(is_blank or (is_alone and found.rows[0].counted("traffic") is None))
 
@@ -117,7 +129,6 @@ def execute(arguments: argparse.Namespace) -> int:
 def _check_outputs(
     outputs: Sequence[str | None], arguments: argparse.Namespace, options: Options
 ) -> None:
-    """Before the run, which may be long."""
     from insitu._compare.corpus import paths_of
     from insitu._tool import files_of
 

@@ -1,16 +1,20 @@
 import base64
+import csv
 import html
+import io
 import json
 import re
 import shutil
 import subprocess
-from dataclasses import replace
+from dataclasses import fields, replace
 from xml.etree import ElementTree
 
 import pytest
+from matplotlib.figure import Figure
 
 import insitu
 from insitu._compare.details import Detail
+from insitu._compare.page.drawing import labelled_bars
 from insitu._compare.page.excerpts import marked_lines
 from insitu._compare.results import Comparison, Row
 from insitu.cli import main
@@ -52,7 +56,7 @@ def page(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     (program := folder / f"{NAME}.mlir").write_text(SOURCE)
     flags = ["--strategies", "bottom-up,one-shot", "--html", str(folder / "page.html")]
-    assert main(["compare", str(program), *flags]) == 0
+    assert main(["compare", str(program), *flags, "--figures", str(folder / "figures")]) == 0
     return folder / "page.html"
 
 
@@ -151,3 +155,44 @@ def test_a_page_says_what_is_missing():
     ).to_html()
     assert "could not be explained: no answer in 3 s" in text
     assert len(figure_texts(text)) == 1
+
+
+def test_a_contender_that_fails_stays_in_the_denominator():
+    best, tie = rows_of("a", 8, 8)
+    failed = replace(tie, program="b", status="failed", cost=None, optimum=None, ratio=None)
+    wrong = replace(tie, program="c", verdict="wrong", optimum=None, ratio=None)
+    unsolved = [replace(failed, program="d", strategy=name) for name in ("optimal", tie.strategy)]
+    rows = [*(replace(best, program=name) for name in "abc"), tie, failed, wrong, *unsolved]
+    found = Comparison(("copied",), (*rows, replace(failed, strategy="never")))
+    assert {"2 of 3", "1 of 1", "failed or wrong"} <= set(figure_texts(found.to_html())[0])
+    assert found.gaps[0].overall_mean_waste == pytest.approx(2 / 3)
+    assert found.gaps[0].overall_median_ratio == float("inf")
+
+
+def test_an_outlier_does_not_flatten_the_other_bars():
+    axes = Figure().subplots()
+    labelled_bars(axes, [0, 100, 200, 1e9], list("abcd"), ["red"] * 4, room=0.2)
+    none, small, large, outlier = (bar.get_width() / axes.get_xlim()[1] for bar in axes.patches)
+    assert none == 0 and 0.3 < small == large / 2 and large < outlier < 1
+    assert len(axes.lines) == 2  # the break
+
+
+def test_each_figure_of_the_page_is_a_file_with_a_plain_name(page):
+    files = sorted(page.with_name("figures").iterdir())
+    images = re.findall(r'<img src="data:image/svg\+xml;base64,([^"]*)"', page.read_text())
+    assert sorted(file.read_bytes() for file in files) == sorted(map(base64.b64decode, images))
+    assert all(re.fullmatch(r"[\w-]+\.svg", file.name) for file in files)
+
+
+def test_every_form_records_the_version_and_all_the_options():
+    options = insitu.Options(assume_trips=77, time_limit=float("inf"))
+    found = insitu.compare(insitu.parse(SOURCE), options, strategies=[], check=False)
+    stored = Comparison.from_json(found.to_json())
+    assert stored == found and stored.insitu_version == insitu.__version__
+    assert set(stored.options) == {each.name for each in fields(options)}
+    assert insitu.Options(**stored.options).assume_trips == 77 and stored.request["check"] is False
+    (row,) = csv.DictReader(io.StringIO(stored.to_csv()))
+    assert row["insitu_version"] == insitu.__version__
+    assert json.loads(row["options"])["assume_trips"] == 77
+    text = stored.to_html()
+    assert f"insitu {insitu.__version__}" in text and re.search("assume_trips</td>.*>77<", text)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -19,6 +22,7 @@ from insitu._explain.text import reason_for
 _MOST_COPIES = 200  # of one strategy, and likewise its mistakes
 _MOST_LINES = 20_000  # of the whole source
 _MOST_ROWS = 20_000
+_LONGEST_NAME = 80  # of a figure
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,18 +49,55 @@ def render(comparison: Comparison, details: Mapping[str, Detail]) -> str:
     environment.filters["printable"] = tables.printable
     programs = tables.programs_of(comparison)
     is_one = len(programs) == 1
-    own = _program(comparison, details) if is_one else _corpus(comparison)
     return environment.get_template("program.jinja" if is_one else "corpus.jinja").render(
         programs=programs,
         objective=comparison.objective,
         table=tables.strategy_table(comparison),
         extra_tables=list(tables.extra_tables(comparison)),
-        parts=parts.parts_figure(comparison),
+        provenance=_provenance(comparison),
         part_tables=list(tables.part_tables(comparison)),
         problems=tables.problems(comparison),
         most_rows=_MOST_ROWS,
-        **own,
+        **_drawn(comparison, details)[0],
     )
+
+
+def figures(comparison: Comparison, details: Mapping[str, Detail]) -> dict[str, str]:
+    """Each figure of the page as SVG, by a name that is fit for a file."""
+    return {picture.name: picture.svg for picture in _drawn(comparison, details)[1]}
+
+
+def _drawn(
+    comparison: Comparison, details: Mapping[str, Detail]
+) -> tuple[dict[str, object], list[Picture]]:
+    """What the template needs of one program or of a corpus, and the pictures among it."""
+    is_one = len(tables.programs_of(comparison)) == 1
+    own = _program(comparison, details) if is_one else _corpus(comparison)
+    own["parts"] = parts.parts_figure(comparison)
+    pictures = list(_pictures_in(list(own.values())))
+    taken = Counter[str]()
+    for picture in pictures:
+        name = re.sub(r"[^a-z0-9_]+", "-", picture.name.lower())[:_LONGEST_NAME].strip("-")
+        taken[name] += 1
+        picture.name = name if taken[name] == 1 else f"{name}.{taken[name]}"
+    return own, pictures
+
+
+def _pictures_in(item: object) -> Iterator[Picture]:
+    if isinstance(item, Picture):
+        yield item
+    elif isinstance(item, Tab):
+        yield from item.lifetimes
+    elif isinstance(item, list):
+        for each in item:
+            yield from _pictures_in(each)
+
+
+def _provenance(comparison: Comparison) -> tables.Table:
+    versions = sorted({row.insitu_version or "of an unknown version" for row in comparison.rows})
+    given = {**comparison.options, **comparison.request}
+    rows = [[name, json.dumps(value, ensure_ascii=False)] for name, value in given.items()]
+    return tables.Table(f"insitu {' and '.join(versions)}", ["option", "value"], rows, labels=2)
 
 
 def _program(comparison: Comparison, details: Mapping[str, Detail]) -> dict[str, object]:
@@ -82,7 +123,7 @@ def _program(comparison: Comparison, details: Mapping[str, Detail]) -> dict[str,
     drawn = {row.strategy: details[row.strategy] for row in right if row.strategy in details}
     timed = [function for function in functions if any(function in d.steps for d in drawn.values())]
     return {
-        "bars": costs.side_by_side(right, colours) if right else None,
+        "bars": costs.side_by_side(comparison) if right else None,
         "trade_off": costs.trade_off(tables.series_of(comparison, "trade-off")),
         "live": [memory.live(drawn, function, colours) for function in timed],
         "tabs": tabs,

@@ -35,7 +35,9 @@ def live(details: Mapping[str, Detail], function: str, colours: Mapping[str, str
     for name in colours:
         if name in details and function in details[name].steps:
             curves.setdefault(tuple(details[name].steps[function]), []).append(name)
-    picture = Picture("live-memory", f"The bytes that are live at each op of @{function}")
+    picture = Picture(
+        f"live-memory-{function}", f"The bytes that are live at each op of @{function}"
+    )
     with drawing(picture, max(3.4, 0.8 + 0.25 * len(details))) as figure:
         axes, lines = figure.subplots(), []
         for rank, (steps, names) in enumerate(curves.items()):
@@ -59,7 +61,8 @@ def lifetimes(detail: Detail, functions: Sequence[str], colour: str) -> list[Pic
         end = len(detail.steps[function])
         heights = _allocation_sizes(buffers)
         floors = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
-        picture = Picture("lifetimes", f"The lifetime of each buffer in @{function}")
+        name = f"lifetimes-{detail.strategy}-{function}"
+        picture = Picture(name, f"The lifetime of each buffer in @{function}")
         with drawing(picture, 3.4) as figure:
             axes = figure.subplots()
             bands = [_box(0, end, floors[n], heights[n]) for n in list(heights)[::2]]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import PurePath
 
 from matplotlib.axes import Axes
 
 from insitu._compare.page.costs import PEER_COLOURS
-from insitu._compare.page.drawing import Picture, bytes_text, drawing, label
+from insitu._compare.page.drawing import Picture, bytes_text, drawing, label, labelled_bars
 from insitu._compare.results import Comparison
 from insitu._compare.summary import STEPS, shares_of, step_costs
 from insitu._compare.tables import number
@@ -31,7 +30,7 @@ def parts_figure(comparison: Comparison) -> Picture | None:
         _totals(totals, comparison, criterion)
         if len(costs) > 1:
             shares = [part.mean_share for part in parts]
-            _bars(beside, shares, [f"{share:.1%}" for share in shares])
+            labelled_bars(beside, shares, [f"{share:.1%}" for share in shares], _COLOURS, room=0.2)
             beside.set_title("mean share of each program's dearest step", loc="left")
         else:
             _totals(beside, comparison, "traffic" if criterion == "peak" else "peak")
@@ -46,16 +45,9 @@ def parts_figure(comparison: Comparison) -> Picture | None:
 def _totals(axes: Axes, comparison: Comparison, criterion: str) -> None:
     amounts = [float(part.totals[criterion]) for part in comparison.parts]
     as_text = number if criterion in ("copies", "allocs") else bytes_text
-    _bars(axes, amounts, list(map(as_text, amounts)))
+    labelled_bars(axes, amounts, list(map(as_text, amounts)), _COLOURS, room=0.2)
     count = comparison.parts[0].programs
     axes.set_title(criterion + f", summed over {count:,} programs" * (count > 1), loc="left")
-
-
-def _bars(axes: Axes, amounts: Sequence[float], texts: Sequence[str]) -> None:
-    bars = axes.barh(range(len(amounts)), amounts, color=_COLOURS)
-    axes.bar_label(bars, texts, padding=3, fontsize=9)
-    axes.set(xlim=(0, 1.2 * (max(amounts) or 1)), xticks=[])
-    axes.spines.bottom.set_visible(False)
 
 
 def _each_program(axes: Axes, costs: dict[str, list[float]]) -> None:
