@@ -46,8 +46,8 @@ def writable_marks(d: Describer, function: Op) -> list[bool | None]:
 
 
 def _promised_read_only(function: Op) -> set[int]:
-    """The arguments that callers in other modules are told it does not write."""
-    if not is_public(function):
+    """The arguments that its callers are told it does not write."""
+    if not is_public(function) and not function.regions[0]:
         return set()
     return {
         position

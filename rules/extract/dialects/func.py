@@ -30,6 +30,7 @@ from insitu.rules.model.buffer_types import converted, dense_type
 from insitu.rules.model.graph import Call, Graph, Guard, Need, Node, Pin, Signature
 
 _NOT_IN_OUT = "the result cannot be made in the caller's buffer"
+_READING, _WRITING = ("read", "read-write"), ("write", "read-write")  # as bufferization.access
 
 
 def signature_of(d: Describer, function: Op) -> Signature:
@@ -271,32 +272,35 @@ def _call(d: Describer, op: Op) -> None:
         write_ambient(d, globals_too=bool(callee.regions[0]))
         describe_unknown(d, op, writes=donated)
         return
-    access = (
-        marks(callee, "bufferization.access")
-        if not callee.regions[0]
-        else [None] * len(op.operands)
-    )
+    has_body = bool(callee.regions[0])
+    access = marks(callee, "bufferization.access")
+    if not has_body:
+        access = [declared or "read-write" for declared in access]
     lent = {
-        i: d.pass_operand(i, inherits=access[i] not in ("none", "write"))
+        i: d.pass_operand(i, inherits=has_body or access[i] in _READING)
         for i in d.tensors(op.operands)
     }
     outs = {i: _out_buffer(d, callee, i) for i in _out_positions(d, signature)}
     ambient = dict(d.function.ambient) if d.function else {}
     call = Call(op, d.tick(), signature, lent, outs, ambient)
-    if not callee.regions[0]:
-        written = [node for i, node in lent.items() if access[i] not in ("none", "read")]
-        for node in (*written, *outs.values()):
+    for position, node in lent.items():
+        if access[position] in _WRITING:
+            d.write(node)
+    if not has_body:
+        for node in outs.values():
             d.write(node)
         write_ambient(d, globals_too=False)
     d.tick()
     for position, node in lent.items():
-        if access[position] not in ("none", "write"):
+        if access[position] in _READING:
+            d.read(node)
+        elif has_body:  # it gets what it reads, whatever it declares
             call.reads[position] = d.read(node)
     for position in d.tensors(op.results):
         if position not in outs:
             node = call.results[position] = d.new(op.results[position].type)
             node.is_computed = True
-    if callee.regions[0]:
+    if has_body:
         d.hold([*lent.values(), *outs.values(), *call.results.values()])
     else:
         _external_results(d, call)
