@@ -144,6 +144,8 @@ def _may_refuse(options: Options, example: Example) -> bool:
     """True if the options make demands that a valid program may be unable to meet."""
     if options.keep_arguments and MUST_WRITE_ARGUMENT in example.hazards:
         return True
+    if options.dealloc and not options.bufferize_function_boundaries:
+        return True  # a callee's buffer that is returned as a tensor cannot be freed
     limits = (options.rules, options.plugins, options.without_exemptions, options.dialect_filter)
     return any(limits) or options.memory_limit is not None or options.must_infer_memory_space
 

@@ -46,13 +46,16 @@ def writable_marks(d: Describer, function: Op) -> list[bool | None]:
 
 
 def _promised_read_only(function: Op) -> set[int]:
-    """The arguments that its callers are told it does not write."""
-    if not is_public(function) and not function.regions[0]:
-        return set()
+    """The arguments that its callers are told it does not write.
+
+    A private function saves the copy, and loses its `llvm.readonly` instead.
+    """
     return {
         position
         for position, entries in enumerate(function.get("arg_attrs") or ())
-        if "llvm.readonly" in entries or entries.get("bufferization.access") in ("none", "read")
+        if function.regions[0]
+        if entries.get("bufferization.access") in ("none", "read")
+        or ("llvm.readonly" in entries and is_public(function))
     }
 
 

@@ -14,9 +14,12 @@ from insitu.ir.program import Program
 from insitu.rules.options import Options
 
 
-def check_memory_limit(program: Program, options: Options) -> None:
-    """Raises InputError unless one call of each public function fits the limit, on all inputs."""
+def check_memory_limit(program: Program, options: Options, *, must_fit: bool = True) -> None:
+    """Raises InputError unless one call of each public function fits the limit, on all inputs.
+
+    Without `must_fit`, it raises only if the peak has no bound, so that no limit could hold.
+    """
     if options.memory_limit is not None:
         from insitu.analysis.cost.limit.check import require_fit  # few runs need it loaded
 
-        require_fit(program, options, options.memory_limit)
+        require_fit(program, options, options.memory_limit, must_fit=must_fit)

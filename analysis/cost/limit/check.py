@@ -20,7 +20,7 @@ _UNCOUNTED = ("func.call_indirect", "memref.realloc")
 _MOST_NOTES = 10
 
 
-def require_fit(program: Program, options: Options, limit: int) -> None:
+def require_fit(program: Program, options: Options, limit: int, *, must_fit: bool) -> None:
     refusal = f"cannot guarantee a peak of at most {limit:,} bytes"
     indices = Indices(definitions(program.module), program.module)
     frequencies = Frequencies(program, options, indices)
@@ -39,7 +39,7 @@ def require_fit(program: Program, options: Options, limit: int) -> None:
         found = paths.of(activation).peak
         if is_public(function):
             peak = peak.plus(found)
-    if peak.bytes <= limit:
+    if peak.bytes <= limit or (peak.bytes < ENDLESS and not must_fit):
         return
     live = sorted(peak.contents(), key=lambda pair: -pair[1])
     endless = (location for location, size in live if size >= ENDLESS)

@@ -190,3 +190,11 @@ def test_no_run_of_a_drawn_program_exceeds_a_limit_that_was_accepted(example):
     runs = (insitu.run(output, inputs=x, function=example.function) for x in example.inputs)
     peak = max(run.counts.peak for run in runs)
     assert peak == 0 or not fits(output, peak - 1)
+
+
+def test_a_peak_without_a_bound_can_be_told_from_one_that_is_too_high():
+    options = insitu.Options(memory_limit=1)
+    check_memory_limit(on_buffers("%m = memref.alloc() : memref<4xi8>"), options, must_fit=False)
+    with pytest.raises(insitu.InputError, match="argument #0"):
+        unbounded = on_buffers("%m = memref.alloc(%n) : memref<?xi8>")
+        check_memory_limit(unbounded, options, must_fit=False)
