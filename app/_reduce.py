@@ -134,7 +134,8 @@ def _shrunk(
         progress(best)
         return stays
 
-    shrink(program, holds)
+    # Or most gaps would end as one unused op, which only insitu drops.
+    shrink(program, holds, avoids_dead_code=isinstance(observe, _Gap))
     return best
 
 

@@ -108,7 +108,7 @@ def test_wrong_usage(capsys, flags, cause):
 
 
 def test_ctrl_c_writes_the_smallest_so_far(monkeypatch):
-    def interrupted(program, holds):
+    def interrupted(program, holds, **_):
         def once(candidate):
             if holds(candidate):
                 raise KeyboardInterrupt

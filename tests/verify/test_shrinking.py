@@ -52,3 +52,14 @@ def test_a_long_chain_takes_few_tries():
 
     assert count_ops(shrink(parse(text), holds)) == 3
     assert len(set(tried)) == len(tried) < 60
+
+
+@pytest.mark.parametrize(("returned", "is_used"), [("%1", True), ("%0", False)])
+def test_dead_code_can_be_avoided_unless_it_is_what_matters(returned, is_used):
+    text = f"""func.func @f(%x: f32) -> f32 {{
+      %0 = math.sin %x : f32
+      %1 = math.cos %0 : f32
+      return {returned} : f32
+    }}"""
+    small = shrink(parse(text), lambda found: "cos" in found.text, avoids_dead_code=True)
+    assert count_ops(small) == 3 and ("return %" in write(small)) == is_used

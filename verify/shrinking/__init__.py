@@ -13,7 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from insitu.ir import InputError, Op, Program, write
-from insitu.verify.shrinking.edits import EDITS, Edit
+from insitu.verify.shrinking.edits import EDITS, Edit, swept
 
 
 class Candidate(NamedTuple):
@@ -23,29 +23,39 @@ class Candidate(NamedTuple):
     text: str
 
 
-def shrink(program: Program, holds: Callable[[Candidate], bool]) -> Program:
+def shrink(
+    program: Program, holds: Callable[[Candidate], bool], *, avoids_dead_code: bool = False
+) -> Program:
     """A program that no edit makes smaller: the last for which `holds` was true, if any was.
 
-    `holds` sees each text once. A candidate is valid MLIR, but may have no defined meaning.
+    `holds` sees each text once. A candidate is valid MLIR, but may have no defined meaning. With
+    `avoids_dead_code` none has an unused op, unless `holds` needs those of `program`.
     """
     seen: set[int] = set()
 
+    def accepted(module: Op, best: Program) -> Program | None:
+        if _size(module) >= _size(best.module):
+            return None
+        smaller = replace(best, module=module)
+        try:
+            text = write(smaller)
+        except InputError:
+            return None
+        if hash(text) in seen:
+            return None
+        seen.add(hash(text))
+        return smaller if holds(Candidate(smaller, text)) else None
+
     def next_success(edit: Edit, best: Program, start: int) -> tuple[int, Program] | None:
-        size = _size(best.module)
         for position, make in islice(enumerate(edit(best.module)), start, None):
-            if _size(module := make()) >= size:
-                continue
-            smaller = replace(best, module=module)
-            try:
-                text = write(smaller)
-            except InputError:
-                continue
-            if hash(text) not in seen:
-                seen.add(hash(text))
-                if holds(Candidate(smaller, text)):
-                    return position, smaller
+            if smaller := accepted(swept(make()) if avoids_dead_code else make(), best):
+                return position, smaller
         return None
 
+    if avoids_dead_code:
+        live = swept(program.module)
+        program = accepted(live, program) or program
+        avoids_dead_code = _size(live) == _size(program.module)
     while True:
         before = program
         for edit in EDITS:

@@ -38,10 +38,10 @@ _LENGTHS = [2**power for power in range(16, -1, -1)]  # of the runs of ops that 
 
 
 def _without_dead_code(module: Op) -> Changes:
-    yield partial(_swept, module)
+    yield partial(swept, module)
 
 
-def _swept(module: Op) -> Op:
+def swept(module: Op) -> Op:
     """Without the ops that have results and no use of them, whatever their effects."""
     uses = Counter(value for op in module.walk() for value in op.operands)
     dead: dict[Op, Sequence[Op]] = {}
@@ -108,7 +108,7 @@ def _cut(
         return module
     function_after = with_arguments(function_after, added=[v for v in wanted if v not in stand_ins])
     after = edited(module, {function: [function_after]}, stand_ins)
-    return _swept(after) if bypasses or returns else after
+    return swept(after) if bypasses or returns else after
 
 
 def _may_count_trips(op: Op) -> bool:
@@ -179,7 +179,7 @@ def _less_result(module: Op, function: Op, position: int, *, sweeps: bool) -> Op
         for call in calls_of(function, module)
     }
     after = edited(module, {**ops, function: [with_results(function, [position])]})
-    return _swept(after) if sweeps else after
+    return swept(after) if sweeps else after
 
 
 def _without_argument(module: Op) -> Changes:
