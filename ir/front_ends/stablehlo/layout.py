@@ -120,10 +120,13 @@ def _reassociation(ends: Sequence[int]) -> dict[str, Attribute]:
 
 @lowers("transpose")
 def _transpose(e: Lowering, op: Op) -> Lowered:
-    view, order = e.view(op.operands[0]), op.get("permutation")
+    moved = permuted(e.view(op.operands[0]), op.get("permutation"))
+    return moved if moved.is_splat else e.materialized(moved)
+
+
+def permuted(view: Broadcast, order: Sequence[int]) -> Broadcast:
     dims = tuple(None if d is None else order.index(d) for d in view.dims)
-    moved = Broadcast(view.source, dims, tuple(view.sizes[d] for d in order))
-    return moved if view.is_splat else e.materialized(moved)
+    return Broadcast(view.source, dims, tuple(view.sizes[d] for d in order))
 
 
 @lowers("reverse")

@@ -21,7 +21,7 @@ from insitu.ir.front_ends.stablehlo.elements import (
     widened,
 )
 from insitu.ir.front_ends.stablehlo.emitter import Access
-from insitu.ir.front_ends.stablehlo.layout import pad, reshape, reverse
+from insitu.ir.front_ends.stablehlo.layout import pad, permuted, reshape, reverse
 from insitu.ir.front_ends.stablehlo.lowering import Lowered, Lowering, lowers
 from insitu.ir.front_ends.stablehlo.windows import window_count, window_index
 from insitu.ir.program import Index, Op, Value
@@ -97,7 +97,7 @@ def _convolution(e: Lowering, op: Op) -> Lowered:
     strides, dilations = (
         window_steps(op, x, len(spatial)) for x in ("window_strides", "rhs_dilation")
     )
-    image = _padded_input(e, op, input_labels, spatial)
+    image, input_labels = _padded_input(e, op, input_labels, spatial)
     flipped = zip(spatial, op.get("window_reversal") or (), strict=False)
     dims = [kernel_labels.index(label) for label, is_flipped in flipped if is_flipped]
     kernel = reverse(e, e.tensor(op.operands[1]), dims)
@@ -137,15 +137,28 @@ def _convolution(e: Lowering, op: Op) -> Lowered:
     return _sum_of_products(e, op, len(outer) + len(inner), factors, result_sizes, shape)
 
 
-def _padded_input(e: Lowering, op: Op, labels: list[str], spatial: list[str]) -> Value:
-    """A convolution and its kernel's gradient pad the same input alike, and share the result."""
+def _padded_input(
+    e: Lowering, op: Op, labels: list[str], spatial: list[str]
+) -> tuple[Value, list[str]]:
+    """The input, padded and dilated, and the labels of its dimensions."""
     image, rank = op.operands[0], len(spatial)
     widths: list[Sequence[Index]] = list(window_padding(op, rank))
     if op.name == "stablehlo.dynamic_conv":
         padding = e.listed(op.operands[2])
         widths = [padding[::2], padding[1::2]]
     widths.append([step - 1 for step in window_steps(op, "lhs_dilation", rank)])
-    low, high, interior = ([row[int(x)] if x in spatial else 0 for x in labels] for row in widths)
+
+    def by_dimension(order: list[str]) -> list[list[Index]]:
+        return [[row[int(x)] if x in spatial else 0 for x in order] for row in widths]
+
     zero = e.constant(0, signless(element_of(image)))
-    key = image, *low, *high, *interior
-    return e.once(key, lambda: pad(e, e.tensor(image), zero, low, high, interior))
+    if image in e.definitions or e.view(image).is_splat or not any(map(any, widths)):
+        # It can be built in its padding, which the gradient of the kernel then reads too.
+        low, high, interior = by_dimension(labels)
+        key = image, *low, *high, *interior
+        return e.once(key, lambda: pad(e, e.tensor(image), zero, low, high, interior)), labels
+    # An argument has to be copied, so the copy gets the layout in which the loops read it.
+    order = ["b", *spatial, "f"]
+    view = permuted(e.view(image), [labels.index(x) for x in order])
+    moved = e.tensor(image) if order == labels else e.materialized(view)
+    return pad(e, moved, zero, *by_dimension(order)), order
