@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from insitu.ir.errors import InputError
 from insitu.ir.program import Block, Op, Program
+from insitu.ir.reader import parse
 from insitu.ir.types import MemRefType
 from insitu.ir.writer import run_passes
 
+BRAKE_NAME = "insitu.brake"
 _HIDDEN = "insitu.hidden."
 
 
@@ -42,6 +44,23 @@ def run(
     except InputError as error:
         raise InputError(error.location, f"{purpose} failed: {error.cause}", error.notes) from None
     return replace(done, module=rewritten(done.module, reveal))
+
+
+def run_until(
+    brake: str, program: Program, pipeline: str, purpose: str, expected: Collection[str]
+) -> Program:
+    """Runs the first passes of a pipeline, for those that the bindings do not offer singly.
+
+    `brake` is a function named BRAKE_NAME, on which the last pass that is wanted fails.
+    Messages that hold one of the `expected` phrases are no errors.
+    """
+
+    def with_ops(base: Program, ops: Iterable[Op]) -> Program:
+        return replace(base, module=replace(base.module, regions=((Block((), tuple(ops)),),)))
+
+    braked = with_ops(program, (*program.module.body.ops, *parse(brake).module.body.ops))
+    done = run(braked, pipeline, purpose, may_stop=lambda text: any(x in text for x in expected))
+    return with_ops(done, (op for op in done.module.body.ops if op.get("sym_name") != BRAKE_NAME))
 
 
 def _touches_memory(op: Op) -> bool:

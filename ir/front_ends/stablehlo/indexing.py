@@ -161,11 +161,11 @@ def _scatter(e: Lowering, op: Op) -> Sequence[Lowered]:
         given = {d: e.element_as_index(indices, at) for d, at in starts.places(batch).items()}
         target = Slice.at({**starts.batched(batch), **given}, window, dropped)
         source = Slice.at(dict(zip(batch_dims, batch, strict=True)), window, batch_dims)
-        # A negative start is a large one to an unsigned comparison.
-        fits = [
-            e.compare("ule", start, e.calculate("subi", sizes[d], target.sizes[d]))
-            for d, start in given.items()
-        ]
+        fits = []
+        for d, start in given.items():
+            places = e.calculate("addi", e.calculate("subi", sizes[d], target.sizes[d]), 1)
+            # A negative start is a large one to an unsigned comparison.
+            fits.append(e.compare("ult", start, e.calculate("maxsi", places, 0)))
 
         def write(_: list[Value]) -> Sequence[Value]:
             new = [source.read(e, x) for x in sources]

@@ -11,6 +11,7 @@ from pyrsistent import PMap
 from insitu.ir.attributes import Attribute
 from insitu.ir.dense import to_array, with_signless_elements
 from insitu.ir.errors import InputError
+from insitu.ir.front_ends.passes import rewritten
 from insitu.ir.front_ends.stablehlo.elements import (
     element_of,
     kind_of,
@@ -182,7 +183,7 @@ class Lowering(Emitter):
         handler = _HANDLERS.get(op.name)
         if op.dialect in ("stablehlo", "chlo"):
             _check(op, handler)
-        elif handler is None or not all(isinstance(x.type, TensorType) for x in op.operands):
+        elif handler is None or not all(map(_is_ranked, op.operands)):
             self.ops.append(self.carry_over(op))
             return
         assert handler is not None
@@ -202,6 +203,8 @@ class Lowering(Emitter):
 
     def carry_over(self, op: Op) -> Op:
         """An op of another dialect stays, with its regions lowered and its integers signless."""
+        if op.name == "scf.forall.in_parallel":  # a splat's fill may not stand inside it
+            op = rewritten(op, lambda insert: [self._with_source_built(insert)])
         operands = tuple(map(self.tensor, op.operands))
         results = tuple(map(self._carried, op.results))
         regions = tuple(map(self._carried_region, op.regions))
@@ -209,6 +212,12 @@ class Lowering(Emitter):
         return replace(
             op, operands=operands, results=results, regions=regions, attributes=attributes
         )
+
+    def _with_source_built(self, insert: Op) -> Op:
+        source, *others = insert.operands
+        built = Value(source.type, source.location)
+        self._values[built] = self.tensor(source)
+        return replace(insert, operands=(built, *others))
 
     def _carried(self, value: Value) -> Value:
         self._values[value] = Value(signless(value.type), value.location)
@@ -223,6 +232,10 @@ class Lowering(Emitter):
                     self.lower(op)
                 blocks[position] = self.block(arguments)
         return tuple(blocks[position] for position in range(len(region)))
+
+
+def _is_ranked(value: Value) -> bool:
+    return isinstance(value.type, TensorType) and value.type.shape is not None
 
 
 def _is_empty(value: Value) -> bool:

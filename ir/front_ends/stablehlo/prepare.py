@@ -7,9 +7,9 @@ from dataclasses import replace
 from pyrsistent import pmap
 
 from insitu.ir.attributes import Attribute
-from insitu.ir.front_ends.passes import rewritten, run
-from insitu.ir.program import Block, Op, Program
-from insitu.ir.reader import parse
+from insitu.ir.front_ends.passes import BRAKE_NAME, rewritten, run, run_until
+from insitu.ir.front_ends.stablehlo.elements import shape_of
+from insitu.ir.program import Op, Program
 
 PURPOSE = "the lowering of StableHLO"
 _DECOMPOSITIONS = {
@@ -18,10 +18,9 @@ _DECOMPOSITIONS = {
     "stablehlo.einsum": "iree-stablehlo-preprocessing-einsum-to-dot-general",
 }
 # JAX exports these ops of CHLO as custom calls, so that old versions can read them.
-_CHLO_CALLS = {"mhlo.erf": "chlo.erf", "mhlo.tan": "chlo.tan", "mhlo.topk": "chlo.top_k"}
-_CHLO_CALLS |= {
+_CHLO_CALLS = {
     f"mhlo.{name}": f"chlo.{name}"
-    for name in ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh")
+    for name in ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "sinh", "tan")
 }
 # A function that is valid VHLO and invalid StableHLO, since it returns nothing.
 _BRAKE = """"vhlo.func_v1"() <{arg_attrs = #vhlo.array_v1<[]>, res_attrs = #vhlo.array_v1<[]>,
@@ -33,11 +32,13 @@ _BRAKE = """"vhlo.func_v1"() <{arg_attrs = #vhlo.array_v1<[]>, res_attrs = #vhlo
 
 def prepared(program: Program) -> Program:
     if any(op.dialect == "vhlo" for op in program.module.walk()):
-        program = _from_vhlo(program)
+        # The bindings have the conversion from VHLO only at the head of this pipeline.
+        pipeline = "iree-stablehlo-input-transformation-pipeline"
+        program = run_until(_BRAKE, program, pipeline, PURPOSE, [BRAKE_NAME])
     program = replace(program, module=rewritten(program.module, _restated))
     names = {op.name for op in program.module.walk()}
     # With no pipeline of its own, the inliner folds nothing.
-    passes = ["inline{default-pipeline=}"] if "func.call" in names else []
+    passes = ["inline{default-pipeline=}"]
     passes += [
         f"func.func({name})"
         for prefix, name in _DECOMPOSITIONS.items()
@@ -70,39 +71,11 @@ def _with_computations_attached(module: Op) -> Op:
 
 def _restated(op: Op) -> list[Op]:
     if op.name == "stablehlo.composite":
-        if op.get("name") == "chlo.top_k":
-            return [_top_k(op)]
+        if op.get("name") == "chlo.top_k" and all(None not in shape_of(x)[-1:] for x in op.results):
+            target = pmap({"call_target_name": Attribute.string("mhlo.topk")})  # and not a sort
+            return [replace(op, name="stablehlo.custom_call", attributes=target)]
         callee = pmap({"callee": op.attributes["decomposition"]})
         return [Op("func.call", op.operands, op.results, callee, location=op.location)]
-    if op.name == "stablehlo.custom_call" and op.get("call_target_name") in _CHLO_CALLS:
-        name = _CHLO_CALLS[op.get("call_target_name")]
-        if name == "chlo.top_k":
-            return [_top_k(op)] if op.get("mhlo.attributes", {}).get("largest", True) else [op]
+    if op.name == "stablehlo.custom_call" and (name := _CHLO_CALLS.get(op.get("call_target_name"))):
         return [Op(name, op.operands, op.results, location=op.location)]
     return [] if op.name == "sdy.mesh" else [op]
-
-
-def _top_k(op: Op) -> Op:
-    given = op.get("composite_attributes") or op.get("mhlo.attributes") or {}
-    attributes = pmap({"k": Attribute.integer(given["k"])} if "k" in given else {})
-    return Op("chlo.top_k", op.operands, op.results, attributes, location=op.location)
-
-
-def _from_vhlo(program: Program) -> Program:
-    """The bindings have this conversion only at the head of IREE's pipeline, so that is run, and
-    stopped by a function that fails to verify as soon as it is converted.
-    """
-    (brake,) = parse(_BRAKE).module.body.ops
-    braked = _with_ops(program, [*program.module.body.ops, brake])
-    stopped = run(
-        braked,
-        "iree-stablehlo-input-transformation-pipeline",
-        PURPOSE,
-        may_stop=lambda message: "insitu.brake" in message,
-    )
-    ops = stopped.module.body.ops
-    return _with_ops(stopped, [op for op in ops if op.get("sym_name") != "insitu.brake"])
-
-
-def _with_ops(program: Program, ops: list[Op]) -> Program:
-    return replace(program, module=replace(program.module, regions=((Block((), tuple(ops)),),)))

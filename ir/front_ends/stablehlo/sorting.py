@@ -14,7 +14,6 @@ from insitu.ir.front_ends.stablehlo.elements import (
     integer,
     kind_of,
     rank_of,
-    shape_of,
     signless,
 )
 from insitu.ir.front_ends.stablehlo.lowering import Lowered, Lowering, lowers, refusal
@@ -25,20 +24,10 @@ _YIELD = "iree_linalg_ext.yield"
 
 @lowers("sort")
 def _sort(e: Lowering, op: Op) -> Sequence[Lowered]:
-    return _sorted(e, op, op.get("dimension", -1))
+    return sort(e, op, op.get("dimension", -1))
 
 
-def approximate_top_k(e: Lowering, op: Op) -> Sequence[Lowered]:
-    """On a CPU, XLA sorts, and so is exact."""
-    axis = op.get("mhlo.backend_config", {}).get("reduction_dim")
-    if axis is None or (count := shape_of(op.results[0])[axis]) is None:
-        raise refusal(op, "it does not say how many elements to take, or along what")
-    sizes = e.extents(op.operands[0])
-    sizes[axis] = count
-    return [e.extract_slice(x, [0] * len(sizes), sizes) for x in _sorted(e, op, axis)]
-
-
-def _sorted(e: Lowering, op: Op, axis: int) -> Sequence[Value]:
+def sort(e: Lowering, op: Op, axis: int) -> Sequence[Value]:
     """IREE's sort swaps neighbours unless its region holds. `not b < a` makes that stable."""
 
     def stays(given: list[Value]) -> list[Value]:

@@ -66,6 +66,12 @@ def test_a_serialized_export_is_read():
     assert_gives(insitu.parse(exported.mlir_module_serialized), jax.numpy.sort, X)
 
 
+def test_an_exported_top_k_is_not_a_whole_sort():
+    exported = jax.export.export(jax.jit(lambda x: jax.lax.top_k(x, 2)))(X)
+    text = insitu.bufferize(insitu.parse(exported.mlir_module()), insitu.Options(lower=True)).text
+    assert "iree_linalg_ext.topk" in text and "iree_linalg_ext.sort" not in text
+
+
 def test_an_approximate_top_k_is_exact():
     function = jax.jit(lambda x: jax.lax.approx_max_k(x, 2))
     assert_gives(function.lower(X), function, X)

@@ -204,6 +204,29 @@ def test_stablehlo_may_stand_among_other_dialects_in_blocks_of_any_order():
     assert results(text, [7, 7], 0) == [200 - 256]
 
 
+def test_a_parallel_loop_may_insert_a_splat():
+    text = """func.func @main(%a: T) -> T {
+      %c = stablehlo.constant dense<7> : tensor<1xi32>
+      %r = scf.forall (%i) in (2) shared_outs(%o = %a) -> T {
+        scf.forall.in_parallel { tensor.parallel_insert_slice %c into %o[%i] [1] [1] : tensor<1xi32> into T }
+      }
+      return %r : T
+    }"""
+    assert results(text, [1, 2, 3, 4])[0].tolist() == [7, 7, 3, 4]
+
+
+def test_a_scatter_into_a_tensor_that_turns_out_empty_writes_nothing():
+    text = """func.func @main(%a: tensor<?xi32>, %at: H) -> tensor<?xi32> {
+      %r = "stablehlo.scatter"(%a, %at, %at) <{scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}> ({
+      ^bb0(%old: tensor<i32>, %new: tensor<i32>):
+        stablehlo.return %new : tensor<i32>
+      }) : (tensor<?xi32>, H, H) -> tensor<?xi32>
+      return %r : tensor<?xi32>
+    }"""
+    assert results(text, [], [0, 2])[0].tolist() == []
+    assert results(text, [5, 5, 5], [0, 2])[0].tolist() == [0, 5, 2]
+
+
 def test_a_tuple_is_taken_apart():
     text = """func.func @main(%a: T, %b: H) -> H {
       %t = stablehlo.tuple %a, %b : tuple<T, H>

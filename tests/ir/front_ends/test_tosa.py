@@ -41,3 +41,16 @@ def test_an_op_that_breaks_the_specification_is_still_refused():
         "(tensor<?x1x1x1xi32>, tensor<1xi32>", "(tensor<?x1x1x1xi32>, tensor<1xi16>"
     )
     assert refusal(text, lower=True).startswith("in.mlir:9:8: error: the lowering of TOSA failed")
+
+
+def test_unsigned_bytes_are_rescaled():
+    text = """func.func @main(%x: tensor<2xui8>) -> tensor<2xi8> {
+      %one = "tosa.const"() <{values = dense<1073741824> : tensor<1xi32>}> : () -> tensor<1xi32>
+      %shift = "tosa.const"() <{values = dense<30> : tensor<1xi8>}> : () -> tensor<1xi8>
+      %middle = "tosa.const"() <{values = dense<128> : tensor<1xui8>}> : () -> tensor<1xui8>
+      %zero = "tosa.const"() <{values = dense<0> : tensor<1xi8>}> : () -> tensor<1xi8>
+      %r = tosa.rescale %x, %one, %shift, %middle, %zero {input_unsigned = true, output_unsigned = false, per_channel = false, rounding_mode = SINGLE_ROUND, scale32 = true} : (tensor<2xui8>, tensor<1xi32>, tensor<1xi8>, tensor<1xui8>, tensor<1xi8>) -> tensor<2xi8>
+      return %r : tensor<2xi8>
+    }"""
+    (found,) = insitu.run(bufferized(text, lower=True).program, inputs=[[200 - 256, 3]]).results
+    assert found.tolist() == [72, -125]
