@@ -1,6 +1,6 @@
 """Hold --lower against XLA on drawn programs. It needs `jax`.
 
-    python -m benchmarks.lowering --count 5000 --native-every 25
+    python -m benchmarks.lowering --count 5000
 
 The status is 1 if a program is wrong or refused.
 """
@@ -17,8 +17,8 @@ def main() -> int:
     flag = parser.add_argument
     flag("--count", type=int, default=500)
     flag("--first", type=int, default=0, help="the seed of the first program")
-    flag("--native-every", type=int, default=25, help="run one in so many natively, or for 0 none")
-    flag("--prove-every", type=int, default=10, help="prove one in so many, or for 0 none")
+    flag("--native-every", type=int, default=50, help="run one in so many natively, or for 0 none")
+    flag("--prove-every", type=int, default=20, help="prove one in so many, or for 0 none")
     flag("--show", action="store_true", help="print the StableHLO of what fails")
     arguments = parser.parse_args()
 

@@ -12,7 +12,13 @@ from benchmarks.lowering.draft import Array, Draft
 from benchmarks.lowering.families import FAMILIES
 
 # Without excess precision, XLA rounds wherever the program says so.
-_XLA_OPTIONS = {"xla_allow_excess_precision": False, "xla_backend_optimization_level": 0}
+_XLA_OPTIONS: dict[str, bool | int] = {"xla_allow_excess_precision": False}
+# These halve the time that it takes to compile.
+_XLA_OPTIONS |= {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
 _TOLERANCES = {"bfloat16": 2e-2, "float16": 4e-3, "float32": 1e-4, "complex64": 1e-4}
 Verdict = tuple[str, str]  # and the reason, if it is a failure
 
