@@ -1,7 +1,8 @@
 """MLIR's elementwise fusion, held back where it would change a result or repeat work.
 
 The pass fuses an op into the only user of its result. An op that it does not know, a keeper, is a
-second user, and so keeps the value as it is.
+second user, and so keeps the value as it is. Named ops count as generic ones, since the pass makes
+them so when it folds a reshape into them.
 """
 
 from __future__ import annotations
@@ -31,11 +32,11 @@ def fuse_elementwise(program: Program) -> Program:
     repeated = _read_repeatedly(program.module)
 
     def with_keepers(op: Op) -> list[Op]:
-        if op.name != "linalg.generic" or not op.results:
+        if op.indexing_maps is None or not op.results:
             return [op]
         is_kept = _has_effects(op) or (not _only_moves(op) and not repeated.isdisjoint(op.results))
         after = [Op(_KEEPER, op.results * 2, location=op.location)] if is_kept else []
-        return [_with_inits_kept(op), *after]
+        return [_with_inits_kept(op) if op.name == "linalg.generic" else op, *after]
 
     kept = replace(program, module=rewritten(program.module, with_keepers))
     fused = run(kept, "linalg-fuse-elementwise-ops", "MLIR's elementwise fusion")
@@ -53,14 +54,14 @@ def _with_inits_kept(op: Op) -> Op:
     return replace(op, regions=((Block(op.body.arguments, (*keepers, *op.body.ops)),),))
 
 
-def _has_effects(generic: Op) -> bool:
-    _, *inside = generic.walk()
+def _has_effects(op: Op) -> bool:
+    _, *inside = op.walk()
     return any(op.dialect not in _PURE_DIALECTS and op.name not in _PURE_OPS for op in inside)
 
 
 def _only_moves(op: Op) -> bool:
     """True for a transpose, a broadcast or a reshape, which leave nothing to run in their user."""
-    return op.name in _RESHAPES or (op.name == "linalg.generic" and len(op.body.ops) == 1)
+    return op.name in _RESHAPES or (op.indexing_maps is not None and len(op.body.ops) == 1)
 
 
 def _read_repeatedly(module: Op) -> set[Value]:
@@ -74,7 +75,7 @@ def _read_repeatedly(module: Op) -> set[Value]:
                 homes.update(dict.fromkeys(op.results, block))
                 if _only_moves(op):
                     sources.update(dict.fromkeys(op.results, op.operands))
-                if op.name == "linalg.generic" or op.name in _RESHAPES:
+                if op.indexing_maps is not None or op.name in _RESHAPES:
                     users[block].append(op)
 
     pending = []
@@ -82,7 +83,7 @@ def _read_repeatedly(module: Op) -> set[Value]:
         for op in ops:
             # Another block may be a loop's.
             pending += [value for value in op.operands if homes.get(value) is not block]
-            if op.name == "linalg.generic":
+            if op.indexing_maps is not None:
                 pending += _broadcast_operands(op)
     repeated: set[Value] = set()
     while pending:
@@ -92,9 +93,9 @@ def _read_repeatedly(module: Op) -> set[Value]:
     return repeated
 
 
-def _broadcast_operands(generic: Op) -> list[Value]:
+def _broadcast_operands(op: Op) -> list[Value]:
     """The inputs of which several points of the loops may read one element."""
-    rows = list(zip(generic.operands, _maps(generic), strict=True))
+    rows = list(zip(op.operands, _maps(op), strict=True))
     single = {
         result
         for value, map_ in rows
@@ -102,7 +103,7 @@ def _broadcast_operands(generic: Op) -> list[Value]:
         for result, size in zip(map_.results, value.type.shape or (), strict=False)
         if size == 1
     }
-    inputs = generic.get("operandSegmentSizes")[0]
+    inputs = len(rows) - len(op.body.terminator.operands)
     return [
         value
         for value, map_ in rows[:inputs]
@@ -112,6 +113,6 @@ def _broadcast_operands(generic: Op) -> list[Value]:
     ]
 
 
-def _maps(generic: Op) -> tuple[AffineMap, ...]:
-    assert generic.indexing_maps is not None
-    return tuple(generic.indexing_maps.value)
+def _maps(op: Op) -> tuple[AffineMap, ...]:
+    assert op.indexing_maps is not None
+    return tuple(op.indexing_maps.value)

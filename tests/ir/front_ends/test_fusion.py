@@ -67,6 +67,24 @@ def test_an_activation_stays_out_of_the_product_that_reads_it():
     assert len(bodies_with("arith.mulf", fused)) == 3
 
 
+def test_a_body_stays_out_of_a_named_product_that_a_reshape_makes_generic():
+    use = """%square = tensor.expand_shape %squares [[0, 1]] output_shape [1, 4] : T into tensor<1x4xi32>
+      %flat = tensor.collapse_shape %doubled [[0, 1]] : tensor<1x4xi32> into T
+      %r = linalg.vecmat ins(%flat, %m : T, tensor<4x4xi32>) outs(%y : T) -> T"""
+    doubled = """%e2 = tensor.empty() : tensor<1x4xi32>
+      %doubled = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]} ins(%square : tensor<1x4xi32>) outs(%e2 : tensor<1x4xi32>) {
+      ^bb0(%a: i32, %o: i32):
+        %s = arith.shli %a, %a : i32
+        linalg.yield %s : i32
+      } -> tensor<1x4xi32>
+      %flat"""
+    fused = fuse(
+        program(SQUARES.replace("USE", use.replace("%flat", doubled, 1)).replace("RESULT", "T"))
+    )
+    (body,) = bodies_with("arith.shli", fused)
+    assert "arith.addi" not in body
+
+
 def test_a_body_that_loads_is_not_moved_past_a_store():
     known = json.loads((LOWERING / "fuse_moves_load.json").read_text())
     done = insitu.bufferize(LOWERING / "fuse_moves_load.mlir", FUSE)
