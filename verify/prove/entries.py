@@ -18,9 +18,10 @@ from insitu.verify.prove.ops.views import has_layout
 from insitu.verify.prove.promises import require_kept
 from insitu.verify.prove.record import Attempt
 from insitu.verify.prove.run import Run
-from insitu.verify.prove.steps import dense_strides, dot
+from insitu.verify.prove.steps import Strides, dense_strides, dot
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.terms import Term, point, product
+from insitu.verify.symbols import argument_attribute
 
 
 def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
@@ -37,6 +38,7 @@ def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
             storage.read_only = protection(attempt.source, function, at, demands)
             if any(s == 0 and n != 1 for n, s in zip(storage.shape, storage.strides, strict=True)):
                 storage.read_only = f"argument {at}, whose elements coincide"
+    _require_room(run, function, arguments)
     returned = run_function(run, target, arguments)
     require_kept(run, target, arguments, returned, 0)
     results = signature.results(arguments, returned) if run.state.guard != 0 else []
@@ -62,6 +64,25 @@ def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
     if demands.leaks:
         pair.require_no_leak(run, returned)
     pair.settle(run)
+
+
+def _require_room(run: Run, function: Op, arguments: Sequence[Any]) -> None:
+    """A layout that the bufferizer chose has to hold any tensor. A caller chooses the `?` in it."""
+    types = function.get("function_type").inputs
+    for at, value in enumerate(arguments):
+        is_given = at < len(types) and isinstance(types[at], MemRefType)
+        is_asked_for = argument_attribute(function, at, "bufferization.buffer_layout")
+        if isinstance(value, Memref) and not (is_given or is_asked_for):
+            storage = storage_of(value)
+            if storage.strides != dense_strides(storage.shape):
+                fixed = [d for d, x in enumerate(storage.strides) if isinstance(x, int)]
+                sizes, strides = (
+                    tuple(x[d] for d in fixed) for x in (storage.shape, storage.strides)
+                )
+                claim = f"the layout of argument {at} gives each element a place"
+                run.require(
+                    Strides(0, sizes, strides).is_injective, claim, negated(is_empty(storage.shape))
+                )
 
 
 def _compare_arguments(pair: Pair, run: Run, target: Op, arguments: Sequence[Any]) -> None:

@@ -132,7 +132,9 @@ class Pair:
             raise Unproved("the function returns", 1, self).at(run.function.location)
         for bit, op in (x for known in self.record.assertions.values() for x in known.items()):
             if bit & run.awaited:
-                raise Unproved("the buffer program makes this assertion", 1, self).at(op.location)
+                raise Unproved(f"the buffer program runs this '{op.name}' too", 1, self).at(
+                    op.location
+                )
         require_none_dropped(run)
         for at, (wanted, got) in enumerate(zip(self.results, results, strict=False)):
             self.compare(run, wanted, got, f"result {at}")

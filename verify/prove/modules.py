@@ -59,8 +59,8 @@ def _require_same_rest(source: Symbols, target: Symbols) -> None:
     """Modules keep their attributes, and ops that no run looks into stay as they are."""
     before, after = (_rest(symbols, symbols.program.module) for symbols in (source, target))
     olds, news = list(before), list(after)
-    for (_, wanted), (new, got) in zip(olds, news, strict=False):
-        if wanted != got:
+    for (old, wanted), (new, got) in zip(olds, news, strict=False):
+        if wanted != got or (not old.name.endswith(".module") and _has_more_flags(new, old)):
             cause = (
                 f"this '{new.name}' is not the tensor program's, and the prover cannot look into it"
             )
@@ -68,6 +68,11 @@ def _require_same_rest(source: Symbols, target: Symbols) -> None:
     if unmatched := olds[len(news) :] or news[len(olds) :]:
         op = unmatched[0][0]
         raise Undecided(f"only one of the programs has this '{op.name}'").at(op.location)
+
+
+def _has_more_flags(new: Op, old: Op) -> bool:
+    pairs = zip(new.walk(), old.walk(), strict=True)
+    return any(not set(ours.properties) <= set(theirs.properties) for ours, theirs in pairs)
 
 
 def _rest(symbols: Symbols, module: Op) -> Iterator[tuple[Op, Hashable]]:

@@ -92,8 +92,8 @@ class Record:
     declared: dict[Hashable, tuple[Effects, int]] = field(default_factory=dict)
     shadows: dict[Op, Storage] = field(default_factory=dict)  # for what an op materializes
     marks: dict[Node, tuple[str, Op, str]] = field(default_factory=dict)  # holder, op and text
-    # Each assertion has a bit, as a loop has. A fact that comes after it is of no use until the
-    # buffer program has passed it too, so nothing that it guards can be moved ahead of it.
+    # Each assertion has a bit, as a loop has, and so has unknown code, which may abort. A later
+    # fact is of no use until the buffer program has passed it too, so no fault can come before it.
     assertions: dict[Node, dict[int, Op]] = field(default_factory=lambda: defaultdict(dict))
     asserted: int = 0  # the bits of them all, once the tensor program has been run
     misses: int = 0

@@ -202,17 +202,25 @@ class Run:
     def passes(self, message: Hashable, condition: Part) -> bool:
         """Note an assertion as an effect. False for one that only the buffer program makes."""
         node = self.node(("assertion", message), WORLD, [condition])
-        known = self.record.assertions[node]
-        if self.is_source:
-            known[bit := self.record.new_bit()] = self.op
-        elif not (bit := next((bit for bit in known if bit & self.awaited), 0)):
+        if not self.may_stop(node):
             return False
-        self.notes.asserted |= bit | self.running
         if self.depth:
             self.notes.checks.append((message, ite(self.state.guard, node.at(()), _NO_EFFECT())))
         else:
             self.state.world = Operation("then", WORLD)(self.state.world, node.at(()))
         return True
+
+    def may_stop(self, node: Node) -> bool:
+        """Note an op that guards all that follows it. False if the tensor program lacks it."""
+        known = self.record.assertions[node]
+        if self.is_source:
+            bit = self.record.new_bit()
+            known[bit] = self.op
+        else:
+            bit = next((bit for bit in known if bit & self.awaited), 0)
+        if bit:
+            self.notes.asserted |= bit | self.running
+        return bit != 0
 
     def has_twin(self, node: Node) -> Term:
         """Where the tensor program has computed the same, by the time that it gets this far."""

@@ -100,6 +100,8 @@ class Summaries:
         whole = run.node(("call", name), WORLD, [run.part(x) for x in (run.state.world, *given)])
         whole, unread = _twin(run, whole, types.inputs)
         require_twin(run, whole)
+        if self._may_stop(original):
+            run.may_stop(whole)
         run.state.world, parts = whole.at(()), [((), whole.at(()))]
         summary = None if run.is_source else self._summary((callee, unread))
         for symbol, memref in state.items():
@@ -130,6 +132,11 @@ class Summaries:
             return results
         signature = signature_of(original, callee, may_have_flags=True)
         return _apply(run, op, summary, signature, operands, results)
+
+    def _may_stop(self, function: Op) -> bool:
+        reached = self.reached(self.source, function)
+        has_assertion = any(op.name == "cf.assert" for each in reached for op in each.walk())
+        return has_assertion or not all(each.regions[0] for each in reached)
 
     def _mentioned(self, function: Op, *names: str) -> list[str]:
         """The mutable globals that ops of these names mention, in a call of a tensor function."""

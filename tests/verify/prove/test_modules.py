@@ -22,6 +22,11 @@ PAIRS = {
         "llvm.func @k(%a: i32, %b: i32) -> i32 { llvm.return <<%a|%b>> : i32 }" + NOTHING,
         "'llvm.func' is not the tensor program's",
     ),
+    "a flag in an llvm.func": (
+        "llvm.func @k(%a: i32) -> i32 { %b = llvm.add %a, %a overflow<nuw> : i32  llvm.return %b : i32 }" + NOTHING,
+        "llvm.func @k(%a: i32) -> i32 { %b = llvm.add %a, %a <<|overflow<nsw> >> : i32  llvm.return %b : i32 }" + NOTHING,
+        "'llvm.func' is not the tensor program's",
+    ),
     "visibility": (NOTHING, "func.func <<|private>> @f() { return }", "visibility of @f"),
     "a public global that no function uses": (STATE.format("public") + NOTHING, "memref.global @g : M = dense<<<0|1>>  >  func.func private @hook()" + NOTHING, "begins with the same value"),
     "the layout of a global": (STATE.format("public") + NOTHING, "memref.global @g : memref<4xi32<<|, strided<[2]> >> > = dense<0>" + NOTHING, "type or the alignment"),
@@ -31,7 +36,7 @@ PAIRS = {
     "a store before an unknown op": (STATE.format("public") + STORE.format(UNKNOWN), BUFFER.format("public") + STORED.format(COPY, UNKNOWN), "on the same values"),
     "a load before a call": (
         STATE.format("public") + f" func.func @f(%i: index) -> i32 {{ %g = ml_program.global_load @g : T  {HOOK}  %x = tensor.extract %g[%i] : T  return %x : i32 }}",
-        BUFFER.format("public") + f" func.func @f(%i: index) -> i32 {{ %g = memref.get_global @g : M  <<|{HOOK}>>  %x = memref.load %g[%i] : M  <<{HOOK}|>>  return %x : i32 }}",
+        BUFFER.format("public") + f" func.func @f(%i: index) -> i32 {{ %g = memref.get_global @g : M  %c = bufferization.clone %g : M to M  {HOOK}  %x = memref.load <<%c|%g>>[%i] : M  return %x : i32 }}",
         "result 0",
     ),
     "a function that another op names": (

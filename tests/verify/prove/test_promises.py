@@ -53,6 +53,16 @@ PAIRS = {
         "func.func @f(%t: memref<4xi32<<, strided<[2]> |>> >) { return }",
         "no longer matches",
     ),
+    "a layout without room": (
+        "func.func @f(%t: tensor<2x2xi32>) -> tensor<2x2xi32> { return %t : tensor<2x2xi32> }",
+        "!m = memref<2x2xi32, strided<[1, <<2|1>>]>> func.func @f(%t: !m) -> !m { return %t : !m }",
+        "gives each element a place",
+    ),
+    "an out-parameter without its mark": (
+        "func.func @f(%t: T) -> T { return %t : T }",
+        "func.func @f(%t: M, %o: M <<{bufferize.result}|>>) { memref.copy %t, %o : M to M  return }",
+        "no longer matches",
+    ),
     "a declaration's layout": (
         "func.func private @g(memref<4xi32, strided<[?]>>) func.func @f(%m: M) { %c = memref.cast %m : M to memref<4xi32, strided<[?]>>  call @g(%c) : (memref<4xi32, strided<[?]>>) -> ()  return }",
         "!m = memref<4xi32, strided<[<<?|1>>]>> func.func private @g(!m) func.func @f(%m: M) { %c = memref.cast %m : M to !m  call @g(%c) : (!m) -> ()  return }",

@@ -5,6 +5,8 @@ from proving import assert_only_the_right_one_is_proved
 
 CHECK = '%n = arith.constant 4 : index  %p = arith.cmpi ult, %i, %n : index  cf.assert %p, "range"'
 INSERT = "func.func @f(%t: T, %v: i32, %i: index) -> T {{ {} %u = tensor.insert %v into %t[%i] : T  return %u : T }}"
+CALL, CHECKER = "call @check(%i) : (index) -> ()", " func.func private @check(index)"
+REQUIRE = CHECK.replace("cf.assert", "%w = shape.cstr_require")
 STORE = "memref.store %v, %t[%i] : M"
 IN_LOOP = """%c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index  %c9 = arith.constant 9 : index
   scf.for %k = %c0 to %c9 step %c1 {{ %p = arith.cmpi ne, %k, %i : index  cf.assert %p, "hit"  {} }}"""
@@ -34,14 +36,20 @@ def speculated(type_, op):
 
 PAIRS = {
     "a write before its assertion": (INSERT.format(CHECK), on_buffer(f"<<{CHECK} {STORE}|{STORE} {CHECK}>>"), "in bounds"),
+    "a write before a call that may abort": (
+        INSERT.format(CALL) + CHECKER,
+        on_buffer(f"<<{CALL} {STORE}|{STORE} {CALL}>>") + CHECKER,
+        "in bounds",
+    ),
+    "a write before a constraint": (INSERT.format(REQUIRE), on_buffer(f"<<{REQUIRE} {STORE}|{STORE} {REQUIRE}>>"), "in bounds"),
     "an assertion that is dropped": (INSERT.format(CHECK), on_buffer(f"<<{CHECK}|>> {STORE}"), "in bounds"),
-    "one that guards nothing": (on_buffer(CHECK), on_buffer(f"<<{CHECK}|>>"), "makes this assertion"),
+    "one that guards nothing": (on_buffer(CHECK), on_buffer(f"<<{CHECK}|>>"), "runs this 'cf.assert'"),
     "one on only some paths": (on_buffer(CHECK), on_buffer(SOMETIMES), "order of effects"),
     "one on only some trips": (on_buffer(REPEATED.format(CHECK)), on_buffer(REPEATED.format(SOMETIMES)), "order of effects"),
     "one at only some points": (
         GATHER.format(f"{ASSERT} {LOAD}"),
         GATHER.format(f"{WHERE} {{ {ASSERT} }} {LOAD}"),
-        "makes this assertion",
+        "runs this 'linalg.map'",
     ),
     "a later trip's assertion": (
         INSERT.format(IN_LOOP.format("")),

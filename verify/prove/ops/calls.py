@@ -101,7 +101,7 @@ def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
         written,
         kept=kept,
         is_pure=is_pure,
-        sees_globals=not (is_pure or is_printer),
+        is_foreign=not (is_pure or is_printer),
         lent=[operands[at] for at in lent],
     )
     for at, (value, result) in enumerate(zip(op.results, results, strict=True)):

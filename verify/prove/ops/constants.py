@@ -27,10 +27,14 @@ from insitu.verify.prove.refinement import COMMUTATIVE
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.tensors import Operation, Tensor, element_type, filled, width_of
 from insitu.verify.prove.terms import (
+    CACHES,
     UNDEFINED,
     Index,
     Term,
 )
+
+_constants: dict[tuple[Attribute, Type], Term | Tensor] = {}
+CACHES.append(_constants)
 
 
 def number(value: Any, type_: Type) -> Term:
@@ -41,6 +45,12 @@ def number(value: Any, type_: Type) -> Term:
 
 
 def constant(attribute: Attribute, type_: Type) -> Term | Tensor:
+    if (attribute, type_) not in _constants:  # a model's weights take long to read and to hash
+        _constants[attribute, type_] = _read(attribute, type_)
+    return _constants[attribute, type_]
+
+
+def _read(attribute: Attribute, type_: Type) -> Term | Tensor:
     if isinstance(type_, PlainType):
         if 0 < (width_of(type_) or 0) <= 64 and isinstance(value := attribute.value, int):
             return number(value, type_)

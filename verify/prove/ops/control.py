@@ -65,7 +65,16 @@ def _witness(run: Run, op: Op, operands: list[Term]) -> list[Term]:
     return [int(op.get("passing"))]
 
 
-@handles("shape.cstr_require", "shape.assuming_all")
+@handles("shape.cstr_require", models="msg")
+def _constraint(run: Run, op: Op, operands: list[Term]) -> list[Term]:
+    """It may be lowered to an assertion, or be removed, so what follows cannot rely on it."""
+    holds = restrict(truth(operands[0]), run.state.guard)
+    if holds != 1 and not run.passes(op.get("msg"), ((), holds)):
+        run.require(holds, "the constraint holds")
+    return [holds]
+
+
+@handles("shape.assuming_all")
 def _all(run: Run, op: Op, operands: list[Term]) -> list[Term]:
     return [both(*map(truth, operands))]
 

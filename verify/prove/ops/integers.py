@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from insitu.ir import (
     Op,
 )
-from insitu.verify.interpret import dialects as _interpreted  # noqa: F401
 from insitu.verify.interpret.values import keyword
 from insitu.verify.prove.choices import (
     at_most,

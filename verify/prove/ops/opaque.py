@@ -57,9 +57,9 @@ def _any_op(run: Run, op: Op, operands: list[Any]) -> Sequence[Any]:
     written = [at for at in every if isinstance(op.operands[at].type, MemRefType)]
     is_pure = op.dialect in _PURE and op.name != "vector.print" and not written
     types = tuple(value.type for value in (*op.operands, *op.results))
-    sees_globals = not is_pure and op.dialect not in _WITHOUT_CALLS
+    is_foreign = not is_pure and op.dialect not in _WITHOUT_CALLS
     return unknown_op(
-        run, op, (key, types), operands, every, written, is_pure=is_pure, sees_globals=sees_globals
+        run, op, (key, types), operands, every, written, is_pure=is_pure, is_foreign=is_foreign
     )
 
 
@@ -107,23 +107,28 @@ def unknown_op(
     written: Sequence[int],
     *,
     is_pure: bool = False,
-    sees_globals: bool = False,
+    is_foreign: bool = False,
     lent: Sequence[Memref] = (),
     kept: Sequence[int] | None = None,
 ) -> list[Any]:
     """An op that may do anything to the world. Of the `written` operands, only those that the
-    tensor program passes as memrefs are `kept`. The others are left undefined. What is `lent` was
-    a tensor, and so may not change with a global while the op runs."""
+    tensor program passes as memrefs are `kept`. The others are left undefined.
+
+    One that `is_foreign` may also abort, and read and write globals. What it is `lent` was a
+    tensor, and so may not change with one of those.
+    """
     parts = [] if is_pure else [run.part(run.state.world)]
     for at, operand in enumerate(operands):
         if isinstance(operand, Tensor | Memref):
             operand = run.read(operand) if at in reads else filled(run.shape_of(operand), 0)
         parts.append(run.part(operand))
-    exposed = exposed_globals(run) if sees_globals else {}
+    exposed = exposed_globals(run) if is_foreign else {}
     shared = {name: x for name, x in exposed.items() if name in run.attempt.source.globals}
     parts += [run.part(run.read(memref)) for memref in shared.values()]
     whole = run.node((key, "world", *shared), WORLD, parts)
     require_twin(run, whole)
+    if is_foreign:
+        run.may_stop(whole)
     run.state.world = run.state.world if is_pure else whole.at(())
     parts = [((), whole.at(()))]
     for at in written if not run.is_source else ():

@@ -17,7 +17,6 @@ from insitu.ir import (
 from insitu.ir.affine import AffineExpr, Binary, Dim, Symbol
 from insitu.ir.decode import DYNAMIC
 from insitu.ir.dense import fingerprint
-from insitu.verify.interpret import dialects as _interpreted  # noqa: F401
 from insitu.verify.prove.choices import (
     below,
     both,
@@ -90,11 +89,8 @@ def _require_no_trap(run: Run, op: Op, operands: Sequence[Term]) -> None:
             run.expect(
                 is_safe, "it does not divide by zero or overflow", both(*map(is_defined, operands))
             )
-    node = run.node(
-        ("may trap", op.name, element_type(op.results[0].type) if op.results else None),
-        WORLD,
-        [run.part(x) for x in operands],
-    )
+    types = tuple(element_type(value.type) for value in op.operands)
+    node = run.node(("may trap", op.name, types), WORLD, [run.part(x) for x in operands])
     if not run.is_source:
         claim = "it does not divide by zero or overflow" if is_division else "it does not trap"
         run.require(either(is_safe, run.has_twin(node)), claim)

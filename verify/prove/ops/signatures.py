@@ -97,7 +97,16 @@ def signature_of(source: Op, target: Op, *, may_have_flags: bool = False) -> Sig
     results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
     returned = new.results[: len(results)] if may_have_flags else new.results
     corresponds = _correspond(inputs, new.inputs) and _correspond(results, returned)
-    if source.name != target.name or not corresponds or not _keeps_layouts(source, new.inputs):
+    are_marked = all(
+        argument_attribute(target, at, "bufferize.result")
+        for at in range(len(old.inputs), len(new.inputs))
+    )
+    if (
+        source.name != target.name
+        or not are_marked
+        or not corresponds
+        or not _keeps_layouts(source, new.inputs)
+    ):
         cause = f"the signature of @{source.get('sym_name')} no longer matches: {new}"
         raise Undecided(cause).at(target.location)
     return Signature(len(old.inputs), out_params)
