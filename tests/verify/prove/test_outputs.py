@@ -15,8 +15,7 @@ from support import CASES, MODELS, PROGRAMS, case, program, stem
 sys.path.append(str(Path(__file__).parents[3]))
 from benchmarks.processes import MLIR_OPT
 from benchmarks.proofs import ONE_SHOT
-from benchmarks.proofs_mutants import wrong_mutants
-from benchmarks.proofs_mutations import MUTATIONS
+from benchmarks.proofs_mutants import campaign
 
 RELEASED = sorted((PROGRAMS.parent / "released" / "faults").glob("*.mlir"))
 WRONG = sorted((PROGRAMS / "wrong").glob("*.wrong.mlir"))
@@ -138,7 +137,10 @@ def test_a_plugins_op_goes_by_its_effects(ops, results, verdict, tmp_path):
     assert insitu.prove(program(PLUGGED), options).verdict == "proved"
 
 
-def test_no_mutant_that_runs_wrong_is_proved():
-    trials = [trial for seed in range(14) for trial in wrong_mutants(seed)]
-    assert [trial.output.text for trial in trials if trial.is_proved] == []
-    assert len(trials) >= 50 and len({trial.mutation for trial in trials}) >= len(MUTATIONS) - 1
+@pytest.mark.parametrize(
+    ("kind", "seeds", "least", "kinds"), [("storage", 12, 50, 7), ("spelling", 5, 15, 3)]
+)
+def test_no_mutant_that_runs_wrong_is_proved(kind, seeds, least, kinds):
+    trials = list(campaign(range(seeds), kind))
+    assert [trial.story for trial in trials if trial.is_proved] == []
+    assert len(trials) >= least and len({x.mutation for x in trials}) >= kinds
