@@ -7,11 +7,12 @@ from functools import cached_property
 from io import BytesIO
 from typing import BinaryIO
 
-from insitu import _bounds, _pipeline
 from insitu._files import Source, as_program
-from insitu._forms import Forms
-from insitu._report import Report, Stopwatch
-from insitu.analysis.cost.limit import check_memory_limit
+from insitu._posing import poser_of
+from insitu._report import Report
+from insitu.analysis.budget import Budget
+from insitu.analysis.plan import Planned, plan
+from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import Program, write
 from insitu.ir.writer import write_bytecode, write_to
 from insitu.rewrite.stand_ins import with_own_ops
@@ -21,15 +22,14 @@ from insitu.rules.options import Options
 class Bufferized:
     """A buffer program. Its text and its report are worked out when first asked for."""
 
-    def __init__(self, solved: _pipeline.Solved, strategy: str, clock: Stopwatch) -> None:
-        self._solved, self._strategy, self._clock = solved, strategy, clock
-        self._measured, self._plan = _pipeline.carry_out(solved, clock)
-        check_memory_limit(self._measured, solved.problem.graph.options)
-        self.program: Program = with_own_ops(self._measured, solved.problem.graph.registry)
-        if solved.problem.graph.options.test_analysis_only:
+    def __init__(self, planned: Planned, clock: Stopwatch) -> None:
+        self._planned, self._clock = planned, clock
+        finished, graph = planned.finished, planned.problem.graph
+        self.program: Program = with_own_ops(finished.program, graph.registry)
+        if graph.options.test_analysis_only:
             from insitu._marks import marked
 
-            self.program = marked(solved.problem, self._plan)
+            self.program = marked(planned.problem, finished.plan)
 
     @cached_property
     def text(self) -> str:
@@ -54,7 +54,9 @@ class Bufferized:
 
     @cached_property
     def report(self) -> Report:
-        return _bounds.report(self._solved, self._measured, self._plan, self._strategy, self._clock)
+        from insitu._reporting import report
+
+        return report(self._planned, self._clock)
 
 
 def bufferize(
@@ -66,11 +68,11 @@ def bufferize(
     """Bufferize a program, a file, a module of MLIR's bindings or a JAX `Lowered`.
 
     Raises InputError. `progress` is told how many of the search's parts are done, and of how many.
+    If it is given, Ctrl-C ends the search with the best plan so far, as the report then says.
     """
     options, clock = options or Options(), Stopwatch()
     with clock.phase("read"):
         program = as_program(source, options)
-    solved = Forms(program, options, clock, may_cut_short=True).solve(
-        options.strategy, clock, progress
-    )
-    return Bufferized(solved, options.strategy, clock)
+    budget = Budget.of(options)
+    poser = poser_of(program, options, budget=budget)
+    return Bufferized(plan(poser, options.strategy, clock, progress, budget), clock)

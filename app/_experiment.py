@@ -9,20 +9,23 @@ from functools import cached_property, partial
 from itertools import islice
 from types import MappingProxyType
 
-from insitu import _pipeline
 from insitu._bufferize import Bufferized
 from insitu._explain.plan import explain_plan
 from insitu._explain.records import Explanation
 from insitu._files import Source, as_program
-from insitu._report import Stopwatch
+from insitu._posing import poser_of
 from insitu._sites import Cost, Move, Order, Site, in_order, priced_by, site_of
+from insitu.analysis.budget import Budget
+from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.alternatives import copying
 from insitu.analysis.explain.ranking import ranked
+from insitu.analysis.plan import Planned, posed, replan
 from insitu.analysis.solve import greedy
 from insitu.analysis.solve.circuit import Body
-from insitu.analysis.solve.planner import check, public_relations, solve
+from insitu.analysis.solve.pose import public_relations
 from insitu.analysis.solve.problem import Problem
-from insitu.analysis.solve.variants import MAIN
+from insitu.analysis.solve.strategies import solve
+from insitu.analysis.stopwatch import Stopwatch
 from insitu.orders import top_down
 from insitu.rules.ground.relations import RELATIONS, TENSOR_COLUMNS, Row
 from insitu.rules.model.graph import Node
@@ -40,19 +43,17 @@ class Experiment:
         self, source: Source, options: Options | None = None, *, cost: Cost | None = None
     ) -> None:
         self._options, self._clock = options or Options(), Stopwatch()
-        self._problem = problem = _pipeline.pose_problem(
-            as_program(source, self._options),
-            self._options,
-            self._clock,
-            cost=partial(priced_by, cost) if cost else None,
-            every_move=True,
-        )
+        program = as_program(source, self._options)
+        priced = partial(priced_by, cost) if cost else None
+        poser = poser_of(program, self._options, cost=priced, every_move=True)
+        problem, self._of_all_forms = posed(poser, self._clock)
+        self._problem = problem
         ranks: dict[Node, dict[str, int]] = {node: {} for node in problem.sites}
         for name in GREEDY_ORDERS:
             for rank, node in enumerate(greedy.in_named_order(problem.graph, problem.sites, name)):
                 ranks[node][name] = rank
         self._known = {
-            node: replace(site_of(node, problem.prices.of(node), problem.names), _ranks=ranks[node])
+            node: replace(site_of(node, problem.prices, problem.names), _ranks=ranks[node])
             for node in ranks
         }
         self.sites: tuple[Site, ...] = tuple(top_down(self._known.values()))
@@ -101,30 +102,32 @@ class Experiment:
             visits = [self._node(site) for site in in_order(order, self.sites)]
             visits = greedy.in_stages(self._problem.graph, visits) if in_stages else visits
         strategy, clock = "custom" if order else self._options.strategy, self._clock.copy()
-        solved = _pipeline.solve_problem(
-            self._problem, strategy, clock, order=None if visits is None else lambda _: visits
+        planned = replan(self._problem, self._of_all_forms, strategy, clock, order=visits)
+        is_proved = planned.standing.proved[:1] == (self._problem.prices.main,)
+        is_proved |= (
+            self._has_one_form and self._options.rests_on_peak and planned.outcome.is_proved
         )
-        return Plan(self, solved, strategy, clock, solved.outcome.is_proved, visits)
+        return Plan(self, planned, clock, is_proved, visits)
+
+    @property
+    def _has_one_form(self) -> bool:
+        return self._of_all_forms is None or bool(self._problem.restrictions)
 
     def best(self, count: int) -> list[Plan]:
         """The cheapest plans, in order: as many as asked for, or all that are legal."""
         if count < 0:
             raise ValueError("count must be zero or more")
-        if _pipeline.rests_on_peak(self._options):
+        if self._options.rests_on_peak:
             raise ValueError("plans cannot be ranked by their peak, or under a memory limit")
-        problem, clock = self._problem, self._clock.copy()
+        problem, clock, plans = self._problem, self._clock.copy(), []
         with clock.phase("search"):
-            found = list(islice(ranked(problem, solve(problem, "optimal")), count))
-        return [
-            Plan(
-                self,
-                _pipeline.Solved(problem, outcome, check(problem, outcome.moves)),
-                "optimal",
-                clock.copy(),
-                is_proved,
-            )
-            for outcome, is_proved in found
-        ]
+            first = solve(problem, "optimal", Budget.of(self._options))
+            found = list(islice(ranked(problem, first), count))
+        for outcome, is_next in found:
+            own = clock.copy()
+            planned = replan(problem, self._of_all_forms, "optimal", own, outcome=outcome)
+            plans.append(Plan(self, planned, own, is_next and self._has_one_form))
+        return plans
 
     def _forbidding(self, rule: str, node: Node, bodies: Sequence[Body]) -> Experiment:
         other = copy(self)
@@ -133,7 +136,7 @@ class Experiment:
 
     def _site(self, node: Node) -> Site:
         if node not in self._known:
-            self._known[node] = site_of(node, self._problem.prices.of(node), self._problem.names)
+            self._known[node] = site_of(node, self._problem.prices, self._problem.names)
         return self._known[node]
 
     def _node(self, site: Site) -> Node:
@@ -154,17 +157,20 @@ class Plan:
     def __init__(
         self,
         experiment: Experiment,
-        solved: _pipeline.Solved,
-        strategy: str,
+        planned: Planned,
         clock: Stopwatch,
         is_proved: bool,
         order: Sequence[Node] | None = None,
     ) -> None:
-        self._experiment, self._solved, self._strategy = experiment, solved, strategy
-        self._clock, self._order = clock, order
-        self._problem: Problem = solved.problem
-        self.criterion: str = _pipeline.main_criterion(solved.problem)
-        self.cost: float = solved.problem.prices.amount(MAIN, solved.outcome.cost[MAIN])
+        self._experiment, self._planned, self._clock, self._order = (
+            experiment,
+            planned,
+            clock,
+            order,
+        )
+        self._problem: Problem = planned.problem
+        self.criterion: str = planned.problem.prices.main
+        self.cost: float = planned.finished.amount(planned.outcome.cost[MAIN])
         self.is_proved = is_proved
 
     def __repr__(self) -> str:
@@ -173,7 +179,7 @@ class Plan:
     @cached_property
     def moves(self) -> Mapping[Site, Move]:
         """For each site that needs a buffer at all."""
-        plan, site = self._solved.checked.plan, self._experiment._site
+        plan, site = self._planned.finished.plan, self._experiment._site
         made = (node for node in self._problem.sites if node not in plan.unused)
         return MappingProxyType(
             {site(node): site(node).moves[node.moves.index(plan.moves[node])] for node in made}
@@ -196,8 +202,8 @@ class Plan:
         return explain_plan(self.bufferize(), self._order)
 
     def bufferize(self) -> Bufferized:
-        return Bufferized(self._solved, self._strategy, self._clock.copy())
+        return Bufferized(self._planned, self._clock.copy())
 
     @cached_property
     def _relations(self) -> dict[str, list[Row]]:
-        return public_relations(self._problem, self._solved.outcome.moves)
+        return public_relations(self._problem, self._planned.outcome.moves)

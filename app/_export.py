@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from insitu import _pipeline
 from insitu._files import Source, as_program
-from insitu._report import Stopwatch
+from insitu._posing import poser_of
+from insitu.analysis.forms.poser import Poser
+from insitu.analysis.plan import plan, posed, replan
 from insitu.analysis.solve.exchange import Exchange
-from insitu.analysis.solve.planner import public_relations
+from insitu.analysis.solve.pose import public_relations
+from insitu.analysis.stopwatch import Stopwatch
+from insitu.ir import InputError
 from insitu.rules.ground.relations import RELATIONS, TEXT_COLUMNS, Row, as_fact
 from insitu.rules.options import EXPORT_FORMATS, Options
 
@@ -27,14 +30,24 @@ def export(source: Source, options: Options | None = None, *, format: str = "fac
     if format not in EXPORT_FORMATS:
         raise NotExportable(f"unknown format '{format}': choose from {', '.join(EXPORT_FORMATS)}")
     is_problem = format in ("smt2", "wcnf")
-    if is_problem and _pipeline.rests_on_peak(options):
+    if is_problem and options.rests_on_peak:
         raise NotExportable(f"{format} cannot hold a memory limit, or peak as the first criterion")
-    problem = _pipeline.pose_problem(as_program(source, options), options, clock)
+    poser = poser_of(as_program(source, options), options)
     if is_problem:
-        return Exchange(problem).smt2() if format == "smt2" else Exchange(problem).wcnf()
-    solved = _pipeline.solve_problem(problem, options.strategy, clock)
-    relations = public_relations(problem, solved.outcome.moves)
+        exchange = _exchange(poser, clock)
+        return exchange.smt2() if format == "smt2" else exchange.wcnf()
+    planned = plan(poser, options.strategy, clock)
+    relations = public_relations(planned.problem, planned.outcome.moves)
     return "".join(f"{line}\n" for line in _facts(relations, for_souffle=format == "souffle"))
+
+
+def _exchange(poser: Poser, clock: Stopwatch) -> Exchange:
+    problem, _ = posed(poser, clock)
+    try:  # any plan shows what the output costs beside its moves
+        fixed = replan(problem, None, "copy-before-write", clock).finished.amount(0)
+    except InputError:
+        fixed = 0
+    return Exchange(problem, round(fixed))
 
 
 def _facts(relations: Mapping[str, list[Row]], *, for_souffle: bool) -> Iterator[str]:

@@ -13,9 +13,9 @@ from typing import Any, ParamSpec, TypeVar, get_args
 from insitu.ir import INDEX, Builder, InputError, Location, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.properties import with_properties
 from insitu.ir.types import PlainType, is_static
-from insitu.rules.effects import Alias, Effects, New, Read, RegionRuns, Update
 from insitu.rules.extract.describe import is_built_in
-from insitu.rules.registry import Registry
+from insitu.rules.model.effects import Alias, Effects, New, Read, RegionRuns, Update
+from insitu.rules.model.registry import Registry
 
 P = ParamSpec("P")
 R = TypeVar("R")

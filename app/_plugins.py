@@ -5,28 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
-from typing import TYPE_CHECKING
 
+from insitu._extensions import Extensions
 from insitu._plugin_checks import blaming
 from insitu.ir import InputError, Location
 from insitu.ir.reader import load
-from insitu.rules.registry import Registry
-
-if TYPE_CHECKING:
-    from insitu.verify.interpret.meanings import Meaning
 
 GROUP = "insitu.plugins"
-
-
-@dataclass
-class Extensions(Registry):
-    meanings: dict[str, Meaning] = field(default_factory=dict)
-    # What `Plugin.draw` was given: a name, operand types, result types and attributes.
-    drawn: list[tuple[str, tuple[str, ...], tuple[str, ...], str]] = field(default_factory=list)
 
 
 def load_plugins(paths: Sequence[str | os.PathLike[str]]) -> Extensions:

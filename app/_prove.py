@@ -12,7 +12,7 @@ from insitu._plugins import load_plugins
 from insitu._run import chosen_function
 from insitu._verify import demands_of, own_output
 from insitu.ir import InputError, Location, Op
-from insitu.rules import effects as declared
+from insitu.rules.model import effects as declared
 from insitu.rules.options import Options
 from insitu.verify.interpret.calls import function_named
 from insitu.verify.interrupts import insisting_on_interrupt

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from insitu import _files
 from insitu._answer import Answer
-from insitu._forms import Forms
 from insitu._plugins import load_plugins
-from insitu._report import Stopwatch
+from insitu._posing import poser_of
 from insitu.analysis.explain.wording import RULES
-from insitu.analysis.solve import planner
+from insitu.analysis.plan import plan
+from insitu.analysis.solve.pose import build_graph, local_facts, pose, public_relations
 from insitu.analysis.solve.problem import Problem
+from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import Program
 from insitu.rules.ground.evaluation import Rule, Signature, signature
 from insitu.rules.ground.rule_files import checked_rules, restricting
@@ -47,9 +48,7 @@ def query(
     public, terms = _resolve(goal, rules)
     program = _files.as_program(source, options)
     if not public and goal.relation in built_in.OF_THE_PROGRAM:
-        graph = planner.build_graph(
-            program, _in_place(options), load_plugins(options.plugins), prune=False
-        )
+        graph = build_graph(program, _in_place(options), load_plugins(options.plugins), prune=False)
         words = Source(graph, Names(graph))
         _check_terms(goal, terms, words)
         found = built_in.of_the_program(words, goal)
@@ -104,16 +103,13 @@ def _in_place(options: Options) -> Options:
 
 
 def _chosen(program: Program, options: Options) -> tuple[Problem, dict[Node, Offer]]:
-    clock = Stopwatch()
-    solved = Forms(program, options, clock).solve(options.strategy, clock)
-    return solved.problem, solved.outcome.moves
+    planned = plan(poser_of(program, options), options.strategy, Stopwatch())
+    return planned.problem, planned.outcome.moves
 
 
 def _all_in_place(program: Program, options: Options) -> tuple[Problem, dict[Node, Offer]]:
-    graph = planner.build_graph(
-        program, _in_place(options), load_plugins(options.plugins), prune=False
-    )
-    problem = planner.pose(graph)
+    graph = build_graph(program, _in_place(options), load_plugins(options.plugins), prune=False)
+    problem = pose(graph)
     return problem, {site: site.moves[0] for site in problem.sites}
 
 
@@ -126,9 +122,7 @@ def _of_the_plan(
     moves: dict[Node, Offer],
 ) -> Iterator[Found]:
     if not public:
-        yield from built_in.OfThePlan(source, planner.local_facts(problem.graph, moves)).answers(
-            goal
-        )
+        yield from built_in.OfThePlan(source, local_facts(problem.graph, moves)).answers(goal)
     if public or (rules and goal.relation == "conflict"):
-        relations = Public(source, planner.public_relations(problem, moves), rules)
+        relations = Public(source, public_relations(problem, moves), rules)
         yield from relations.answers(public) if public else relations.conflicts()

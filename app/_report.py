@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import json
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from insitu.ir import Location
-from insitu.rules.cost import Cost, counted
+from insitu.rules.cost import COST_MODEL, Cost
 from insitu.rules.options import CRITERIA
 from insitu.rules.schedule import Buffer
 
@@ -32,6 +29,8 @@ class Report:
     restrictions: tuple[str, ...] = ()  # an experiment's pins and forbidden copies
     status: str  # optimal or feasible
     proved: tuple[str, ...] = ()  # the criteria, from the first on, in which no plan is better
+    cut_short_by: str | None = None  # time-limit or interrupt
+    cost_model: int = COST_MODEL  # says what `moved` counts
     cost: Cost
     lower_bound: Mapping[str, float]  # of all plans
     # Of the plans that are best in the objective's earlier criteria.
@@ -39,6 +38,8 @@ class Report:
     moves_chosen: Mapping[str, int]
     seconds: Mapping[str, float]
     buffers: tuple[Buffer, ...]
+    insitu_version: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # all of them, defaults included
 
     def to_json(self) -> str:
         return json.dumps(self._fields(), indent=2) + "\n"
@@ -57,7 +58,11 @@ class Report:
                 status=given["status"],
                 allow=tuple(given.get("allow", ())),
                 proved=tuple(given.get("proved", _first_if_optimal(given))),
-                cost=_cost(given["cost"]),
+                cut_short_by=given.get("cut_short_by"),
+                cost_model=given.get("cost_model", 1),
+                insitu_version=given.get("insitu_version"),
+                options=dict(given.get("options", {})),
+                cost=Cost.from_fields(given["cost"]),
                 lower_bound=dict(given["lower_bound"]),
                 lower_bound_among_ties=dict(given.get("lower_bound_among_ties", {})),
                 moves_chosen=dict(given["moves_chosen"]),
@@ -72,6 +77,7 @@ class Report:
     def _fields(self) -> dict[str, Any]:
         return {
             "version": FORMAT_VERSION,
+            "insitu_version": self.insitu_version,
             "strategy": self.strategy,
             "moves": self.moves,
             "allow": self.allow,
@@ -81,23 +87,20 @@ class Report:
             "restrictions": self.restrictions,
             "status": self.status,
             "proved": self.proved,
+            "cut_short_by": self.cut_short_by,
+            "cost_model": self.cost_model,
             "cost": {criterion: self.cost[criterion] for criterion in CRITERIA},
             "lower_bound": dict(self.lower_bound),
             "lower_bound_among_ties": dict(self.lower_bound_among_ties),
             "moves_chosen": dict(self.moves_chosen),
             "seconds": {phase: round(seconds, 4) for phase, seconds in self.seconds.items()},
+            "options": dict(self.options),
             "buffers": [_buffer_fields(buffer) for buffer in self.buffers],
         }
 
 
 def _first_if_optimal(given: dict[str, Any]) -> list[str]:
     return list(given["objective"][:1]) if given["status"] == "optimal" else []
-
-
-def _cost(given: dict[str, Any]) -> Cost:
-    """The first release did not count what is rearranged."""
-    given = {"rearranged": given.get("moved", given["traffic"]) - given["traffic"], **given}
-    return Cost(**{each.name: counted(given[each.name]) for each in fields(Cost)})
 
 
 def _buffer_fields(buffer: Buffer) -> dict[str, Any]:
@@ -129,25 +132,3 @@ def _buffer(given: dict[str, Any]) -> Buffer:
 def _location(text: str) -> Location:
     file, line, column = text.rsplit(":", 2)
     return Location(file, int(line), int(column))
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-
-    def copy(self) -> Stopwatch:
-        other = Stopwatch()
-        other.seconds.update(self.seconds)
-        return other
-
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        # A phase builds millions of lasting objects, which the collector would scan in vain.
-        start, collects = time.perf_counter(), gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if collects:
-                gc.enable()
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from math import isfinite
 from numbers import Real
 
-from insitu.analysis.cost.prices import CostFunction, Price
+from insitu.analysis.cost.prices import CostFunction, Prices
 from insitu.ir import Location
 from insitu.rules.model import graph
 from insitu.rules.model.naming import Names
@@ -22,6 +22,7 @@ class Move:
     kind: str  # inplace, place, overwrite or fresh
     target: str | None  # the tensor whose storage it takes, or None for a new buffer
     source: str | None  # the tensor that it copies
+    moved: float
     copied: float
     refilled: float
     allocated: float
@@ -55,13 +56,16 @@ Order = Callable[[Sequence[Site]], Iterable[Site]]
 Cost = Callable[[Site, Move], float]
 
 
-def site_of(node: graph.Node, price: Price, names: Names) -> Site:
+def site_of(node: graph.Node, prices: Prices, names: Names) -> Site:
+    price = prices.of(node)
+
     def move_of(position: int, move: graph.Offer) -> Move:
-        amounts = price.by_criterion(move)
+        amounts = prices.amounts(node, move)
         return Move(
             kind=move.kind,
             target=names.of(move.parent) if move.parent else None,
             source=names.of(move.source) if move.source else None,
+            moved=amounts["moved"],
             copied=amounts["copied"],
             refilled=amounts["refilled"],
             allocated=amounts["allocated"],
@@ -109,9 +113,9 @@ def priced_by(cost: Cost, names: Names) -> CostFunction:
             f"{site.location}: it must return a number from 0 to {_HIGHEST_COST:g}"
         )
 
-    def price_of(node: graph.Node, move: graph.Offer, price: Price) -> float:
+    def price_of(prices: Prices, node: graph.Node, move: graph.Offer) -> float:
         if node not in known:
-            site = site_of(node, price, names)
+            site = site_of(node, prices, names)
             known[node] = [checked(site, each) for each in site.moves]
         return known[node][node.moves.index(move)]
 

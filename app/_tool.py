@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from insitu._termination import unwinding_on_termination
+from insitu.rules.options import Options
 
 _CANNOT_RUN = (126, 127)  # the shell's statuses for a command that it cannot find or execute
 
@@ -100,3 +101,8 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     elif process.returncode is None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+
+
+def seconds_for_a_run(options: Options) -> float:
+    """What a contender may take on one program, where the user has not said."""
+    return 60.0 if options.time_limit is None else options.time_limit

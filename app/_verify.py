@@ -113,14 +113,9 @@ def demands_of(options: Options) -> dict[str, Any]:
 
 
 def own_output(program: Program, options: Options) -> Program:
-    """On Ctrl-C `bufferize` goes on with its best plan so far. A check must end instead."""
     from insitu._bufferize import bufferize
 
-    with insisting_on_interrupt():
-        done = bufferize(program, options)
-    if done._solved.outcome.was_interrupted and not options.has_time_limit:  # Z3 took the signal
-        raise KeyboardInterrupt
-    return done.program
+    return bufferize(program, options).program
 
 
 def _drawn(

@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 from insitu import _plugin_checks as checks
-from insitu._plugins import Extensions
+from insitu._extensions import Extensions
 from insitu.ir import Attribute, Builder, MemRefType, Op, PlainType, TensorType, Type, Value
 from insitu.ir.properties import with_properties
-from insitu.rules.effects import Alias, Effects, New, Update
-from insitu.rules.registry import Declared, TensorLike
+from insitu.rules.model.effects import Alias, Effects, New, Update
+from insitu.rules.model.registry import Declared, TensorLike
 
 __all__ = [
     "Alias",

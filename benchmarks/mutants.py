@@ -22,7 +22,7 @@ from unittest.mock import patch
 from clingo import ast
 
 import insitu
-from insitu.analysis.solve.planner import local_facts
+from insitu.analysis.solve.pose import local_facts
 from insitu.rules.ground import grounding, specification
 from insitu.rules.ground.evaluation import Evaluation
 from insitu.rules.ground.oracles import IndexProofs

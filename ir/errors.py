@@ -1,4 +1,4 @@
-"""Source locations, and the one error that bad input raises."""
+"""Source locations, the error that bad input raises, and the one that insitu is to blame for."""
 
 from __future__ import annotations
 
@@ -95,3 +95,7 @@ class InputError(Exception):
     def __str__(self) -> str:
         notes = (f"{location}: note: {note}" for location, note in self.notes)
         return "\n".join([f"{self.location}: error: {self.cause}", *notes])
+
+
+class InternalError(AssertionError):
+    """insitu has contradicted itself, as with a bound above a cost. Nothing is written."""

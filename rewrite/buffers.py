@@ -44,6 +44,7 @@ class Buffers:
         self._types = dict(plan.types.iteritems())
         self._stays = set(plan.stays)
         self.unused = set(plan.unused)
+        self.priced: set[Op] = set()  # those that it has built, and that depend on the moves
         self.passed: set[Op] = set()  # the ops that have been rewritten so far
         self._early: dict[tuple[Builder, Value], Value] = {}
 
@@ -73,6 +74,7 @@ class Buffers:
         move = self.plan.move(node)
         if move is None or node in self.unused:
             return
+        start = len(b.ops)
         if move.source and node not in self._stays:
             source, target = self.buffer(move.source), self.buffer(node)
             sides = [self._parts(b, node.copied_parts, side) for side in (source, target)]
@@ -83,6 +85,7 @@ class Buffers:
         elif move.refill:
             for part in self._parts(b, node.filled_parts, self.buffer(node)):
                 self._refill(b, move.refill, part)
+        self.priced.update(b.ops[start:])
 
     def _parts(self, b: Builder, parts: Sequence[Slice], buffer: Value) -> list[Value]:
         return [self._view(b, part, buffer) for part in parts] or [buffer]

@@ -12,8 +12,8 @@ from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewriter
 from insitu.rewrite.splicing import check_built, returned, splice
 from insitu.rewrite.stand_ins import disguised
-from insitu.rules.effects import Alias, Effects, New, Update
 from insitu.rules.model.buffer_types import satisfies
+from insitu.rules.model.effects import Alias, Effects, New, Update
 
 
 def rewrite_plugged(r: Rewriter, op: Op) -> None:

@@ -35,12 +35,13 @@ class Draft:
 
     program: Program
     allocations: list[Op]  # and the calls of external functions whose results are ours to free
+    priced: set[Op]  # the ops that another choice of moves might do without
 
 
 def rewrite(graph: Graph, plan: Plan) -> Draft:
     r = Rewriter(graph, plan, _choose)
     r.visit(graph.program.module)
-    return Draft(replace(graph.program, module=r.b.ops[0]), r.storage.allocations)
+    return Draft(replace(graph.program, module=r.b.ops[0]), r.storage.allocations, r.priced)
 
 
 def _choose(r: Rewriter, op: Op) -> Rewrite:

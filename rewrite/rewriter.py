@@ -35,8 +35,15 @@ class Rewriter(Buffers):
                 self.visit(simpler)
         else:
             self.prepare(op)
-            self._choose(self, op)(self, op)
+            self._emit(op)
         self.passed.add(op)
+
+    def _emit(self, op: Op) -> None:
+        start = len(self.b.ops)
+        self._choose(self, op)(self, op)
+        result = self.graph.given.get(op.results[0]) if op.results else None
+        if op in self.graph.conditions or (result and self.graph.only_moves_data(result)):
+            self.priced.update(inner for new in self.b.ops[start:] for inner in new.walk())
 
     def prepare(self, op: Op) -> None:
         """Make the copies that go before an op."""
@@ -49,10 +56,10 @@ class Rewriter(Buffers):
         outer, condition = self.b, self.graph.conditions[op]
         outer.location, test = op.location, None
         for node in self.graph.agenda[op]:
-            if (move := self.plan.move(node)) and move.kind == "guard":
+            if (move := self.plan.move(node)) and move.condition:
                 test, self.b = self.scalar(outer, condition.value), Builder(op.location)
             self.settle(self.b, node)
-        self._choose(self, op)(self, op)
+        self._emit(op)
         inner, self.b = self.b, outer
         if test and inner.ops:
             emit.when(outer, test, condition.holds, inner)

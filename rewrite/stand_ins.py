@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from insitu.ir import Attribute, Block, Builder, InputError, MemRefType, Op, Program, Value
 from insitu.rewrite.splicing import check_built, returned, splice
-from insitu.rules.registry import Registry
+from insitu.rules.model.registry import Registry
 from insitu.rules.schedule import ACCESS, VIEW
 
 _TRUE_NAME = "insitu.name"

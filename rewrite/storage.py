@@ -21,8 +21,8 @@ from insitu.ir.builder import segment_sizes
 from insitu.rewrite import emit
 from insitu.rewrite.splicing import check_built
 from insitu.rules.model.graph import Graph, Node
+from insitu.rules.model.registry import TensorLike
 from insitu.rules.model.views import static
-from insitu.rules.registry import TensorLike
 
 
 class Storage:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from itertools import takewhile
 from typing import Any
 
+from insitu.ir.errors import InternalError
 from insitu.rules.options import CRITERIA
+
+# Under model 1, `moved` was `traffic` and the source's transposes, broadcasts and identity ops.
+COST_MODEL = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,16 +24,19 @@ class Cost:
     copies: float = 0
     allocs: float = 0
     peak: int = 0
-    rearranged: int = 0  # read and written by transposes, broadcasts and identity ops
+    moved: int = 0  # read and written by every op that only moves or sets data
 
     @property
     def traffic(self) -> int:
         """A copy reads and writes each byte, and a refill only writes it."""
         return 2 * self.copied + self.refilled
 
-    @property
-    def moved(self) -> int:
-        return self.traffic + self.rearranged
+    @staticmethod
+    def from_fields(given: Mapping[str, Any]) -> Cost:
+        """As any release has stored it. Some stored `moved` only as its terms."""
+        moved = 2 * given["copied"] + given["refilled"] + given.get("rearranged", 0)
+        given = {"moved": moved, **given}
+        return Cost(**{each.name: counted(given[each.name]) for each in fields(Cost)})
 
     def __add__(self, other: Cost) -> Cost:
         return Cost(
@@ -39,7 +46,7 @@ class Cost:
             counted(self.copies + other.copies),
             counted(self.allocs + other.allocs),
             self.peak + other.peak,
-            self.rearranged + other.rearranged,
+            self.moved + other.moved,
         )
 
     def __getitem__(self, criterion: str) -> float:
@@ -55,6 +62,10 @@ def counted(times: float) -> Any:
     return int(times) if times == int(times) else times
 
 
+def in_units(criterion: str, amount: float) -> float:
+    return counted(amount) if criterion in ("copies", "allocs") else round(amount)
+
+
 @dataclass(frozen=True, slots=True)
 class Bounded:
     """A plan's cost in one criterion, and what no plan can get below."""
@@ -62,9 +73,13 @@ class Bounded:
     cost: float
     bound: float
 
+    def __post_init__(self) -> None:
+        if self.bound > self.cost:
+            raise InternalError(f"a bound of {self.bound:,} is above a cost of {self.cost:,}")
+
     @property
     def is_proved(self) -> bool:
-        return self.bound >= self.cost
+        return self.bound == self.cost
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,11 +95,3 @@ class Standing:
     @property
     def status(self) -> str:
         return "optimal" if self.proved else "feasible"
-
-    def against(self, rivals: Iterable[Standing]) -> Standing:
-        """With bounds that also hold for the plans behind the rivals' bounds."""
-        criteria, rivals = {}, [self, *rivals]
-        for name, own in self.criteria.items():
-            criteria[name] = Bounded(own.cost, min(r.criteria[name].bound for r in rivals))
-            rivals = [rival for rival in rivals if rival.criteria[name].bound <= own.cost]
-        return Standing(criteria)

@@ -11,17 +11,11 @@ STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
 MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "elide", "rotate", "reuse")
 LIBERTIES = ("reorder", "view", "guard")
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs", "moved")
+SCHEDULED = ("peak", "allocated", "allocs")  # the criteria that rest on the memory schedule
 EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
 LAYOUT_CONVERSIONS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
 EXPORT_FORMATS = ("facts", "souffle", "smt2", "wcnf")
 COPY_OPS = ("memref.copy", "linalg.copy")
-
-
-class _DefaultSeconds(float):
-    """A limit that the user did not give."""
-
-
-_DEFAULT_SECONDS = _DefaultSeconds(60)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +25,8 @@ class Options:
     strategy: str = "optimal"
     moves: tuple[str, ...] = MOVES
     objective: tuple[str, ...] = ()  # empty for the default, which `criteria` spells out
-    time_limit: float = _DEFAULT_SECONDS
+    effort: float = 1  # times the steps that each search may take
+    time_limit: float | None = None
     donate_arguments: bool = False
     keep_arguments: bool = False
     results_to_out_params: bool = False
@@ -91,7 +86,7 @@ class Options:
         _check("unknown-type conversion", [self.unknown_type_conversion], LAYOUT_CONVERSIONS[1:])
         if self.function_boundary_type_conversion is not None:
             _check("conversion", [self.function_boundary_type_conversion], LAYOUT_CONVERSIONS)
-        for name in ("time_limit", "memory_limit", "assume_size", "assume_trips"):
+        for name in ("effort", "time_limit", "memory_limit", "assume_size", "assume_trips"):
             amount = getattr(self, name) or 0
             if isinstance(amount, str) or not amount >= 0:
                 raise ValueError(f"{name.replace('_', '-')} must be a number, zero or more")
@@ -112,15 +107,14 @@ class Options:
             raise ValueError("print-conflicts and dump-alias-sets need test-analysis-only")
 
     @property
-    def has_time_limit(self) -> bool:
-        """True if the user gave one, which then bounds the grounding too."""
-        return not isinstance(self.time_limit, _DefaultSeconds)
+    def rests_on_peak(self) -> bool:
+        """True if the first criterion's optimum cannot be told from the moves' prices."""
+        return self.criteria[0] == "peak" or self.memory_limit is not None
 
     @property
     def criteria(self) -> tuple[str, ...]:
         """The objective, most important criterion first."""
-        data = ("moved", "traffic") if "view" in self.allow else ("traffic", "moved")
-        default = (*data, "peak" if self.dealloc else "allocated")
+        default = "moved", "peak" if self.dealloc else "allocated"
         return tuple(dict.fromkeys(self.objective)) or default
 
 

@@ -8,15 +8,18 @@ from dataclasses import replace
 from itertools import product
 from math import prod
 
-from insitu.analysis.solve.planner import build_graph, check, pose
+from insitu.analysis.solve.check import check
+from insitu.analysis.solve.pose import build_graph, pose
 from insitu.ir import InputError, MemRefType
 from insitu.rewrite.program import rewrite
-from insitu.rules.registry import Registry
+from insitu.rules.model.registry import Registry
 
 SIZES = (2, 4, 6)
+KINDS = ("add", "add", "insert", "read", "outer", "outer", "slice", "paste")
+SHARING_KINDS = (*KINDS, "fill", "fill", "pad", "concat", "copy", "reshape", "narrow")
 
 
-def straight_program(random, steps):
+def straight_program(random, steps, kinds=KINDS):
     """One function of that many computing ops, on tensors of a few sizes."""
     tensors, lines = {"%a": 4, "%b": 6}, []
 
@@ -30,7 +33,7 @@ def straight_program(random, steps):
         other = random.choice([name for name in names if tensors[name] == size])
         small = [name for name in names if tensors[name] < size]
         empty = f"%e{n} = tensor.empty() : {kind(size)}"
-        match random.choice(["add", "add", "insert", "read", "outer", "outer", "slice", "paste"]):
+        match random.choice(kinds):
             case "add":
                 into = random.choice([f"%e{n}", old])
                 lines += [empty] * (into != old)
@@ -49,6 +52,23 @@ def straight_program(random, steps):
                 part = random.choice(small)
                 where = f"{old}[0] [{tensors[part]}] [1] : {kind(tensors[part])} into {kind(size)}"
                 lines.append(f"{new} = tensor.insert_slice {part} into {where}")
+            case "fill":
+                lines.append(f"{new} = tensor.splat %v : {kind(size)}")
+            case "pad" if size < 6:
+                border = "{ ^bb0(%k: index): tensor.yield %v : i32 }"
+                types = f"{kind(size)} to {kind(size := size + 2)}"
+                lines.append(f"{new} = tensor.pad {old} low[1] high[1] {border} : {types}")
+            case "concat" if size < 4:
+                types = f"({kind(size)}, {kind(size)}) -> {kind(size := 2 * size)}"
+                lines.append(f"{new} = tensor.concat dim(0) {old}, {other} : {types}")
+            case "copy":
+                ends = f"ins({old} : {kind(size)}) outs({other} : {kind(size)})"
+                lines.append(f"{new} = linalg.copy {ends} -> {kind(size)}")
+            case "reshape":
+                lines.append(f"{new} = tensor.cast {old} : {kind(size)} to {kind(size)}")
+            case "narrow" if size > 2:
+                cut = f"{old}[{size - 2}] [2] [1] : {kind(size)} to {kind(size := 2)}"
+                lines.append(f"{new} = tensor.extract_slice {cut}")
             case "outer":
                 read = f"%y = tensor.extract {old}[%i] : {kind(size)} tensor.yield %y : i32"
                 lines.append(
@@ -77,7 +97,7 @@ def every_plan(program, options, most):
         except InputError:
             continue
         buffers = _buffers(rewrite(problem.graph, checked.plan).program)
-        prices = (problem.prices.of(c.node).by_criterion(c.move) for c in checked.charges)
+        prices = (problem.amounts(charge) for charge in checked.charges)
         traffic = round(sum(price["traffic"] for price in prices))
         found.append({"peak": _peak(buffers), "allocated": _least(buffers, []), "traffic": traffic})
     return found

@@ -2,78 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from functools import cached_property
 
 from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.cost.frequency import Frequencies
+from insitu.analysis.cost.moving import Movement, movements, ops_of
 from insitu.analysis.cost.peak import Peak
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
-from insitu.ir.program import Block, Op, Program, Value
-from insitu.ir.types import MemRefType, TensorType
+from insitu.ir.program import Op, Program
 from insitu.rules.cost import Cost, counted
-from insitu.rules.moves.rearranging import rearrangement
-from insitu.rules.options import Options
-
-_SHAPED = (MemRefType, TensorType)
+from insitu.rules.options import CRITERIA, Options
 
 
 def measure(program: Program, options: Options) -> Cost:
     """The sum over one call of each public function. Nothing counts as `refilled`."""
-    indices = Indices(definitions(program.module), program.module)
-    frequencies = Frequencies(program, options, indices)
-    allocated = allocs = 0.0
-    frees = False
-    for block, op in _ops(program):
-        frees |= op.name == "memref.dealloc"
-        if op.name in ALLOCATIONS:
-            allocs += frequencies.total(block)
-            allocated += frequencies.total(block, frequencies.extents.byte_factors(op.result))
-    copied, copies, rearranged = data_moved(program, frequencies)
-    peak = round(allocated)
-    if frees or frequencies.took_odds:
-        peak = Peak(frequencies, indices, options).run.peak.bytes
-    return Cost(
-        round(copied),
-        0,
-        round(allocated),
-        counted(copies),
-        counted(allocs),
-        peak,
-        round(rearranged),
-    )
+    return Measurement(program, options).cost
 
 
-def copies_in(program: Program, frequencies: Frequencies) -> Iterator[tuple[Op, float, float]]:
-    """Each op that copies, with the bytes and the number of all its executions."""
-    for block, op in _ops(program):
-        if (source := _copied(op)) is not None:
-            factors = frequencies.extents.byte_factors(source)
-            yield op, frequencies.total(block, factors), frequencies.total(block)
+class Measurement:
+    def __init__(self, program: Program, options: Options) -> None:
+        self._program, self._options = program, options
+        self._indices = Indices(definitions(program.module), program.module)
+        self._frequencies = Frequencies(program, options, self._indices)
 
+    @cached_property
+    def cost(self) -> Cost:
+        frequencies, allocated, allocs, frees = self._frequencies, 0.0, 0.0, False
+        for block, op in ops_of(self._program):
+            frees |= op.name == "memref.dealloc"
+            if op.name in ALLOCATIONS:
+                allocs += frequencies.total(block)
+                allocated += frequencies.total(block, frequencies.extents.byte_factors(op.result))
+        peak = round(allocated)
+        if frees or frequencies.took_odds:
+            peak = Peak(frequencies, self._indices, self._options).run.peak.bytes
+        data = self.of_data()
+        return Cost(
+            moved=round(data["moved"]),
+            copied=round(data["copied"]),
+            copies=counted(data["copies"]),
+            allocated=round(allocated),
+            allocs=counted(allocs),
+            peak=peak,
+        )
 
-def data_moved(
-    program: Program, frequencies: Frequencies, but_for: Collection[Op] = ()
-) -> tuple[float, float, float]:
-    """The bytes and the number of its copies, and the bytes that it only rearranges."""
-    copies = [row for row in copies_in(program, frequencies) if row[0] not in but_for]
-    rearranged = sum(
-        frequencies.total(block, frequencies.extents.byte_factors(operand))
-        for block, op in _ops(program)
-        if op.name != "linalg.copy" and op not in but_for and rearrangement(op) is not None
-        for operand in op.operands
-    )
-    return sum(size for _, size, _ in copies), sum(times for _, _, times in copies), rearranged
+    @cached_property
+    def movements(self) -> list[Movement]:
+        return movements(self._program, self._frequencies)
 
-
-def _ops(program: Program) -> Iterator[tuple[Block, Op]]:
-    pending = [block for region in program.module.regions for block in region]
-    for block in pending:
-        for op in block.ops:
-            yield block, op
-            for region in op.regions:
-                pending += region
+    def of_data(self, but_for: Collection[Op] = ()) -> dict[str, float]:
+        """What is moved and copied, by criterion and not rounded."""
+        totals = dict.fromkeys(CRITERIA, 0.0)
+        for each in self.movements:
+            if each.op not in but_for:
+                totals["moved"] += each.moved
+                totals["copied"] += each.copied
+                totals["copies"] += each.copies
+        return totals | {"traffic": 2 * totals["copied"]}
 
 
 def live_at_peak(program: Program, options: Options) -> list[tuple[Location, int]]:
@@ -96,17 +84,3 @@ def live_by_op(program: Program, options: Options) -> dict[Op, int]:
                 now = live.setdefault(op, (now, now))[1]
             pending += [op for op in block.ops if op.regions]
     return {op: max(pair) for op, pair in live.items()}
-
-
-def _copied(op: Op) -> Value | None:
-    """The buffer whose bytes an op copies: of a copy's two, the one with more static sizes."""
-    if op.name == "bufferization.clone":
-        return op.operands[0]
-    if op.name not in ("memref.copy", "linalg.copy"):
-        return None
-    source, target = (value.type for value in op.operands)
-    if not (isinstance(source, _SHAPED) and isinstance(target, _SHAPED)):
-        return None
-    if source.element != target.element:  # a conversion, not a copy
-        return None
-    return op.operands[target.shape is not None and None not in target.shape]

@@ -7,54 +7,36 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
+from insitu.analysis.cost.assumed import TensorSizes
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.measure import data_moved
-from insitu.ir import MemRefType, TensorType, Value
-from insitu.ir.indices import Formula, Term, combine, is_small
-from insitu.ir.types import element_bytes
+from insitu.analysis.cost.moving import movements
+from insitu.ir import Op
 from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.model.views import Slice
+from insitu.rules.moves.refill import credited_fills
+from insitu.rules.options import CRITERIA
 
 Vector = tuple[int, ...]  # a weight for each stage of the search, the most important first
+MAIN = 1  # the stage that `optimal` speaks of. The one before holds demands to stay in place
 SCALE = 1024  # weights are whole numbers, while the odds of a branch are not
 _TIE_SCALE = 8
-_DEEPEST = 100  # a size with a longer history counts as an unknown
 
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    """The bytes that a move concerns and how often it is made, with loop trips multiplied in."""
+    """The bytes that a tensor's moves concern and how often it is made, over all loop trips."""
 
     bytes: float
     times: float
     share: float = 1.0  # of the bytes, that a copy has to set
+    filled_share: float = 1.0  # and that a fill has to
     pieces: int = 1  # the copies that this takes
-    rearranged: float = 0.0  # read and written by the tensor's own op, if that only moves data
-    strided: float = 0.0  # what counts in its stead if it becomes a view that is slow to read
+    own: float = 0.0  # read and written by the tensor's own op, if that need not run
     is_copy: bool = False  # that op is a `linalg.copy`
-    odds: float = 1.0  # that the op runs if it is guarded
-    filled_share: float = 1.0  # of the bytes, that a fill has to set
-
-    def by_criterion(self, move: Offer) -> dict[str, float]:
-        odds = self.odds if move.kind == "guard" else 1
-        runs, allocates = not move.is_view, move.parent is None
-        copied = odds * self.bytes * (self.share if move.source else runs * self.is_copy)
-        copies = odds * self.times * (self.pieces if move.source else runs * self.is_copy)
-        refilled = 0.0
-        if move.refill and not move.replaces:
-            refilled = odds * self.bytes * (1 if move.refill.producer else self.filled_share)
-        return {
-            "traffic": 2 * copied + refilled,
-            "moved": 2 * copied + refilled + (self.rearranged if runs else self.strided),
-            "copied": copied,
-            "refilled": refilled,
-            "allocated": self.bytes * allocates,
-            "copies": copies,
-            "allocs": self.times * allocates,
-        }
+    is_slow: bool = False  # as a view, it would be slow to read
 
 
-CostFunction = Callable[[Node, Offer, Price], float]
+CostFunction = Callable[["Prices", Node, Offer], float]
 
 
 class Prices:
@@ -63,105 +45,155 @@ class Prices:
     def __init__(self, graph: Graph, frequencies: Frequencies, own: CostFunction | None) -> None:
         self._graph, self.frequencies, self.own = graph, frequencies, own
         criteria = [name for name in graph.options.criteria if name != "peak"]
-        moved = ["moved"] if graph.slow_views else []
-        self.criteria = tuple(dict.fromkeys([*criteria, *moved, "traffic", "allocated"]))
+        self.criteria = tuple(dict.fromkeys([*criteria, "moved", "traffic", "allocated"]))
         self.stages = ("pins", *(["own"] if own else []), *self.criteria)
         self.zero: Vector = (0,) * len(self.stages)
-        self._sizes: dict[Value, Term] = {}
-        self._prices: dict[tuple[object, ...], Price] = {}
-        self._vectors: dict[tuple[object, ...], tuple[Vector, Vector]] = {}
+        self.sizes = TensorSizes(graph, frequencies)
+        self._plain: dict[tuple[object, ...], Price] = {}
+        self._prices: dict[Node, Price] = {}
+        self._amounts: dict[tuple[object, ...], dict[str, float]] = {}
+        self._vectors: dict[int, Vector] = {}  # by the identity of some amounts
 
     def of(self, node: Node) -> Price:
+        if (price := self._prices.get(node)) is None:
+            price = self._prices[node] = self._price(node)
+        return price
+
+    def _price(self, node: Node) -> Price:
         key = node.scope, node.type, node.sizes
-        if (price := self._prices.get(key)) is None:
-            block, total = node.scope.block, self.frequencies.total
-            price = self._prices[key] = Price(total(block, self._factors(node)), total(block))
+        if (price := self._plain.get(key)) is None:
+            times = self.frequencies.total(node.scope.block)
+            price = self._plain[key] = Price(self.sizes.total(node, node), times)
         if node.filled_parts:
             price = replace(price, filled_share=_share(node, node.filled_parts))
         if parts := node.copied_parts:
             price = replace(price, share=_share(node, parts), pieces=len(parts))
-        if source := self._graph.rearranged.get(node):
-            if node.op.name == "linalg.copy":
-                return replace(price, is_copy=True)
-            read = self.frequencies.total(node.scope.block, self._factors(source))
-            # More than the transpose, so that only the need for memory makes it a view.
-            strided = 2 * price.bytes + read if node in self._graph.slow_views else 0
-            return replace(price, rearranged=price.bytes + read, strided=strided)
-        if condition := self._graph.conditions.get(node.op):
-            odds = self._graph.options.assume_odds
-            return replace(price, odds=odds if condition.holds else 1 - odds)
-        return price
+        if not self._graph.only_moves_data(node):
+            is_guarded = node.op in self._graph.conditions and node.op.results == (node.value,)
+            return replace(price, own=self._movements.get(node.op, 0)) if is_guarded else price
+        source = self._graph.rearranged.get(node)
+        return replace(
+            price,
+            own=price.bytes + (self.sizes.total(source, node) if source else 0),
+            is_copy=source is not None and node.op.name == "linalg.copy",
+            is_slow=node in self._graph.slow_views,
+        )
 
     @cached_property
-    def always_moved(self) -> tuple[float, float, float]:
-        """As `data_moved` gives it, for the program's ops that no move can replace."""
-        priced = {node.op for node in self._graph.rearranged}
-        return data_moved(self._graph.program, self.frequencies, priced)
+    def _movements(self) -> dict[Op, float]:
+        return {each.op: each.moved for each in movements(self._graph.program, self.frequencies)}
+
+    def amounts(self, node: Node, move: Offer, *, is_surcharge: bool = False) -> dict[str, float]:
+        """What a move's work comes to, by criterion. Equal amounts are one object."""
+        price, odds, refill = self.of(node), 1.0, move.refill
+        if move.condition:
+            odds = self._graph.options.assume_odds
+            odds = odds if move.condition.holds else 1 - odds
+        filled = read = 0.0
+        if refill:
+            filled = price.bytes * (1 if refill.producer else price.filled_share)
+            read = sum(self.sizes.total(each, node) for each in refill.inputs)
+        is_credited = not is_surcharge and self.replaced_fill(node, move) is not None
+        work = bool(move.source), move.is_view, move.parent is None, is_credited, is_surcharge
+        key = price, odds, filled, read, work
+        if key in self._amounts:
+            return self._amounts[key]
+        amounts = self._amounts[key] = dict.fromkeys(CRITERIA, 0.0)
+        amounts["refilled"] = 0 if is_credited else odds * filled
+        if not is_surcharge:
+            if move.source:
+                amounts["copied"] = odds * price.bytes * price.share
+                amounts["copies"] = odds * price.times * price.pieces
+            amounts["moved"] = 2 * amounts["copied"] + odds * (filled + read)
+            if not move.is_view:
+                amounts["moved"] += odds * price.own
+            if price.is_copy and not move.is_view:
+                amounts["copied"] += price.bytes
+                amounts["copies"] += price.times
+            if move.parent is None:
+                amounts["allocated"], amounts["allocs"] = price.bytes, price.times
+        amounts["traffic"] = 2 * amounts["copied"] + amounts["refilled"]
+        return amounts
+
+    def replaced_fill(self, node: Node, move: Offer) -> Node | None:
+        """A fill that goes unused has only moved to where it is run again, so that is no refill."""
+        return self._credits.get(node) if move.refill and not move.condition else None
+
+    @cached_property
+    def _credits(self) -> dict[Node, Node]:
+        return credited_fills(self._graph)
+
+    def is_a_plugins_work(self, node: Node, move: Offer) -> bool:
+        """True if the output does it by ops that a measurement does not know."""
+        producer = move.refill and move.refill.producer
+        is_foreign = bool(producer and producer.indexing_maps is None)
+        return is_foreign or self._graph.registry.own_buffer(node.type) is not None
+
+    def slack(self, criterion: str) -> float:
+        """How far a plan that the prices cannot see, or steer away from, may be below them."""
+        graph = self._graph
+        # Each move that a cap kept from being offered might have saved one copy.
+        copies = (
+            self.amounts(node, Offer("fresh", node, None, node)) for node in graph.dropped_offers
+        )
+        slack = sum(copy[criterion] for copy in copies)
+        if criterion == "moved":
+            slack += sum(
+                _slowness(self.of(node)) for node in graph.slow_views if node.moves[0].is_view
+            )
+        return slack
 
     def size(self, node: Node) -> int:
-        """The bytes that one allocation for a tensor adds to the peak."""
-        is_ours = not self._graph.registry.tensor_like(node.type)
-        return round(self.frequencies.once(self._factors(node))) if is_ours else 0
+        return self.sizes.once(node)
 
-    def _factors(self, node: Node) -> Sequence[Term]:
-        if kind := self._graph.registry.tensor_like(node.type):
-            buffer = kind.buffer_type(node.type)
-            if isinstance(buffer, MemRefType):
-                return [element_bytes(buffer.element), *(n or 0 for n in buffer.shape or ())]
-            return [kind.size(buffer)]
-        assert isinstance(node.type, TensorType)
-        sizes = [self._graph.options.assume_size] if node.sizes is None else node.sizes
-        return [element_bytes(node.type.element), *map(self._resolved, sizes)]
+    def of_assumed_sizes(self, criterion: str) -> float:
+        """The most that a plan pays for tensors of dynamic size."""
+        total = 0.0
+        for node in self._graph.nodes:
+            if not (node.is_static and self._graph.rearranged.get(node, node).is_static):
+                amounts = (self.amounts(node, move)[criterion] for move in node.moves)
+                total += max(amounts, default=0)
+        return total
 
-    def _resolved(self, size: Term, depth: int = 0) -> Term:
-        """Traced as far as it will be in the buffer program, so that the two are priced alike."""
-        if isinstance(size, Formula):
-            sides = (self._resolved(side, depth + 1) for side in (size.left, size.right))
-            return combine(size.operator, *sides)
-        if isinstance(size, int) or depth > _DEEPEST:
-            return size
-        if size not in self._sizes:
-            self._sizes[size] = size  # for a size that leads back to itself
-            if is_small(found := self._resolved(self._source(size), depth + 1)):
-                self._sizes[size] = found
-        return self._sizes[size]
+    def choosing(self, site: Node, move: Offer) -> Vector:
+        """What it costs to make a move, whether or not its work has to be done."""
+        stays = move.parent is not None and move.parent is site.base and not move.condition
+        # Among equals, stay in place, and copy at the write rather than ahead of it.
+        tie = 0 if stays or (move.is_view and not move.is_strided) else 1
+        if move.parent is None:
+            # Unknown sizes are all priced alike, though a slice is never larger than its whole.
+            is_part = bool(site.base and isinstance(site.base.view, Slice)) and not site.is_static
+            tie = 0 if is_part else 3 - site.is_destination
+        return int(bool(site.pin) and not stays), *self.zero[2:], tie
 
-    def _source(self, size: Value) -> Term:
-        extents = self.frequencies.extents
-        if size in self._graph.dimensions:
-            node, dimension = self._graph.dimensions[size]
-            return extents.shape(node.value)[dimension] if node.value else size
-        if size in extents.measured:
-            value, dimension = extents.measured[size]
-            given = self._graph.given.get(value)
-            return given.sizes[dimension] if given and given.sizes else size
-        return self._graph.indices.term(size)
+    def working(self, node: Node, move: Offer, *, is_surcharge: bool = False) -> Vector:
+        """What it costs if a move's work has to be done."""
+        amounts = self.amounts(node, move, is_surcharge=is_surcharge)
+        if (vector := self._vectors.get(id(amounts))) is None:
+            paid = {name: amounts[name] for name in self.criteria}
+            if move.is_view:
+                paid["moved"] += _slowness(self.of(node))
+            weights = [round(amount * SCALE) for amount in paid.values()]
+            vector = self._vectors[id(amounts)] = (*weights[:-1], weights[-1] * _TIE_SCALE)
+        if self.own is None:
+            return 0, *vector
+        return 0, 0 if is_surcharge else round(self.own(self, node, move) * SCALE), *vector
 
-    def weights(self, node: Node, move: Offer) -> tuple[Vector, Vector]:
-        """What it costs to choose a move, and what it costs if its work has to be done."""
-        price = self.of(node)
-        refill = move.refill and (bool(move.refill.producer), bool(move.replaces))
-        work = bool(move.source), refill, move.parent is None
-        # Unknown sizes are all priced alike, though a slice is never larger than its whole.
-        is_part = bool(node.base and isinstance(node.base.view, Slice)) and not node.is_static
-        key = price, move.kind, work, bool(node.pin), node.is_destination, is_part
-        if self.own or key not in self._vectors:
-            amounts = price.by_criterion(move)
-            own = [self.own(node, move, price)] if self.own else []
-            paid = [round(x * SCALE) for x in (0, *own, *map(amounts.__getitem__, self.criteria))]
-            paid[-1] *= _TIE_SCALE
-            # Among equals, stay in place, and copy at the write rather than ahead of it.
-            fresh = 0 if is_part else 3 - node.is_destination
-            tie = {"inplace": 0, "elide": 0, "fresh": fresh}.get(move.kind, 1)
-            displaced = int(bool(node.pin) and move.kind != "inplace")
-            self._vectors[key] = (displaced, *self.zero[2:], tie), tuple(paid)
-        return self._vectors[key]
+    @property
+    def main(self) -> str:
+        """The criterion of the stage after the demands to stay in place."""
+        return "cost" if self.own else self.criteria[0]
 
     def amount(self, stage: int, weight: int) -> float:
         """A stage's weight in its criterion's own unit, less what ties have added."""
         if stage == len(self.stages) - 1:
             return weight // (SCALE * _TIE_SCALE)
         return weight / SCALE
+
+
+def _slowness(price: Price) -> float:
+    """More than the transpose moves, so that only the need for memory picks a slow view."""
+    return price.own + price.bytes if price.is_slow else 0
 
 
 def _share(node: Node, parts: Sequence[Slice]) -> float:

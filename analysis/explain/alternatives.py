@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from insitu.analysis.budget import Budget
+from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.regret import regrets
 from insitu.analysis.solve.circuit import Body, Choice, holds
-from insitu.analysis.solve.planner import parts_of
 from insitu.analysis.solve.problem import Charge, Problem
-from insitu.analysis.solve.variants import MAIN, Best, Variants
+from insitu.analysis.solve.strategies import parts_of
+from insitu.analysis.solve.variants import Best, Variants
 from insitu.rules.model.graph import Node, Offer
 
 
@@ -35,15 +37,16 @@ def is_copy(problem: Problem, charge: Charge) -> bool:
     return bool(charge.move.source) or runs_a_copy
 
 
-def is_refill(charge: Charge) -> bool:
+def is_refill(problem: Problem, charge: Charge) -> bool:
     """False for one that only takes the place of the program's own fill."""
-    return bool(charge.move.refill) and not charge.move.replaces
+    is_credited = problem.prices.replaced_fill(charge.node, charge.move) and not charge.is_surcharge
+    return bool(charge.move.refill) and not is_credited
 
 
 def paid_by_tensor(problem: Problem, charges: Iterable[Charge]) -> dict[Node, Counter[str]]:
     paid: defaultdict[Node, Counter[str]] = defaultdict(Counter)
     for charge in charges:
-        paid[charge.node].update(problem.prices.of(charge.node).by_criterion(charge.move))
+        paid[charge.node].update(problem.amounts(charge))
     return paid
 
 
@@ -51,18 +54,18 @@ def copying(problem: Problem, *, or_refilling: bool = False) -> dict[Node, list[
     """For each tensor, the conditions under which it is copied into."""
     found: defaultdict[Node, list[Body]] = defaultdict(list)
     for charge in problem.charges:
-        if is_copy(problem, charge) or (or_refilling and is_refill(charge)):
+        if is_copy(problem, charge) or (or_refilling and is_refill(problem, charge)):
             found[charge.node].append(charge.body)
     return found
 
 
 class Alternatives:
     def __init__(self, problem: Problem, moves: Mapping[Node, Offer]) -> None:
-        """`moves` is a legal plan. All the searches share the problem's time limit."""
+        """`moves` is a legal plan. All the searches share one budget."""
         self._bodies = {flag: copying(problem, or_refilling=flag) for flag in (False, True)}
         watched = [body for each in self._bodies[True].values() for body in each]
         self._parts = parts_of(problem, watched=watched)
-        self._variants = Variants(problem.graph.options.time_limit)
+        self._variants = Variants(Budget.of(problem.graph.options))
         self._copies: list[dict[Node, list[Body]]] = [{} for _ in self._parts.open]
         for node, each in self._bodies[False].items():
             for position, body in self._parts.locate(each):

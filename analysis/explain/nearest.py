@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from insitu.analysis.cost.prices import Vector
+from insitu.analysis.budget import Budget
+from insitu.analysis.cost.prices import MAIN, Vector
 from insitu.analysis.explain.alternatives import copying
 from insitu.analysis.solve.circuit import Body, holds
-from insitu.analysis.solve.planner import parts_of
 from insitu.analysis.solve.problem import Problem
-from insitu.analysis.solve.variants import MAIN, Variants
+from insitu.analysis.solve.strategies import parts_of
+from insitu.analysis.solve.variants import Variants
 from insitu.rules.model.graph import Node, Offer
 
 
@@ -25,7 +26,7 @@ def nearest_optimum(
     for home, body in parts.locate(bodies):
         if home is not None:
             foreign[home].append(body)
-    variants = Variants(problem.graph.options.time_limit, MAIN + 2)
+    variants = Variants(Budget.of(problem.graph.options), MAIN + 2)
     for home, unshared in foreign.items():
         part = parts.open[home]
         choice = part.choice(optimum)

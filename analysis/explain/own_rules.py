@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import reduce
 
+from insitu.analysis.budget import Budget
+from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.alternatives import paid_by_tensor
 from insitu.analysis.explain.wording import RULES
+from insitu.analysis.solve.check import check
 from insitu.analysis.solve.diagnosis import Conflict, read_conflict
-from insitu.analysis.solve.planner import check, solve
 from insitu.analysis.solve.problem import Problem
-from insitu.analysis.solve.variants import MAIN
+from insitu.analysis.solve.strategies import solve
 from insitu.rules.model.graph import Node, Offer
 
 
@@ -26,12 +28,13 @@ def copies_by_own_rule(problem: Problem, moves: Mapping[Node, Offer]) -> dict[No
     if not rules:
         return {}
     circuit, numbers = problem.whole()
-    ruled = solve(problem, "optimal")
+    budget = Budget.of(problem.graph.options)
+    ruled = solve(problem, "optimal", budget)
     blamed = _moved(problem, moves)
     found: dict[Node, Conflict] = {}
     for lifted in dict.fromkeys([*((rule,) for rule in rules), tuple(rules)]):
         free = reduce(Problem.ignoring, lifted, problem)
-        best = solve(free, "optimal")
+        best = solve(free, "optimal", budget)
         values = circuit.evaluate(tuple(s.moves.index(best.moves[s]) for s in problem.sites))
         fired = [conflict for conflict, atom in conflicts if values[numbers[atom]]]
         if fired and best.cost[MAIN] < ruled.cost[MAIN]:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import count
 
+from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve.circuit import Body, Choice, Circuit, holds, total
 from insitu.analysis.solve.parts import Part, Parts
-from insitu.analysis.solve.planner import parts_of
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome
+from insitu.analysis.solve.strategies import parts_of
 from insitu.analysis.solve.variants import Best, Variants
 from insitu.rules.model.graph import Node
 
@@ -43,7 +44,7 @@ def ranked(problem: Problem, best: Outcome) -> Iterator[tuple[Outcome, bool]]:
     uptake = {site: _uptake(problem, site) for site in problem.sites}
     parts = parts_of(problem, watched=[body for each in uptake.values() for body in each])
     stages = len(problem.prices.stages)
-    variants = Variants(problem.graph.options.time_limit, stages)
+    variants = Variants(Budget.of(problem.graph.options), stages)
     rankings = [_ranking(parts, part, uptake, best, variants) for part in parts.open]
 
     def cost(ranks: dict[int, int]) -> Vector:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.solve.circuit import Choice, Circuit
-from insitu.analysis.solve.variants import MAIN, Best, Variants
+from insitu.analysis.solve.variants import Best, Variants
 
 
 @dataclass(frozen=True, slots=True)

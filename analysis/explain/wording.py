@@ -60,9 +60,9 @@ def _supposing(names: Names, node: Node, source: Node, cause: Cause) -> str:
         return f"with {names.of(source)} built in the buffer of {names.of(target)}"
     if move.is_view and move.parent:
         return f"as a view of {names.of(move.parent)}"
-    if move.kind == "guard":
+    if move.condition:
         return "in place under a branch"
-    if move.kind == "inplace":
+    if move.parent and move.parent is node.base:
         return "in place"
     return f"in the buffer of {names.of(move.parent)}" if move.parent else "with a refill"
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-import z3
-
+from insitu.analysis.budget import Budget, Work
+from insitu.analysis.smt import Z3, Engine
 from insitu.ir import Value
 from insitu.ir.indices import WIDTH, Counter, Indices, Term
 from insitu.ir.intervals import TOO_MANY, WORD, Interval, Intervals, fits_word
 
 Axis = tuple[Term, Term, Term]
-_EFFORT = 300_000  # in Z3's own steps, so that the answer does not depend on the machine
+_Z3 = Z3()  # one for all, since a context takes longer to make than most proofs
 _PRELUDE = """
 (define-fun floordiv ((a Int) (b Int)) Int (ite (< b 0) (div (- a) (- b)) (div a b)))
 (define-fun ceildiv ((a Int) (b Int)) Int (- (floordiv (- a) b)))
@@ -107,7 +107,5 @@ def prove_apart(
 
 @lru_cache(maxsize=1 << 14)
 def _is_impossible(text: str) -> bool:
-    solver = z3.SimpleSolver()
-    solver.set(rlimit=_EFFORT)
-    solver.from_string(_PRELUDE + text)
-    return bool(solver.check() == z3.unsat)
+    """The steps are fixed: what is legal must not depend on the effort or the clock."""
+    return _Z3.ask(_PRELUDE + text, Engine.INTEGERS, Budget().steps(Work.WINDOWS)).is_unsatisfiable

@@ -6,13 +6,14 @@ from bisect import bisect_left, insort
 from collections.abc import Sequence
 from heapq import heappop, heappush
 
+from insitu.analysis.budget import Budget, Work
 from insitu.analysis.memory.profile import Interval, Profile
+from insitu.analysis.smt import Z3, Engine
 
 _TOLERANCE = 1.02  # times the most bytes live at once, which no packing can beat
 _MOST_WORK = 2_000_000  # pairs of buffers that the greedy orders may look at, in all
 _MOST_ROUNDS = 60
 _MOST_PAIRS_FOR_Z3 = 5_000
-_Z3_RESOURCES = 5_000_000  # Z3's own count of work, which unlike time gives one result everywhere
 
 
 def pack(spans: Sequence[Interval], *, quickly: bool = False) -> list[int]:
@@ -117,8 +118,6 @@ def _lowest_first(
 
 def _solve(spans: Sequence[Interval], rivals: list[list[int]], goal: int) -> list[int] | None:
     """The spans from the bottom up, in a packing no higher than the goal."""
-    import z3
-
     lines = []
     for n, (_, _, size) in enumerate(spans):
         lines.append(f"(declare-const o{n} Int) (assert (<= 0 o{n} {goal - size}))")
@@ -127,12 +126,7 @@ def _solve(spans: Sequence[Interval], rivals: list[list[int]], goal: int) -> lis
             for m in rivals[n]
             if m < n
         ]
-    context = z3.Context()
-    solver = z3.SimpleSolver(ctx=context)
-    solver.set(rlimit=_Z3_RESOURCES)
-    solver.from_string("\n".join(lines))
-    if solver.check() != z3.sat:
+    model = Z3().ask("\n".join(lines), Engine.INTEGERS, Budget().steps(Work.PACKING)).model
+    if model is None:
         return None
-    model = solver.model()
-    offsets = [model.eval(z3.Int(f"o{n}", context), True).as_long() for n in range(len(spans))]
-    return sorted(range(len(spans)), key=offsets.__getitem__)
+    return sorted(range(len(spans)), key=lambda n: int(model.get(f"o{n}", 0)))

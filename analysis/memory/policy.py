@@ -40,6 +40,4 @@ class Policy:
 def scheduled_criteria(options: Options) -> list[str]:
     """Those to search for. A default tie-break by `allocated` goes by the moves' prices alone."""
     names = ["peak"] if "peak" in options.criteria or options.memory_limit is not None else []
-    if Policy.of(options) != Policy():
-        names += [name for name in ("allocated", "allocs") if name in options.objective]
-    return names
+    return names + [name for name in ("allocated", "allocs") if name in options.objective]

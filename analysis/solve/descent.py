@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
-from math import inf
 
+from insitu.analysis.budget import Budget
 from insitu.analysis.solve.circuit import Choice, Circuit, Trial
 
 _SITES_PER_LOOK = 64  # at the clock, so that a small part is always finished
 
 
 def descend(
-    circuit: Circuit, order: Sequence[int], start: Choice = (), deadline: float = inf
+    circuit: Circuit, order: Sequence[int], start: Choice = (), budget: Budget | None = None
 ) -> Choice:
     """Starts by default with a new buffer everywhere. The result is illegal only if its start is.
 
-    After the deadline, the sites that are left keep the moves that they started with.
+    Once the budget is over, the sites that are left keep the moves that they started with.
     """
     start = start or cautious(circuit)
     eager = list(start)
@@ -26,7 +25,7 @@ def descend(
         return tuple(eager)
     trial = Trial(circuit, start)
     for visited, site in enumerate(order, 1):
-        if visited % _SITES_PER_LOOK == 0 and time.monotonic() > deadline:
+        if visited % _SITES_PER_LOOK == 0 and budget and budget.is_over():
             break
         before = trial.violations
         for position in range(circuit.widths[site]):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
+from insitu.analysis.budget import Budget, OutOfSteps, Steps
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve import exhaustive
 from insitu.analysis.solve.circuit import Body, Choice, Circuit, total
 from insitu.analysis.solve.decomposition import decompose
 from insitu.analysis.solve.descent import cheapest_each
 from insitu.analysis.solve.incumbent import Incumbent
+from insitu.analysis.solve.optimal import optimize
 from insitu.analysis.solve.propagation import Contradiction
 from insitu.analysis.solve.relaxation import Relaxation
 
@@ -25,14 +26,14 @@ _MOST_ROUNDS = 12
 class Exact:
     """Raises Contradiction if no plan is legal. Pieces of one shape are solved once."""
 
-    def __init__(self, deadline: float) -> None:
-        self._deadline = deadline
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
         self._known: dict[Circuit, Incumbent] = {}
 
     def improve(self, best: Incumbent) -> None:
-        """Raises the bound and lowers the cost, until they meet or the deadline passes."""
+        """Raises the bound and lowers the cost, until they meet or the steps run out."""
         if best.circuit.size >= LARGE:
-            with suppress(TimeoutError):
+            with suppress(OutOfSteps):
                 if self._without_paying(best) or self._lazily(best):
                     return
         self._directly(best)
@@ -46,14 +47,12 @@ class Exact:
         elif best.cost and self._wins_its_ties(best, best.cost):
             best.learn(best.cost)
         else:
-            from insitu.analysis.solve.optimal import optimize
-
-            optimize(best, LONG_STAGES, self._deadline)
+            optimize(best, LONG_STAGES, self._steps)
 
     def _wins_its_ties(self, best: Incumbent, cost: Vector) -> bool:
         """Where only ties are open, loading Z3 would take longer than going through cases."""
         is_near = best.circuit.size < LARGE and best.is_proved(LONG_STAGES)
-        return is_near and is_least_by_cases(best.circuit, cost, self._deadline)
+        return is_near and is_least_by_cases(best.circuit, cost, self._steps.budget)
 
     def _without_paying(self, best: Incumbent) -> bool:
         """Bans all that a plan need not pay in the long stages, which cuts most parts apart."""
@@ -98,8 +97,8 @@ class Exact:
         costs: Iterable[tuple[Body, Vector]],
     ) -> tuple[Choice, Vector]:
         """The best plan for a circuit's sites under other rules, and its bound."""
-        if time.monotonic() > self._deadline:
-            raise TimeoutError
+        if self._steps.budget.is_over():
+            raise OutOfSteps
         sites = _sites(circuit)
         found = decompose(sites, definitions, conflicts, costs, circuit.stages)
         atoms, bounds = [moves[0] for moves in found.open_moves], [found.constant]
@@ -118,11 +117,11 @@ class Exact:
             if not best.is_proved(piece.stages):
                 self._directly(best)
         if best.cost is None:
-            raise TimeoutError
+            raise OutOfSteps
         return best
 
 
-def is_least_by_cases(circuit: Circuit, cost: Vector, deadline: float) -> bool:
+def is_least_by_cases(circuit: Circuit, cost: Vector, budget: Budget) -> bool:
     """True if each move of the widest site leaves only small pieces, and none a cheaper plan."""
     sites, definitions, cheapest = (
         _sites(circuit),
@@ -131,7 +130,7 @@ def is_least_by_cases(circuit: Circuit, cost: Vector, deadline: float) -> bool:
     )
     widest = max(sites, key=len, default=range(1))
     for move in widest:
-        if time.monotonic() > deadline:
+        if budget.is_over():
             return False
         banned = [*circuit.conflicts, *(other for other in widest if other != move)]
         with suppress(Contradiction):

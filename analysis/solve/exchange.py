@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import gcd
 
-from insitu.analysis.cost.prices import SCALE
+from insitu.analysis.cost.prices import MAIN, SCALE
 from insitu.analysis.solve.circuit import Body, Circuit
 from insitu.analysis.solve.clauses import Clauses, disjunction, negated
-from insitu.analysis.solve.planner import unanalysed
 from insitu.analysis.solve.problem import Problem
-from insitu.analysis.solve.variants import MAIN
+from insitu.analysis.solve.strategies import unanalysed
 from insitu.rules.ground.relations import quoted
 
 FORMAT_VERSION = 1
@@ -20,7 +19,8 @@ FORMAT_VERSION = 1
 class Exchange:
     """Nothing is simplified or split beyond what grounding does, so a solver gets the real task."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, fixed: int) -> None:
+        """`fixed` is what the output costs beside its moves."""
         self._problem = problem
         circuit, numbers = problem.whole()
         self._clauses = clauses = Clauses(_without_cycles(circuit))
@@ -29,9 +29,12 @@ class Exchange:
         clauses.hard.append(always := (clauses.variables,))
         unit = gcd(SCALE, *(vector[MAIN] for _, vector in circuit.costs))
         self._scale = SCALE // unit
-        self._demand = 1 + sum(vector[MAIN] for _, vector in circuit.costs) // unit
+        self._demand = (
+            1 + fixed * self._scale + sum(vector[MAIN] for _, vector in circuit.costs) // unit
+        )
         self._has_demands = any(vector[0] for _, vector in circuit.costs)
-        weights = ((body, v[0] * self._demand + v[MAIN] // unit) for body, v in circuit.costs)
+        weights = [(body, v[0] * self._demand + v[MAIN] // unit) for body, v in circuit.costs]
+        weights.append(((), fixed * self._scale))
         self._soft = [(negated(body or always), weight) for body, weight in weights if weight]
 
     def smt2(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve.circuit import Choice, Circuit
+from insitu.ir.errors import InternalError
 
 
 class Incumbent:
@@ -33,4 +34,8 @@ class Incumbent:
                 break
 
     def is_proved(self, stages: int) -> bool:
-        return self.cost is not None and list(self.cost[:stages]) == self.bound[:stages]
+        if self.cost is None:
+            return False
+        if self.bound[:stages] > list(self.cost[:stages]):
+            raise InternalError(f"a part's bound of {self.bound} is above its cost of {self.cost}")
+        return self.bound[:stages] == list(self.cost[:stages])

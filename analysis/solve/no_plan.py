@@ -9,7 +9,7 @@ from insitu.analysis.indices.proofs import WindowProver
 from insitu.analysis.solve.circuit import Choice, Trial
 from insitu.analysis.solve.descent import cautious, descend
 from insitu.analysis.solve.diagnosis import Conflict, read_conflict
-from insitu.analysis.solve.problem import Problem
+from insitu.analysis.solve.problem import RESTRICTIONS, Problem
 from insitu.ir import InputError, Location
 from insitu.rules.ground import specification
 from insitu.rules.ground.local_facts import LocalFacts
@@ -18,7 +18,6 @@ from insitu.rules.model.graph import Node
 from insitu.rules.query.derivation import derivation, sentence
 from insitu.rules.query.source import Source
 
-_RESTRICTIONS = ("conflict(pinned,", "conflict(copy_forbidden,")  # of an experiment
 _MOST_STEPS = 60
 _LARGEST_DERIVED = 1_000  # tensors that share storage, since spec.lp relates each two
 
@@ -29,7 +28,7 @@ def no_plan(problem: Problem) -> InputError:
     choice = _most_cautious(problem)
     values = circuit.evaluate(choice)
     left = [name for name, atom in problem.conflicts if values[numbers[atom]]]
-    left.sort(key=lambda name: name.startswith(_RESTRICTIONS))
+    left.sort(key=lambda name: name.startswith(RESTRICTIONS))
     conflict = read_conflict(graph, left[0]) if left else None
     if not conflict or not (node := conflict.node):
         cause = conflict.cause if conflict else "the moves that are pinned or forbidden conflict"
@@ -46,7 +45,7 @@ def _most_cautious(problem: Problem) -> Choice:
     """A plan that keeps to an experiment's restrictions, so that the conflict is their fault."""
     circuit, numbers = problem.whole()
     sites = range(len(circuit.widths))
-    kept = [numbers[atom] for name, atom in problem.conflicts if name.startswith(_RESTRICTIONS)]
+    kept = [numbers[atom] for name, atom in problem.conflicts if name.startswith(RESTRICTIONS)]
     if not kept:
         return descend(circuit, sites)
     restricted = replace(circuit, conflicts=tuple(kept))

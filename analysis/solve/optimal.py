@@ -2,93 +2,84 @@
 
 from __future__ import annotations
 
-import time
-from dataclasses import dataclass, field
-
-import z3
-
-from insitu.analysis.solve.circuit import Body, Choice, Circuit
+from insitu.analysis.budget import Steps, Work
+from insitu.analysis.smt import Z3, Answer, Engine
+from insitu.analysis.solve.circuit import Body, Choice
 from insitu.analysis.solve.clauses import Clauses, disjunction, negated
 from insitu.analysis.solve.incumbent import Incumbent
 from insitu.analysis.solve.propagation import Contradiction
 
-_SHORT_EFFORT = 2_000_000  # in Z3's own steps, so that the plan does not depend on the machine
-_LONGEST_MS = (1 << 32) - 2
+_LONGER = 4  # times the steps of a try that gained
 
 
-@dataclass
+def optimize(best: Incumbent, long_stages: int, steps: Steps) -> None:
+    """Improves on a part's best plan and on its bound. Raises Contradiction if none is legal."""
+    session = _Session(best)
+    for stage in range(best.circuit.stages):
+        if stage < long_stages:
+            session.minimize_while_it_gains(stage, steps)
+        elif not best.is_proved(stage + 1):
+            ties = steps.budget.steps(Work.TIES)
+            session.minimize(stage, ties, ties.left)
+        if not best.is_proved(stage + 1):
+            return
+        session.hold(stage)
+
+
 class _Session:
-    circuit: Circuit
-    best: Incumbent
-    text: list[str] = field(default_factory=list)
-    # A shared context would let earlier programs decide which of several optima is found.
-    context: z3.Context = field(default_factory=z3.Context)
+    def __init__(self, best: Incumbent) -> None:
+        self._best, self._circuit, self._z3 = best, best.circuit, Z3()
+        self._text = [Clauses(best.circuit).declarations()]
+        self._has_shut_out = False
 
-    def soft(self, stage: int) -> list[tuple[Body, int]]:
-        return [(body, vector[stage]) for body, vector in self.circuit.costs if vector[stage]]
+    def minimize_while_it_gains(self, stage: int, steps: Steps) -> None:
+        best, most, before = self._best, steps.budget.steps(Work.PART).left, None
+        while not best.is_proved(stage + 1) and not steps.are_spent():
+            if best.cost and before == (best.cost, best.bound[stage]):
+                return
+            before = best.cost, best.bound[stage]
+            self.minimize(stage, steps, most)
+            most *= _LONGER
 
-    def minimize(self, stage: int, deadline: float, *, briefly: bool) -> bool:
-        """False if the search ended without a proof."""
+    def minimize(self, stage: int, steps: Steps, most: int) -> None:
         goals = [
             f"(assert-soft {disjunction(negated(body))} :weight {weight})"
-            for body, weight in self.soft(stage)
+            for body, weight in self._soft(stage)
         ]
-        while (left := deadline - time.monotonic()) > 0:
-            solver = z3.Optimize(ctx=self.context)
-            solver.set(timeout=int(min(left * 1000 + 1, _LONGEST_MS)))
-            if briefly:
-                solver.set(rlimit=_SHORT_EFFORT)
-            solver.from_string("\n".join([*self.text, *goals]))
-            verdict = solver.check()
-            if verdict == z3.unsat:
+        while not self._best.is_proved(stage + 1) and not steps.are_spent():
+            answer = self._z3.ask("\n".join([*self._text, *goals]), Engine.OPTIMIZER, steps, most)
+            if answer.is_unsatisfiable and self._best.cost is None:
                 raise Contradiction
-            if verdict == z3.unknown and "keyboard" in solver.reason_unknown():
-                raise KeyboardInterrupt
-            choice = self._choice(solver)
-            cost = self.best.offer(choice) if choice is not None else None
-            lower = (
-                z3.Z3_optimize_get_lower(solver.ctx.ref(), solver.optimize, 0) if goals else None
-            )
-            bound = z3.IntNumRef(lower, solver.ctx) if lower else None
-            least = bound.as_long() if bound is not None and z3.is_int_value(bound) else 0
-            found = self.best.cost[stage] if self.best.cost else least
-            self.best.bound[stage] = max(self.best.bound[stage], min(least, found))
-            if verdict == z3.unknown or (self.best.cost and found <= least):
-                return bool(self.best.cost) and found <= self.best.bound[stage]
-            # The clauses flattered this plan, which `best` has now seen at its true cost.
-            assert choice is not None and (cost is None or cost[stage] > least or self.best.cost)
-            atoms = (first + p for first, p in zip(self.circuit.firsts, choice, strict=False))
-            self.text.append(f"(assert {disjunction(negated(tuple(atoms)))})")
-        return False
+            choice = self._choice(answer)
+            if answer.model is not None:
+                self._best.offer(choice)
+            least, cost = answer.least, self._best.cost
+            if self._has_shut_out and cost:  # Z3 speaks only of the other plans
+                least = cost[stage] if answer.is_unsatisfiable else min(least, cost[stage])
+            self._best.bound[stage] = max(self._best.bound[stage], least)
+            if not answer.is_final or answer.is_unsatisfiable:
+                return
+            # The clauses may have flattered this plan, which has now been seen at its true cost.
+            if not self._best.is_proved(stage + 1):
+                atoms = (first + p for first, p in zip(self._circuit.firsts, choice, strict=False))
+                self._text.append(f"(assert {disjunction(negated(tuple(atoms)))})")
+                self._has_shut_out = True
 
-    def _choice(self, solver: z3.Optimize) -> Choice | None:
-        try:
-            model = solver.model().sexpr()
-        except z3.Z3Exception:  # stopped before it had any
-            return None
-        entries = (entry.split() for entry in model.split("(define-fun b")[1:])
-        true = {int(words[0]) for words in entries if words[3].startswith("true")}
+    def _soft(self, stage: int) -> list[tuple[Body, int]]:
+        return [(body, vector[stage]) for body, vector in self._circuit.costs if vector[stage]]
+
+    def _choice(self, answer: Answer) -> Choice:
+        true = answer.true_variables()
         return tuple(
             next((p for p in range(width) if first + p in true), width - 1)
-            for first, width in zip(self.circuit.firsts, self.circuit.widths, strict=False)
+            for first, width in zip(self._circuit.firsts, self._circuit.widths, strict=False)
         )
 
-    def hold(self, stage: int, most: int) -> None:
+    def hold(self, stage: int) -> None:
         """Later stages may not make this one worse."""
-        soft = self.soft(stage)
-        self.text += [f"(assert {disjunction(negated(body))})" for body, w in soft if w > most]
+        most, soft = self._best.bound[stage], self._soft(stage)
+        self._text += [f"(assert {disjunction(negated(body))})" for body, w in soft if w > most]
         soft = [(body, weight) for body, weight in soft if weight <= most]
         if sum(weight for _, weight in soft) > most:
             terms = (f"(ite {disjunction(negated(body))} 0 {weight})" for body, weight in soft)
-            self.text.append(f"(assert (<= (+ 0 {' '.join(terms)}) {most}))")
-
-
-def optimize(best: Incumbent, long_stages: int, deadline: float) -> None:
-    """Improves on a part's best plan and on its bound. Raises Contradiction if none is legal."""
-    session = _Session(best.circuit, best, [Clauses(best.circuit).declarations()])
-    for stage in range(best.circuit.stages):
-        is_proved = best.cost is not None and best.cost[stage] <= best.bound[stage]
-        if not is_proved and not session.minimize(stage, deadline, briefly=stage >= long_stages):
-            return
-        assert best.cost is not None
-        session.hold(stage, best.cost[stage])
+            self._text.append(f"(assert (<= (+ 0 {' '.join(terms)}) {most}))")

@@ -13,6 +13,8 @@ from insitu.rules.ground.facts import Facts
 from insitu.rules.model.graph import Node, Offer
 from insitu.rules.model.naming import Names
 
+RESTRICTIONS = "conflict(pinned,", "conflict(copy_forbidden,"
+
 
 @dataclass(frozen=True, slots=True)
 class Charge:
@@ -21,6 +23,7 @@ class Charge:
     node: Node
     move: Offer
     body: Body
+    is_surcharge: bool = False  # for a refill that was to replace a fill, which runs after all
 
 
 class Problem:
@@ -37,7 +40,6 @@ class Problem:
     ) -> None:
         self.facts, self.graph, self.prices, self.names = facts, facts.graph, prices, names
         self.sites = facts.sites
-        self.time_limit = self.graph.options.time_limit
         self.rules = ground.definitions
         self._last_atom = max([0, *self.rules, *(atom for _, atom in ground.names)])
         truth = self._new_atom()
@@ -78,9 +80,13 @@ class Problem:
                     body.append(-stays)
                 yield Charge(node, move, tuple(body))
                 # A refill is free where it replaces the original, which then is never made.
-                if move.replaces and (kept := self.atoms.get(f"used({move.replaces.id})")):
-                    again = Offer("refill", move.replaces, refill=move.refill)
-                    yield Charge(node, again, (*body, kept))
+                fill = self.prices.replaced_fill(node, move)
+                if fill and (kept := self.atoms.get(f"used({fill.id})")):
+                    yield Charge(node, move, (*body, kept), is_surcharge=True)
+
+    def amounts(self, charge: Charge) -> dict[str, float]:
+        """What a charge comes to, by criterion."""
+        return self.prices.amounts(charge.node, charge.move, is_surcharge=charge.is_surcharge)
 
     def forbidding(self, rule: str, bans: Mapping[Node, Sequence[Body]]) -> Problem:
         """The same problem, with a conflict at a node wherever one of its bodies holds."""
@@ -92,6 +98,11 @@ class Problem:
             other.conflicts.append((f"conflict({rule},{node.id},{node.id})", atom))
         return other
 
+    @property
+    def restrictions(self) -> list[str]:
+        """The conflicts by which an experiment has pinned sites, or kept them from copies."""
+        return [name for name, _ in self.conflicts if name.startswith(RESTRICTIONS)]
+
     def ignoring(self, rule: str) -> Problem:
         """The same problem without one rule's conflicts. It is this one if there are none."""
         left = [each for each in self.conflicts if not each[0].startswith(f"conflict({rule},")]
@@ -101,9 +112,22 @@ class Problem:
         other.conflicts, other._whole = left, None
         return other
 
-    def within(self, seconds: float) -> Problem:
+    def loosened(self, conflicts: list[tuple[str, int]], charges: list[Charge]) -> Problem:
+        """The same problem, with only some of its conflicts and charges."""
         other = copy(self)
-        other.time_limit = seconds
+        other.conflicts, other.charges, other._costs, other._whole = conflicts, charges, {}, None
+        return other
+
+    def with_one_at_most(self, rows: Iterable[Sequence[int]]) -> Problem:
+        """The same problem, with a conflict wherever two moves of one row are made."""
+        other = self.forbidding("rival", {})
+        for row in (row for row in rows if len(row) > 1):
+            earlier = row[0]
+            for atom in row[1:]:
+                other.rules[both := other._new_atom()] = [(earlier, atom)]
+                other.conflicts.append(("conflict(rival,0,0)", both))
+                other.rules[either := other._new_atom()] = [(earlier,), (atom,)]
+                earlier = either
         return other
 
     def relaxed(self) -> Problem:
@@ -119,14 +143,14 @@ class Problem:
         return self._costs
 
     def _priced(self) -> dict[Body, Vector]:
-        weights, zero = self.prices.weights, self.prices.zero
+        prices, zero = self.prices, self.prices.zero
         found: dict[Body, Vector] = {
-            (atom,): weights(site, move)[0]
+            (atom,): prices.choosing(site, move)
             for site, atoms in zip(self.sites, self.site_atoms, strict=True)
             for move, atom in zip(site.moves, atoms, strict=True)
         }
         for charge in self.charges:
-            paid = weights(charge.node, charge.move)[1]
+            paid = prices.working(charge.node, charge.move, is_surcharge=charge.is_surcharge)
             if paid != zero:
                 found[charge.body] = add(found.get(charge.body, zero), paid)
         return found

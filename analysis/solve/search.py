@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import inf
 
+from insitu.analysis.budget import Budget, OutOfSteps, Work
 from insitu.analysis.cost.prices import Vector, add
 from insitu.analysis.solve.circuit import Choice, Circuit, total
 from insitu.analysis.solve.descent import cautious, cheapest_each, descend
@@ -28,7 +26,6 @@ class Outcome:
     moves: dict[Node, Offer]
     cost: Vector
     bound: Vector
-    was_interrupted: bool = False  # by Ctrl-C, or by a time limit that the user gave
 
     @property
     def is_proved(self) -> bool:
@@ -36,15 +33,14 @@ class Outcome:
 
 
 class Search:
-    """Raises Contradiction if no plan is legal, and TimeoutError if it finds none in time."""
+    """Raises Contradiction if no plan is legal, and OutOfSteps if it finds none."""
 
-    def __init__(self, problem: Problem, parts: Parts, progress: Progress | None = None) -> None:
-        self._problem, self._parts = problem, parts
+    def __init__(
+        self, problem: Problem, parts: Parts, budget: Budget, progress: Progress | None = None
+    ) -> None:
+        self._problem, self._parts, self._budget = problem, parts, budget
         self._progress = progress or (lambda done, count: None)
-        self._deadline = time.monotonic() + problem.time_limit
-        # Only a limit that the user gave, or Ctrl-C, keeps a descent from its end.
-        self._last_moment = self._deadline if problem.graph.options.has_time_limit else inf
-        self._was_interrupted = False
+        self._steps = budget.steps(Work.PARTS)
         self._shapes: dict[int, Incumbent] = {}
         for part in parts.open:
             if id(part.circuit) not in self._shapes:
@@ -58,34 +54,28 @@ class Search:
         for part in self._parts.open:
             key = id(part.circuit), _local(part, ranks)
             if key not in results:
-                try:
-                    results[key] = self._descend_to_legal(part.circuit, key[1])
-                except KeyboardInterrupt:
-                    self._was_interrupted, self._last_moment = True, 0
-                    results[key] = self._descend_to_legal(part.circuit, key[1])
+                results[key] = self._descend_to_legal(part.circuit, key[1])
             found.append(results[key])
-        return self._outcome(found, is_short=self._was_interrupted or self._is_late())
-
-    def _is_late(self) -> bool:
-        return time.monotonic() > self._last_moment
+        return self._outcome(found)
 
     def _descend_to_legal(
         self, circuit: Circuit, order: Sequence[int]
     ) -> tuple[Choice, Vector | None]:
         """Demands to stay in place may leave no legal start. Any legal plan will do for one."""
-        choice = descend(circuit, order, deadline=self._last_moment)
+        choice = descend(circuit, order, budget=self._budget)
         if (cost := circuit.cost(choice)) is not None:
             return choice, cost
         start = Incumbent(replace(circuit, costs=()))
-        start.offer(descend(circuit, range(len(circuit.widths)), choice, self._last_moment))
+        start.offer(descend(circuit, range(len(circuit.widths)), choice, self._budget))
         if start.cost is None:
-            Exact(self._deadline).improve(start)
+            Exact(self._steps).improve(start)
         if start.cost is None:
-            raise TimeoutError
-        choice = descend(circuit, order, start.choice, self._last_moment)
+            raise OutOfSteps
+        choice = descend(circuit, order, start.choice, self._budget)
         return choice, circuit.cost(choice)
 
     def optimal(self) -> Outcome:
+        """Small parts go first, so that a hard one cannot use up their steps."""
         shapes = list(self._shapes.values())
         try:
             for best in shapes:
@@ -94,30 +84,20 @@ class Search:
             hard.sort(key=lambda best: best.circuit.size)
             for done, best in enumerate(hard):
                 self._progress(done, len(hard))
-                now = time.monotonic()
-                self._solve(best, now + (self._deadline - now) / min(len(hard) - done, 4))
-            for best in hard:
-                if not best.is_proved(LONG_STAGES):
-                    self._solve(best, self._deadline)
+                if best.cost is None or not self._budget.is_over():
+                    Exact(self._steps).improve(best)
         except KeyboardInterrupt:
-            self._was_interrupted, self._last_moment = True, time.monotonic()
-        is_short = self._is_late() and not all(best.is_proved(LONG_STAGES) for best in shapes)
-        with suppress(KeyboardInterrupt):
-            self._try_every_order(max(self._last_moment, time.monotonic()) + _GRACE)
+            self._budget.interrupt()
+        self._try_every_order(self._budget.with_grace(_GRACE))
         bests = (self._shapes[id(part.circuit)] for part in self._parts.open)
-        found = [(best.choice, best.cost) for best in bests]
-        return self._outcome(found, is_short=is_short or self._was_interrupted)
+        return self._outcome([(best.choice, best.cost) for best in bests])
 
     def _start(self, best: Incumbent) -> None:
         circuit = best.circuit
         if best.offer(cheapest_each(circuit)) is None and circuit.size < LARGE:
             best.offer(descend(circuit, range(len(circuit.widths))[::-1]))
 
-    def _solve(self, best: Incumbent, deadline: float) -> None:
-        if best.cost is None or time.monotonic() < deadline:
-            Exact(deadline).improve(best)
-
-    def _try_every_order(self, deadline: float) -> None:
+    def _try_every_order(self, budget: Budget) -> None:
         """Where the search fell short, no greedy order may do better."""
         shapes = self._shapes
         short = [p for p in self._parts.open if not shapes[id(p.circuit)].is_proved(LONG_STAGES)]
@@ -125,23 +105,23 @@ class Search:
             best.offer(cautious(best.circuit))
         for strategy in GREEDY_ORDERS if short else ():
             ranks = _ranks(visiting_order(self._problem.graph, self._problem.sites, strategy))
-            for shape, order in {(id(part.circuit), _local(part, ranks)) for part in short}:
-                shapes[shape].offer(descend(shapes[shape].circuit, order, deadline=deadline))
-            if time.monotonic() > deadline:
+            for shape, order in dict.fromkeys((id(p.circuit), _local(p, ranks)) for p in short):
+                shapes[shape].offer(descend(shapes[shape].circuit, order, budget=budget))
+            if budget.is_over():
                 return
 
-    def _outcome(self, found: Sequence[tuple[Choice, Vector | None]], *, is_short: bool) -> Outcome:
+    def _outcome(self, found: Sequence[tuple[Choice, Vector | None]]) -> Outcome:
         moves, costs = dict(self._parts.settled), []
         for part, (choice, cost) in zip(self._parts.open, found, strict=True):
             if cost is None:
-                raise TimeoutError
+                raise OutOfSteps
             costs.append(cost)
             for site, offered, position in zip(part.sites, part.moves, choice, strict=True):
                 moves[site] = offered[position]
         constant = self._parts.constant
         bounds = (tuple(self._shapes[id(part.circuit)].bound) for part in self._parts.open)
         cost, bound = (add(constant, total(each, len(constant))) for each in (costs, bounds))
-        return Outcome(moves, cost, bound, is_short)
+        return Outcome(moves, cost, bound)
 
 
 def _ranks(order: Sequence[Node]) -> dict[Node, int]:

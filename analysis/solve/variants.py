@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from insitu.analysis.cost.prices import Vector
+from insitu.analysis.budget import Budget, Work
+from insitu.analysis.cost.prices import MAIN, Vector
 from insitu.analysis.solve import exhaustive
 from insitu.analysis.solve.circuit import Body, Choice, Circuit
 from insitu.analysis.solve.descent import descend
 from insitu.analysis.solve.incumbent import Incumbent
+from insitu.analysis.solve.optimal import optimize
 from insitu.analysis.solve.propagation import Contradiction
-
-MAIN = 1  # the stage that `optimal` speaks of. The one before holds demands to stay in place.
-_SHARE = 4  # one search may take a quarter of the time that is left
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +23,9 @@ class Best:
 
 
 class Variants:
-    def __init__(self, seconds: float, stages: int = MAIN + 1) -> None:
+    def __init__(self, budget: Budget, stages: int = MAIN + 1) -> None:
         """Only the first `stages` are minded. Parts of one shape share their answers."""
-        self._deadline = time.monotonic() + seconds
+        self._steps = budget.steps(Work.PARTS)
         self._stages = stages
         self._known: dict[tuple[int, tuple[Body, ...]], tuple[Circuit, Best]] = {}
 
@@ -51,13 +49,11 @@ class Variants:
         if exhaustive.is_small(circuit):
             choice, cost = exhaustive.cheapest(circuit) or ((), None)
             return Best(choice, cost, is_proved=True)
-        from insitu.analysis.solve.optimal import optimize
-
-        best, now = Incumbent(circuit), time.monotonic()
+        best = Incumbent(circuit)
         if hint:
             best.offer(hint)
         try:
-            optimize(best, MAIN + 1, now + (self._deadline - now) / _SHARE)
+            optimize(best, MAIN + 1, self._steps)
         except Contradiction:
             return Best((), None, is_proved=True)
         if not best.is_proved(MAIN + 1):

@@ -23,6 +23,7 @@ from insitu._compare.summary import STEPS
 from insitu._files import Source, as_program, make_folder
 from insitu._filters import Named, check_filters, has_filters, narrowed
 from insitu._provenance import insitu_version, recorded
+from insitu._tool import seconds_for_a_run
 from insitu.ir import InputError, Location, write
 from insitu.ir.reader import load
 from insitu.rules.options import Options
@@ -72,7 +73,7 @@ def compare(
         parts=parts,
         check=check,
         outputs=None if outputs is None else os.fspath(outputs),
-        timeout=2 * options.time_limit + 30 if timeout is None else timeout,
+        timeout=2 * seconds_for_a_run(options) + 30 if timeout is None else timeout,
     )
     if jobs < 1:
         raise BadRequest("jobs must be one or more")
@@ -80,6 +81,9 @@ def compare(
     is_many = is_many and not hasattr(sources, "operation")  # an MLIR op iterates over its regions
     files = list(_files(cast(Iterable[Source], sources if is_many else [sources])))
     journal = Journal(resume, request) if resume is not None else None
+    if journal:
+        options = journal.continued([file for file in files if isinstance(file, File)])
+        request = replace(request, options=options)
     if request.outputs is not None:
         make_folder(request.outputs)
     request = replace(request, detailed=details and len(files) == 1)

@@ -52,11 +52,11 @@ def of_plans(plans: Iterable[Planned]) -> Iterator[Detail]:
 
     waiting = []
     for plan in plans:
-        problem = plan.done._solved.problem
+        problem = plan.done._planned.problem
         source = problem.names.written
         by_location = {id(op.location): op for op in source.module.walk()}
         origins = {op: by_location.get(id(op.location)) for op in plan.freed.module.walk()}
-        options, buffers = problem.graph.options, plan.done._plan.schedule.buffers
+        options, buffers = problem.graph.options, plan.done.report.buffers
         detail = _timed(plan.strategy, source, plan.freed, origins, options, buffers)
         waiting.append((detail, plan))
         yield detail

@@ -8,16 +8,17 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 
 import cloudpickle
 
 from insitu._compare.request import ONE_SHOT_BEST, Request
 from insitu._compare.results import Row, row_from
 from insitu._compare.runs import File
-from insitu._tool import files_of
+from insitu._tool import files_of, seconds_for_a_run
 from insitu.ir import InputError, Location
 from insitu.ir.reader import load
+from insitu.rules.cost import COST_MODEL
 from insitu.rules.options import MOVES, Options
 
 _HEADER = b'{"journal": "insitu compare", "version": 1}\n'
@@ -39,6 +40,7 @@ class Journal:
         extensions = [load(os.fspath(each))[0] for each in (*options.rules, *options.plugins)]
         self._path = os.fspath(path)
         self._questions = [_question(request, extensions), *_first_question(request, extensions)]
+        self._request, self._extensions = request, extensions
         self._finished: dict[str, list[Row]] = {}
         tools = [path for command in request.tools.values() for path in files_of(command)]
         self._tools = list(map(_digest, tools))
@@ -68,6 +70,26 @@ class Journal:
         """Empty if the program is not finished."""
         found = (self._finished.get(_key(question, file)) for question in self._questions)
         return next(filter(None, found), [])
+
+    def continued(self, files: Sequence[File]) -> Options:
+        """A run that began while `traffic` came first goes on that way, so that its rows compare.
+
+        If `moved` came first, its rows count other bytes, and their programs run again.
+        """
+        options = self._request.options
+        if all(row.cost_model == COST_MODEL for file in files for row in self.rows(file)):
+            return options
+        if not options.objective and "view" not in options.allow:
+            options = replace(options, objective=("traffic", *options.criteria))
+            self._questions.insert(
+                0, _question(replace(self._request, options=options), self._extensions)
+            )
+        if options.criteria[0] == "moved":
+            finished = self._finished.items()
+            self._finished = {
+                key: rows for key, rows in finished if rows[0].cost_model == COST_MODEL
+            }
+        return options
 
     def add(self, file: File, rows: Sequence[Row]) -> None:
         key = _key(self._questions[0], file)
@@ -130,6 +152,7 @@ def _first_question(request: Request, extensions: list[bytes]) -> list[str]:
         return []
     values = {name: getattr(options, name) for name in names}
     values["moves"] = _FIRST_MOVES if options.moves == MOVES else options.moves
+    values["time_limit"] = seconds_for_a_run(options)
     spelled = ", ".join(f"{name}={value!r}" for name, value in values.items())
     strategies = tuple(name for name in request.strategies if name != ONE_SHOT_BEST)
     return [

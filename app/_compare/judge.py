@@ -44,7 +44,7 @@ class Judge:
         from insitu.rewrite.stand_ins import with_own_ops
 
         seconds = dict(done._clock.seconds)
-        report, freed = done.report, done._measured
+        report, freed = done.report, done._planned.finished.program
         cost = report.cost
         if not self._options.dealloc:
             freed = freed_by_insitu(freed, self._options)
@@ -55,8 +55,8 @@ class Judge:
             cost=cost,
             seconds=sum(seconds.values()),
             shared_seconds=shared,
-            search_seconds=seconds.get("search", 0) + seconds.get("peak", 0),
-            output=self._keep(blank, with_own_ops(freed, done._solved.problem.graph.registry)),
+            search_seconds=sum(seconds.get(phase, 0) for phase in ("order", "search", "peak")),
+            output=self._keep(blank, with_own_ops(freed, done._planned.problem.graph.registry)),
         )
         yield from self._verdict(done.program, is_foreign=False)
         return freed

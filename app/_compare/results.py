@@ -12,7 +12,7 @@ from typing import Any
 
 from insitu._compare.details import Detail
 from insitu._compare.summary import Gap, Part, gaps_of, parts_of, ratio_of
-from insitu.rules.cost import Cost
+from insitu.rules.cost import COST_MODEL, Cost
 from insitu.rules.options import CRITERIA
 
 FORMAT_VERSION = 1  # stays while keys are only added
@@ -47,6 +47,7 @@ class Row:
     shared_seconds: float | None = None  # of `seconds`, in posing the problem for all strategies
     search_seconds: float | None = None  # and in choosing the plan
     output: str | None = None  # the file that holds it, if outputs are kept
+    cost_model: int = COST_MODEL  # says what `moved` counts
 
     def counted(self, criterion: str) -> float | None:
         """What it adds to a summary. A wrong output adds nothing."""
@@ -143,13 +144,11 @@ def row_from(given: Mapping[str, Any], criterion: str | None = None) -> Row:
     """From stored fields. With the first criterion, an infinite ratio is restored as well."""
     known = {each.name: given[each.name] for each in fields(Row) if each.name in given}
     if cost := known.get("cost"):
-        if "moved" in cost:  # which a journal has as its two terms, and release 0.1 lacks
-            cost = {"rearranged": cost["moved"] - cost["traffic"], **cost}
-        known["cost"] = Cost(**{f.name: cost[f.name] for f in fields(Cost) if f.name in cost})
+        known["cost"] = cost = Cost.from_fields(cost)
         if criterion and known.get("optimum") is not None and known.get("ratio") is None:
             known["ratio"] = ratio_of(cost[criterion], known["optimum"])
     known |= {name: tuple(known.get(name, ())) for name in ("moves", "allow")}
-    return Row(**known)
+    return Row(**{"cost_model": 1, **known})
 
 
 def _json_fields(row: Row) -> dict[str, Any]:

@@ -46,13 +46,15 @@ def names(file: File) -> Iterator[Named]:
 def strategies(file: File, request: Request, blanks: Sequence[Row]) -> Iterator[Answer]:
     """They share one posed problem, and each is charged the seconds that posing it took."""
     from insitu._bufferize import Bufferized
-    from insitu._forms import Forms
-    from insitu._report import Stopwatch
+    from insitu._posing import poser_of
+    from insitu.analysis.plan import plan
+    from insitu.analysis.stopwatch import Stopwatch
 
-    import_module("insitu.analysis.solve.optimal")  # loading Z3 is no part of a search's time
+    import_module("z3")  # loading Z3 is no part of a search's time
     try:
         source = file.parse(request.options)
-        forms = Forms(source, request.options, posing := Stopwatch())
+        poser, posing = poser_of(source, request.options), Stopwatch()
+        poser.pose(source, posing)
     except InputError as error:
         yield from (_failed(blank, error) for blank in blanks)
         return
@@ -61,8 +63,7 @@ def strategies(file: File, request: Request, blanks: Sequence[Row]) -> Iterator[
     for blank in blanks:
         clock = posing.copy()
         try:
-            solved = forms.solve(blank.strategy, clock)
-            done = Bufferized(solved, blank.strategy, clock)
+            done = Bufferized(plan(poser, blank.strategy, clock), clock)
         except InputError as error:
             yield _failed(blank, error)
             continue

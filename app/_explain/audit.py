@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from insitu import _pipeline
 from insitu._explain.alignment import counterparts
 from insitu._explain.mentions import mention, source_of
 from insitu._explain.records import Addition, Audit, AuditedCopy, Mention
 from insitu._explain.serving import served_tensors
-from insitu._report import Stopwatch
+from insitu._posing import poser_of
+from insitu.analysis.budget import Budget
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.measure import copies_in
+from insitu.analysis.cost.moving import Movement, copies_in
 from insitu.analysis.cost.refills import refilled
 from insitu.analysis.explain.alternatives import paid_by_tensor
 from insitu.analysis.explain.nearest import nearest_optimum
-from insitu.analysis.solve.planner import Checked, check, solve
+from insitu.analysis.plan import posed
+from insitu.analysis.solve.check import Checked, check
 from insitu.analysis.solve.problem import Problem
-from insitu.ir import InputError, Location, Op, Program, TensorType
+from insitu.analysis.solve.strategies import solve
+from insitu.analysis.stopwatch import Stopwatch
+from insitu.ir import InputError, Location, Program, TensorType
 from insitu.ir.dominance import definitions
 from insitu.ir.indices import Indices
 from insitu.rules.model.graph import Node
@@ -39,13 +42,13 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
     refuse_tensors(output, options)
     options = replace(options, strategy="optimal", objective=("traffic",))
     options = replace(options, allow=(), memory_limit=None)  # like for like
-    problem = _pipeline.pose_problem(source, options, Stopwatch(), every_move=True)
+    problem, _ = posed(poser_of(source, options, every_move=True), Stopwatch())
     indices = Indices(definitions(output.module), output.module)
-    theirs = list(copies_in(output, Frequencies(output, options, indices)))
-    outcome = solve(problem, "optimal")
+    theirs = copies_in(output, Frequencies(output, options, indices))
+    outcome = solve(problem, "optimal", Budget.of(options))
     optimum = paid_by_tensor(problem, check(problem, outcome.moves).charges)
     likely = {node for node, amounts in optimum.items() if amounts["copied"]}
-    served = dict(served_tensors(problem, output, {op for op, _, _ in theirs}, likely))
+    served = dict(served_tensors(problem, output, {copy.op for copy in theirs}, likely))
     matched, described = (
         counterparts(source, output),
         {id(n.op.location) for n in problem.graph.nodes},
@@ -53,7 +56,8 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
     nearest = check(problem, nearest_optimum(problem, outcome.moves, set(served.values())))
     paid = paid_by_tensor(problem, nearest.charges)
 
-    def judged(op: Op, size: float, times: float) -> AuditedCopy:
+    def judged(copy: Movement) -> AuditedCopy:
+        op, size, times = copy.op, copy.copied, copy.copies
         at, verdict, cause = None, "unmatched", "no op of the source could be found that it serves"
         if node := served.get(op):
             at = _mention(problem, node)
@@ -72,15 +76,17 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
         )
 
     spelled = copies_in(problem.graph.program, problem.prices.frequencies)
+    priced = {node.op for node in problem.graph.rearranged}
     return Audit(
         file=problem.names.listing.file,
         against=output.name,
         verdict="unchecked",
         message="",
-        traffic=sum(2 * size for _, size, _ in theirs) + refilled(source, output, options),
-        optimum=sum(each["traffic"] for each in paid.values()) + sum(2 * n for _, n, _ in spelled),
+        traffic=sum(copy.moved for copy in theirs) + refilled(source, output, options),
+        optimum=sum(each["traffic"] for each in paid.values())
+        + sum(copy.moved for copy in spelled if copy.op not in priced),
         is_proved=outcome.is_proved and not problem.graph.dropped_offers,
-        copies=tuple(sorted((judged(*each) for each in theirs), key=lambda copy: -copy.bytes)),
+        copies=tuple(sorted(map(judged, theirs), key=lambda copy: -copy.bytes)),
         additions=tuple(
             Addition(at=_mention(problem, node), traffic=paid[node]["traffic"])
             for node in sorted(paid.keys() - served.values(), key=lambda node: node.id)
@@ -103,7 +109,7 @@ def _verdict(
         return "needed", f"the optimum copies it too{part}"
     if paid.get("refilled"):
         return "needless", "a refill makes it again, for half the traffic"
-    if move and move.replaces:
+    if move and problem.prices.replaced_fill(node, move):
         return "needless", "the fill that it copies can be made here instead"
     if node in nearest.plan.stays:
         return (

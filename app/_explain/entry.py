@@ -11,8 +11,9 @@ from insitu._explain.liberties import savings
 from insitu._explain.plan import explain_plan
 from insitu._explain.records import Audit, Explanation
 from insitu._files import Source, as_program
-from insitu._forms import Forms
-from insitu._report import Stopwatch
+from insitu._posing import poser_of
+from insitu.analysis.plan import plan
+from insitu.analysis.stopwatch import Stopwatch
 from insitu.rules.options import Options
 
 
@@ -41,8 +42,7 @@ def explain(
         found = audit(program, output := as_program(against), options)
         verdict, message = verdict_on(program, output, options, is_foreign=True)
         return replace(found, verdict=verdict, message=message)
-    solved = Forms(program, options, clock).solve(options.strategy, clock)
-    done = Bufferized(solved, options.strategy, clock)
+    done = Bufferized(plan(poser_of(program, options), options.strategy, clock), clock)
     return replace(
         explain_plan(done, widen=True),
         savings=tuple(savings(program, options, done)) if liberties else (),

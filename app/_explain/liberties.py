@@ -15,14 +15,15 @@ from insitu.rules.options import LIBERTIES, Options
 
 
 def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Saving]:
-    """The trials share one time limit."""
-    shown = ["traffic", "moved"] + ["peak"] * options.dealloc
+    shown = ["moved", "traffic", "peak"] if options.dealloc else ["moved", "traffic"]
     before = done.report.cost
     off = [name for name in LIBERTIES if name not in options.allow]
     for liberty in off if any(before[name] for name in shown) else ():
-        allow, seconds = (*options.allow, liberty), options.time_limit / len(off)
+        seconds = options.time_limit and options.time_limit / len(off)  # the trials share it
         try:
-            freer = bufferize(program, replace(options, allow=allow, time_limit=seconds))
+            freer = bufferize(
+                program, replace(options, allow=(*options.allow, liberty), time_limit=seconds)
+            )
         except InputError:  # no plan within its share of the time
             continue
         saves = {name: before[name] - freer.report.cost[name] for name in shown}
@@ -39,12 +40,10 @@ def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Sa
 
 def _moved(done: Bufferized, *, copies: bool, rearrangements: bool) -> Counter[Mention]:
     """The copies and refills, and the transposes and broadcasts that run."""
-    problem, names = done._solved.problem, done._solved.problem.names
+    problem, names = done._planned.problem, done._planned.problem.names
     return Counter(
         mention(names, names.of(source_of(problem.graph, charge.node)), charge.node.op)
-        for charge in done._solved.checked.charges
-        if (copies and (is_copy(problem, charge) or is_refill(charge)))
-        or (
-            rearrangements and problem.prices.of(charge.node).rearranged and not charge.move.is_view
-        )
+        for charge in done._planned.finished.checked.charges
+        if (copies and (is_copy(problem, charge) or is_refill(problem, charge)))
+        or (rearrangements and charge.node in problem.graph.rearranged and not charge.move.is_view)
     )

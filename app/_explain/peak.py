@@ -6,10 +6,10 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from insitu._explain.mentions import mention
-from insitu._explain.records import LiveBuffer, Mention, Peak
+from insitu._explain.records import Cut, CutTensor, LiveBuffer, Mention, Peak
 from insitu.analysis.buffers.ops import ALLOCATIONS, VIEWS
 from insitu.analysis.cost.measure import live_at_peak, live_by_op
-from insitu.ir import Location, MemRefType, Op
+from insitu.ir import Location, MemRefType, Op, Value
 from insitu.rules.schedule import Buffer
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _BOOKKEEPING = {*ALLOCATIONS, *VIEWS, "memref.dealloc"}
 
 def peak_of(done: Bufferized) -> Peak | None:
     """None unless buffers are freed, since the peak is then just all that is allocated."""
-    options = done._solved.problem.graph.options
+    options = done._planned.problem.graph.options
     return _Finder(done).peak() if options.dealloc and done.report.cost.peak else None
 
 
@@ -28,11 +28,11 @@ class _Finder:
     """An op of the output has the very location of the source's op that it comes from."""
 
     def __init__(self, done: Bufferized) -> None:
-        self._done, self._names = done, done._solved.problem.names
-        self._options = done._solved.problem.graph.options
-        ops = list(done._measured.module.walk())
+        self._done, self._names = done, done._planned.problem.names
+        self._options = done._planned.problem.graph.options
+        ops = list(done._planned.finished.program.module.walk())
         self._sources = {id(op.location): op for op in (*ops, *self._names.written.module.walk())}
-        live = live_by_op(done._measured, self._options)
+        live = live_by_op(done._planned.finished.program, self._options)
         self._op = max(ops, key=lambda op: (live.get(op, 0), _does_work(op)))
         # Where each op of the source has its first and its last share in the output.
         steps = [(id(op.location), at) for at, op in enumerate(ops) if op.name != "memref.dealloc"]
@@ -40,12 +40,15 @@ class _Finder:
         self._now = ops.index(self._op)
         self._sharing: defaultdict[tuple[str, int], list[Buffer]] = defaultdict(list)
         self._made: defaultdict[int, list[Buffer]] = defaultdict(list)
-        for buffer in done._plan.schedule.buffers:
+        for buffer in done.report.buffers:
             self._sharing[buffer.function, buffer.allocation].append(buffer)
             self._made[id(buffer.location)].append(buffer)
 
     def peak(self) -> Peak:
-        report, live = self._done.report, live_at_peak(self._done._measured, self._options)
+        report, live = (
+            self._done.report,
+            live_at_peak(self._done._planned.finished.program, self._options),
+        )
         return Peak(
             bytes=report.cost.peak,
             lower_bound=round(
@@ -53,6 +56,21 @@ class _Finder:
             ),
             at=self._mention(self._op.location),
             live=tuple(self._buffer(location, size) for location, size in live),
+            cut=self._cut(),
+        )
+
+    def _cut(self) -> Cut | None:
+        if (forcing := self._done._planned.forcing) is None:
+            return None
+        return Cut(
+            at=self._mention(forcing.op.location),
+            live=tuple(
+                CutTensor(at=self._mention(node.op.location, node.value), bytes=size)
+                for node, size in forcing.live
+            ),
+            own=forcing.own,
+            spare=forcing.spare,
+            lower_bound=forcing.bound,
         )
 
     def _buffer(self, location: Location, size: int) -> LiveBuffer:
@@ -75,9 +93,10 @@ class _Finder:
         at = self._mention(tenant.location)
         return LiveBuffer(at=at, bytes=size, reason=reason, last_use=last_use)
 
-    def _mention(self, location: Location) -> Mention:
+    def _mention(self, location: Location, value: Value | None = None) -> Mention:
         op = self._sources.get(id(location), self._op)
-        name = self._names.listing.name(op.results[0]) if op.results else None
+        named = (self._names.listing.name(each) for each in (value, *op.results[:1]) if each)
+        name = next(filter(None, named), None)
         return mention(self._names, name or f"a buffer of '{op.name}'", op, location)
 
 

@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from insitu import _pipeline
 from insitu._bufferize import Bufferized
 from insitu._explain.mentions import mention, source_of
 from insitu._explain.peak import peak_of
 from insitu._explain.records import Copy, Explanation, Mention, Mistake
 from insitu._sites import Site, site_of
-from insitu.analysis.cost.measure import copies_in
+from insitu.analysis.cost.moving import copies_in
+from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.alternatives import Alternatives, Misstep, is_copy, is_refill
 from insitu.analysis.explain.causes import Cause, Causes
 from insitu.analysis.explain.own_rules import copies_by_own_rule
 from insitu.analysis.explain.wording import in_words
+from insitu.analysis.forms.pads import hoist_pads
+from insitu.analysis.forms.poser import with_every_move
+from insitu.analysis.memory.finish import Finished
 from insitu.analysis.solve.greedy import pinned_first
-from insitu.analysis.solve.planner import greedy_order
 from insitu.analysis.solve.problem import Problem
-from insitu.analysis.solve.variants import MAIN
+from insitu.analysis.solve.strategies import greedy_order
 from insitu.ir import Op
 from insitu.rules.model.graph import Node, Offer
 
@@ -28,22 +30,25 @@ def explain_plan(
     done: Bufferized, order: Sequence[Node] | None = None, *, widen: bool = False
 ) -> Explanation:
     """`order` is that of a user's greedy strategy. `widen` if the problem lacks some moves."""
-    solved, strategy = done._solved, done._strategy
-    problem, outcome, charges = solved.problem, solved.outcome, solved.checked.charges
+    planned, strategy = done._planned, done._planned.strategy
+    problem, outcome, finished = planned.problem, planned.outcome, planned.finished
+    charges = finished.checked.charges
     prices, listing = problem.prices, problem.names.listing
     copies = list(_spelled_out(problem))
     refills: list[Copy] = []
     mistakes: list[Mistake] = []
     optimum, is_proved = outcome.cost[MAIN], outcome.is_proved
-    moving = [charge for charge in charges if is_copy(problem, charge) or is_refill(charge)]
+    moving = [
+        charge for charge in charges if is_copy(problem, charge) or is_refill(problem, charge)
+    ]
     if moving or not is_proved:
-        teller = _Teller(solved, _pipeline.with_every_move(problem) if widen else problem, strategy)
+        teller = _Teller(finished, with_every_move(problem) if widen else problem, strategy)
         optimum, is_proved = teller.alternatives.optimum, teller.alternatives.is_proved
         for charge in sorted(moving, key=lambda each: -prices.of(each.node).bytes):
-            amounts = prices.of(charge.node).by_criterion(charge.move)
+            amounts = problem.amounts(charge)
             if is_copy(problem, charge):
                 copies.append(teller.copy(charge.node, amounts["copied"]))
-            if is_refill(charge):
+            if is_refill(problem, charge):
                 refills.append(teller.copy(charge.node, amounts["refilled"], is_refill=True))
         if order is None and strategy != "optimal":
             order = greedy_order(problem, strategy)
@@ -51,17 +56,22 @@ def explain_plan(
             missteps = teller.alternatives.missteps([teller.own(n) for n in pinned_first(order)])
             mistakes = [teller.mistake(misstep) for misstep in missteps]
     # These searches see only one form of the program, and only the moves that were offered.
-    is_whole = problem.relaxed() is problem and not problem.graph.dropped_offers
-    is_whole &= not _pipeline.has_other_forms(problem.names.written, problem.graph.options)
-    is_whole &= not problem.graph.extensions and not problem.graph.program.is_literal
-    criterion = _pipeline.main_criterion(problem)
+    graph, criterion = problem.graph, prices.main
+    is_whole = problem.relaxed() is problem and not graph.dropped_offers and not graph.slow_views
+    has_other_forms = (
+        "reorder" in graph.options.allow
+        or graph.extensions
+        or graph.program is not problem.names.written
+        or hoist_pads(graph.program, graph.options)
+    )
     return Explanation(
         file=listing.file,
         strategy=strategy,
         criterion=criterion,
-        cost=prices.amount(MAIN, outcome.cost[MAIN]),
-        optimum=prices.amount(MAIN, optimum),
-        is_proved=(is_proved and is_whole) or done.report.proved[:1] == (criterion,),
+        cost=finished.amount(outcome.cost[MAIN]),
+        optimum=finished.amount(optimum),
+        is_proved=(is_proved and is_whole and not has_other_forms)
+        or done.report.proved[:1] == (criterion,),
         copies=_costliest_first(copies),
         refills=_costliest_first(refills),
         mistakes=tuple(sorted(mistakes, key=lambda each: (-each.loss, each.at.location.line))),
@@ -73,8 +83,8 @@ def explain_plan(
 class _Teller:
     """Works on the problem with every move, since the refused ones hold the reasons."""
 
-    def __init__(self, solved: _pipeline.Solved, problem: Problem, strategy: str) -> None:
-        plan, posed = solved.checked.plan, solved.problem.graph.nodes
+    def __init__(self, finished: Finished, problem: Problem, strategy: str) -> None:
+        plan, posed, self._finished = finished.plan, finished.problem.graph.nodes, finished
         self._problem, self._names, self._strategy = problem, problem.names, strategy
         self._moves = {site: _like(plan.move(posed[site.id - 1]), site) for site in problem.sites}
         self._causes = Causes(problem, self._moves)
@@ -108,7 +118,7 @@ class _Teller:
             write=write,
             read=read,
             alias_path=self._path(cause.path),
-            without=None if other.weight is None else prices.amount(MAIN, other.weight),
+            without=None if other.weight is None else self._finished.amount(other.weight),
             is_proved=other.is_proved,
             instead=self._copies(other.instead),
         )
@@ -125,7 +135,7 @@ class _Teller:
         )
 
     def _site(self, node: Node) -> Site:
-        return site_of(node, self._problem.prices.of(node), self._names)
+        return site_of(node, self._problem.prices, self._names)
 
     def _copies(self, nodes: Sequence[Node]) -> tuple[Mention, ...]:
         return tuple(self._mention(source_of(self._problem.graph, node), node.op) for node in nodes)
@@ -147,7 +157,10 @@ class _Teller:
 def _spelled_out(problem: Problem) -> Iterator[Copy]:
     """The program's own copies between memrefs, which no plan removes."""
     graph, names = problem.graph, problem.names
-    for op, size, times in copies_in(graph.program, problem.prices.frequencies):
+    for copy in copies_in(graph.program, problem.prices.frequencies):
+        op, size, times = copy.op, copy.copied, copy.copies
+        if op.results and op.name == "linalg.copy":  # on tensors, so a plan may do without it
+            continue
         at = mention(names, names.listing.name(op.operands[0]) or "a buffer", op)
         site = Site(
             id=0,

@@ -70,11 +70,33 @@ class LiveBuffer:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CutTensor:
+    at: Mention
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cut:
+    """The least that is live at one op, whichever ops have run before it."""
+
+    at: Mention
+    live: tuple[CutTensor, ...]  # largest first
+    own: int  # bytes that the op alone needs, such as those of a fill or a border
+    spare: int  # bytes of writable arguments, which may hold some of it all
+    lower_bound: int  # on the peak in any order. A search over orders may raise it above the cut
+
+    @property
+    def bytes(self) -> int:
+        return sum(each.bytes for each in self.live) + self.own - self.spare
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Peak:
     bytes: int
     lower_bound: int
     at: Mention  # the op during which it is reached
     live: tuple[LiveBuffer, ...]  # largest first. Their bytes add up to the peak
+    cut: Cut | None = None  # under `reorder`
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -105,7 +127,7 @@ class Explanation:
 
     @property
     def traffic(self) -> float:
-        """As in the report. Unlike `cost`, it includes the copies that the program spells out."""
+        """As in the report."""
         return sum(2 * each.bytes for each in self.copies) + sum(r.bytes for r in self.refills)
 
     def to_json(self) -> str:

@@ -21,6 +21,7 @@ def of_explanation(found: Explanation) -> str:
         *(_copy(found, refill, "refill") for refill in found.refills),
         *(_mistake(found, mistake) for mistake in found.mistakes),
         *([_peak(found.peak)] if found.peak else []),
+        *([_cut(found.peak.cut)] if found.peak and found.peak.cut else []),
         *(_saving(found, saving) for saving in found.savings),
     ]
     return _joined(blocks)
@@ -68,8 +69,6 @@ def _summary(found: Explanation) -> str:
     if found.cost != found.optimum:
         best = f"and {best} is {_number(found.optimum)}"
     amount = f"{found.criterion} is {_number(found.cost)}, {best}"
-    if found.criterion == "traffic" and (own := round(found.traffic - found.cost)):
-        amount += f", beside {own:,} of the program's own copies"
     return f"{found.file}: {moved} under {found.strategy}; {amount}"
 
 
@@ -93,7 +92,7 @@ def _copy(found: Explanation, copy: Copy, kind: str) -> Iterator[str]:
 
 def _without(found: Explanation, copy: Copy) -> str:
     if copy.without is None:
-        return "no plan is legal" if copy.is_proved else "no legal plan was found in time"
+        return "no plan is legal" if copy.is_proved else "no legal plan was found"
     change = copy.without - found.cost
     more = f"{_number(abs(change))} {'more' if change > 0 else 'less'}" if change else "the same"
     verb = "is" if copy.is_proved else "is at most"
@@ -117,6 +116,21 @@ def _peak(peak: records.Peak) -> Iterator[str]:
         yield f"  {size} for {each.at.name} (line {each.at.location.line}): {reason_for(each)}"
     if rest := peak.live[_MOST_BUFFERS:]:
         yield f"  and {sum(each.bytes for each in rest):,} bytes in {len(rest):,} smaller buffers"
+
+
+def _cut(cut: records.Cut) -> Iterator[str]:
+    yield f"{cut.at.location}: in every order, {max(cut.bytes, 0):,} bytes are live at {cut.at.op}"
+    yield _quoted(cut.at)
+    for each in cut.live[:_MOST_BUFFERS]:
+        yield f"  {each.bytes:,} of {each.at.name} (line {each.at.location.line})"
+    if rest := cut.live[_MOST_BUFFERS:]:
+        yield f"  {sum(each.bytes for each in rest):,} of {len(rest):,} smaller tensors"
+    if cut.own:
+        yield f"  {cut.own:,} that the op alone needs"
+    if cut.spare:
+        yield f"  less {cut.spare:,} that arguments may hold"
+    if cut.lower_bound > cut.bytes:
+        yield f"  a search of all orders raises that to {cut.lower_bound:,}"
 
 
 def _saving(found: Explanation, saving: records.Saving) -> Iterator[str]:

@@ -14,7 +14,7 @@ import insitu
 from insitu._fuzz.mixing import mixed
 from insitu._prove import prove
 from insitu._run import meanings_of
-from insitu._tool import Refusal, run_tool
+from insitu._tool import Refusal, run_tool, seconds_for_a_run
 from insitu._verdict import gist
 from insitu._verify import demands_of
 from insitu.ir import InputError, Program, TensorType, parse, write
@@ -50,7 +50,7 @@ class Subject:
         if self.tool is None:
             return self._try_insitu(example, options)
         try:
-            output = run_tool(self.tool, example.text, options.time_limit)
+            output = run_tool(self.tool, example.text, seconds_for_a_run(options))
         except Refusal as refusal:
             return Trial("refused", str(refusal))
         return self._checked(example, options, output)

@@ -17,6 +17,7 @@ from insitu.commands.paths import check_apart
 if TYPE_CHECKING:
     from insitu._files import Content, Source
     from insitu._filters import Named
+    from insitu.analysis.plan import Planned
 
 _SEPARATOR = "// -----"
 
@@ -145,15 +146,29 @@ def _parts(data: bytes) -> Iterator[bytes]:
 def with_progress(source: Source, options: insitu.Options) -> insitu.Bufferized:
     with _progress_bar() as progress:
         done = insitu.bufferize(source, options, progress=progress)
-    if done._solved.outcome.was_interrupted:
-        print("cut short: writing the best legal plan so far", file=sys.stderr)
+    if remark := _remark(done._planned):
+        print(remark, file=sys.stderr)
     return done
 
 
+def _remark(planned: Planned) -> str:
+    """One line, if the search was cut short or the optimal strategy has not proved its plan."""
+    words = []
+    if planned.cut_short_by:
+        cause = "Ctrl-C" if planned.cut_short_by == "interrupt" else "--time-limit"
+        words.append(f"cut short by {cause}: writing the best legal plan so far")
+    if planned.strategy == "optimal" and planned.standing.status == "feasible":
+        first, found = next(iter(planned.standing.criteria.items()))
+        cost, bound = found.cost, found.bound
+        gap = f"a gap of {(cost - bound) / cost:.1%}"
+        words.append(f"the plan is feasible: {first} is {cost:,}, none is below {bound:,}, {gap}")
+    return "; ".join(words)
+
+
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
     if not sys.stderr.isatty():  # a build should not wait for rich to load
-        yield None
+        yield lambda done, count: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn

@@ -41,14 +41,19 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     flag(
         "--objective",
         f"some of {listed(known.CRITERIA)}, the most important first "
-        "(default: traffic,moved,allocated; peak for allocated under --dealloc, "
-        "and moved first under --allow view)",
+        "(default: moved,allocated, and moved,peak under --dealloc)",
         metavar="A,B",
         type=_names,
     )
     flag(
+        "--effort",
+        "times the steps that each search may take (default: 1)",
+        metavar="F",
+        type=float,
+    )
+    flag(
         "--time-limit",
-        "for grounding and the search (default: 60, for the search alone)",
+        "let the clock cut grounding and the search short (default: none)",
         metavar="SECONDS",
         type=float,
     )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from insitu.ir import Op, Type, Value
-from insitu.rules.effects import Alias, Effects, New, Update
 from insitu.rules.extract.describer import Describer
-from insitu.rules.extract.dialects.unknown import describe_regions
+from insitu.rules.extract.unknown import describe_regions
 from insitu.rules.model.buffer_types import dense_type
+from insitu.rules.model.effects import Alias, Effects, New, Update
 from insitu.rules.model.graph import Guard, Node, Pin, Refill
 from insitu.rules.model.views import Cast, Collapse, Opaque, Slice, may_repeat
 

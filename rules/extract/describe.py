@@ -20,14 +20,14 @@ from insitu.rules.extract.dialects import (
     tensor,
     vector,
 )
-from insitu.rules.extract.dialects.unknown import describe_regions, describe_unknown
 from insitu.rules.extract.materializations import settle_promises
 from insitu.rules.extract.memref_effects import watch_entry, watch_memory
 from insitu.rules.extract.program_index import MATERIALIZE, ProgramIndex
 from insitu.rules.extract.result_sizes import ResultSizes, result_sizes
+from insitu.rules.extract.unknown import describe_regions, describe_unknown
 from insitu.rules.model.graph import Graph
+from insitu.rules.model.registry import Declared, Registry
 from insitu.rules.options import Options
-from insitu.rules.registry import Declared, Registry
 
 _DIALECTS = (arith, bufferization, func, linalg, ml_program, scf, tensor, vector)
 _BUILT_IN: dict[str, Model] = {

@@ -26,7 +26,7 @@ from insitu.rules.model.graph import (
     Siblings,
     Signature,
 )
-from insitu.rules.registry import Declared
+from insitu.rules.model.registry import Declared
 
 Visit = Callable[["Describer", Op], None]
 # Ops that steer control, or that are made of several steps, describe themselves step by step.

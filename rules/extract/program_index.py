@@ -17,7 +17,7 @@ from insitu.ir import (
 )
 from insitu.ir.program import is_function
 from insitu.ir.writer import parse_type
-from insitu.rules.registry import Registry
+from insitu.rules.model.registry import Registry
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 VIEW_OPS = ("tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")

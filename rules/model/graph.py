@@ -6,16 +6,16 @@ offered, a graph is frozen.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from enum import Enum
+from dataclasses import KW_ONLY, dataclass, field
+from enum import Enum, IntEnum
 
 from insitu.ir import Attribute, Block, Op, Program, TensorType, Type, Value
 from insitu.ir.dominance import ControlFlow
 from insitu.ir.indices import Indices, Term
 from insitu.ir.types import is_static
+from insitu.rules.model.registry import Registry
 from insitu.rules.model.views import Slice, View
 from insitu.rules.options import Options
-from insitu.rules.registry import Registry
 
 # Points order what happens in a program. They are tuples so that one fits between any two.
 Point = tuple[int, ...]
@@ -103,22 +103,58 @@ class Pin:
     borrows: bool = False  # as a move may
 
 
+Step = tuple[View, Type]  # a view, and the type of the tensor that it gives
+
+
+@dataclass(frozen=True, slots=True)
+class Views:
+    """Views that the program does not take, one of the other. They exist only for an offer."""
+
+    steps: tuple[Step, ...]
+    is_read_only: bool = False
+    wanted: Type | None = None  # the buffer type that the last must have
+    early_sizes: tuple[Term, ...] | None = None  # if their tensor has to be allocated sooner
+
+
+@dataclass(frozen=True, slots=True)
+class Excuse:
+    """A read that no longer minds a write, unless one of these offers is taken."""
+
+    use: Use
+    unless: tuple[Offer, ...]
+
+
+class Rank(IntEnum):
+    """The order in which a greedy strategy tries a site's offers."""
+
+    VIEW = 0
+    STAY = 10
+    GUARD = 20
+    PLACE = 30
+    BORROW = 40
+    FRESH = 50
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Offer:
-    """One way to store a tensor: in a view of `parent`, or else in a new buffer."""
+    """One way to store a tensor. Rules, prices and the rewriter go by these fields alone."""
 
-    kind: str  # fresh, or the name of the `--moves` entry that offers it
-    parent: Node | None = None
+    kind: str  # a name for users to see: fresh, or that of the move
+    site: Node
+    parent: Node | None = None  # whose storage it takes, or None for a new buffer
     source: Node | None = None  # copied in first
-    refill: Refill | None = None  # or made again
+    _: KW_ONLY
+    through: Views | None = None  # from the parent. In the graph, the last of them is the parent
+    refill: Refill | None = None  # made again, in place of a copy
+    reads: tuple[tuple[Node, Point], ...] = ()  # further contents that it needs, and when
     borrows: bool = False  # writes storage that the program did not name as a destination
     is_eager: bool = False  # saves a temporary, but holds a larger buffer for longer
-    replaces: Node | None = None  # a fill: where that goes unused, this refill is no extra work
-
-    @property
-    def is_view(self) -> bool:
-        """True if the tensor's op does not run, since the parent holds its result already."""
-        return self.kind in ("elide", "view")
+    is_view: bool = False  # the tensor's op does not run, since the parent holds its result already
+    is_strided: bool = False  # that view has other strides than the result would
+    condition: Condition | None = None  # the op runs only under this
+    excuses: Excuse | None = None
+    supersedes: Offer | None = None  # which is never better
+    rank: int = Rank.BORROW
 
 
 @dataclass(eq=False, slots=True)
@@ -176,6 +212,11 @@ class Node:
     @property
     def is_static(self) -> bool:
         return is_static(self.type)
+
+    @property
+    def is_written(self) -> bool:
+        """True for a destination that may be written in place or elsewhere."""
+        return self.is_destination and not self.pin
 
     def __repr__(self) -> str:
         return f"Node({self.id}, {self.op.name} at {self.op.location})"
@@ -337,6 +378,14 @@ class Graph:
     @property
     def may_place(self) -> bool:
         return "place" in self.options.moves and not self.program.is_literal
+
+    def only_moves_data(self, node: Node) -> bool:
+        """True for the result of a transpose, a fill or the like, which need not run."""
+        op = node.op
+        is_a_fill = bool(node.refill) and (
+            op.indexing_maps is not None or op.name == "tensor.splat"
+        )
+        return node in self.rearranged or (is_a_fill and node.is_computed and node.may_move)
 
     def add_node(self, type_: Type, op: Op, scope: Scope, point: Point) -> Node:
         self.nodes.append(Node(len(self.nodes) + 1, type_, op, scope, point))

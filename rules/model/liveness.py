@@ -89,3 +89,11 @@ class Readers:
         spans = self._spans[node]
         position = bisect_right(spans, point, key=lambda span: span[0])
         return position > 0 and point < spans[position - 1][1]
+
+
+def arrival(node: Node, scope: Scope) -> Point:
+    """The point of a scope at which control sets out for a node within it."""
+    inner, point = node.scope, node.point
+    while inner is not scope and inner.parent:
+        inner, point = inner.parent, inner.opens
+    return point if inner is scope else scope.start

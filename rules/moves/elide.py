@@ -7,80 +7,35 @@ transposes and broadcasts, whose views have other strides.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
 
-from insitu.ir import MemRefType, TensorType, layouts
-from insitu.ir.indices import Term
-from insitu.ir.types import Shape
+from insitu.ir import MemRefType, TensorType
 from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Guard, Node, Offer
-from insitu.rules.model.views import Cast, Collapse, Expand, Slice, View, static, transposition
-from insitu.rules.moves.derived import DerivedViews, Step
-from insitu.rules.moves.rearranging import Rearrangement, rearrangement
-from insitu.rules.moves.walks import Walks
+from insitu.rules.model.graph import Graph, Node, Offer, Rank, Views
+from insitu.rules.moves.elisions import Elision
+from insitu.rules.moves.survey import Survey
 
 
-@dataclass(frozen=True, slots=True)
-class Elision:
-    kind: str  # of the move
-    source: Node
-    steps: tuple[Step, ...]  # from the source to the result
-    back: tuple[Step, ...] = ()  # and from the result to the source, for `elide`
-
-
-def find_elisions(graph: Graph) -> dict[Node, Elision]:
-    """Also notes each op that only moves data in the graph, whether or not it may be a view."""
-    found, options, walks = {}, graph.options, Walks(graph)
-    for value, node in graph.given.items():
-        op = node.op
-        is_result = op.results == (value,) and op not in graph.unknown and node.may_move
-        if not is_result or (order := rearrangement(op)) is None:
-            continue
-        source = graph.rearranged[node] = graph.taken[op, 0]
-        if node.pin or source.space != node.space or graph.has_map_layouts or _is_outside(node):
-            continue
-        if node in graph.aligned:
-            continue
-        elision = _elision(source, node, order)
-        if elision.kind == "view" and "view" in options.allow:
-            if _turns_rows(source, order) and walks.are_many(node):
-                graph.slow_views.add(node)
-            if (
-                node not in graph.slow_views
-                or options.criteria[0] == "peak"
-                or options.memory_limit
-            ):
-                found[node] = elision
-        elif elision.kind in options.moves:
-            found[node] = elision
-    return found
-
-
-def offer_elisions(graph: Graph, derived: DerivedViews, elisions: Mapping[Node, Elision]) -> None:
-    if not elisions:
+def elide(survey: Survey) -> Iterator[Offer]:
+    if not survey.elisions:
         return
-    foreign, returned = _not_ours(graph, elisions), _returned(graph)
-    for node, elision in elisions.items():
-        # A public function's caller still gets a plain buffer that is the function's to give.
-        if node in returned and (elision.kind == "view" or elision.source in foreign):
-            continue
-        view = derived.take(elision.source, elision.steps, node)
-        if elision.kind == "view" or elision.source in foreign:
-            view.guard = Guard.READ_ONLY
-        if node in returned:
-            view.wanted = MemRefType(node.shape, _type(node).element, None, node.space)
-        node.moves = [Offer(elision.kind, view), *node.moves]
-    for position, write in enumerate(graph.writes):
-        if write.node in elisions and write.node.moves[0].is_view:
-            graph.writes[position] = replace(write, only_for=tuple(write.node.moves[1:]))
-
-
-def _is_outside(node: Node) -> bool:
-    """True if the op's destination is a memref of the program's, which it may expect to be set."""
-    while node.base:
-        node = node.base
-    return node.supply is not None and node.guard is None
+    foreign, returned = _not_ours(survey.graph, survey.elisions), _returned(survey.graph)
+    for site, elision in survey.elisions.items():
+        is_read_only, wanted = elision.is_strided or elision.source in foreign, None
+        if site in returned:  # a public function's caller gets a plain buffer of the function's own
+            if is_read_only:
+                continue
+            assert isinstance(site.type, TensorType)
+            wanted = MemRefType(site.shape, site.type.element, None, site.space)
+        yield Offer(
+            "view" if elision.is_strided else "elide",
+            site,
+            elision.source,
+            through=Views(elision.steps, is_read_only=is_read_only, wanted=wanted),
+            is_view=True,
+            is_strided=elision.is_strided,
+            rank=Rank.VIEW,
+        )
 
 
 def _not_ours(graph: Graph, elisions: Mapping[Node, Elision]) -> set[Node]:
@@ -99,78 +54,3 @@ def _returned(graph: Graph) -> set[Node]:
     """Tensors whose buffers a public function may return."""
     exits = (node for each in graph.signatures.values() if each.is_entry for node in each.exits)
     return closure(filter(None, exits), lambda node: [node.base] if node.base else node.incoming)
-
-
-def _turns_rows(source: Node, order: Rearrangement) -> bool:
-    """True if the result's rows run across those of the source."""
-    wide = [d for d in order if d is not None and _shape(source)[d] != 1]
-    return bool(wide) and wide[-1] != max(wide)
-
-
-def _elision(source: Node, result: Node, order: Rearrangement) -> Elision:
-    # Either type may know a size that the other leaves open.
-    old, new = _sizes(source), _sizes(result)
-    for dimension, behind in enumerate(order):
-        if behind is not None:
-            is_known = _shape(result)[dimension] is not None
-            old[behind] = new[dimension] = new[dimension] if is_known else old[behind]
-    wide = [d for d in order if d is not None and old[d] != 1]
-    repeats = [behind is None and size != 1 for behind, size in zip(order, new, strict=True)]
-    if wide == sorted(wide) and not any(repeats):
-        forth, back = _Chain(source, old), _Chain(result, new)
-        return Elision("elide", source, forth.reshape(new).to(result), back.reshape(old).to(source))
-    chain = _Chain(source, old)
-    if wide != sorted(wide):
-        chain.reshape([size for size in old if size != 1])
-        turned = [old[d] for d in wide]
-        chain.add(transposition(result.op, [sorted(wide).index(d) for d in wide]), turned)
-    chain.reshape([1 if is_new else size for size, is_new in zip(new, repeats, strict=True)])
-    if any(repeats):
-        strides = tuple(int(not is_new) for is_new in repeats)
-        chain.add(Slice((0,) * len(new), tuple(new), strides, static(new)), new)
-    return Elision("view", source, chain.to(result))
-
-
-class _Chain:
-    """Views, one of the other, that start from a tensor with these sizes."""
-
-    def __init__(self, start: Node, sizes: Sequence[Term]) -> None:
-        self._element, self._sizes = _type(start).element, sizes
-        self._steps: list[Step] = []
-        if static(sizes) != start.shape:
-            self.add(Cast(static(sizes)), sizes)
-
-    def add(self, view: View, sizes: Sequence[Term]) -> None:
-        self._steps.append((view, TensorType(static(sizes), self._element)))
-        self._sizes = sizes
-
-    def reshape(self, sizes: Sequence[Term]) -> _Chain:
-        """To sizes that differ only in their unit dimensions."""
-        old, new = static(self._sizes), static(sizes)
-        if old == new:
-            return self
-        if (groups := layouts.unit_groups(old, new)) is not None:
-            self.add(Collapse(groups, old, new), sizes)
-        elif (groups := layouts.unit_groups(new, old)) is not None:
-            self.add(Expand(groups, tuple(sizes), new), sizes)
-        else:
-            self.reshape([size for size in sizes if size != 1]).reshape(sizes)
-        return self
-
-    def to(self, end: Node) -> tuple[Step, ...]:
-        if static(self._sizes) != end.shape:
-            self._steps.append((Cast(end.shape), end.type))
-        return tuple(self._steps)
-
-
-def _type(node: Node) -> TensorType:
-    assert isinstance(node.type, TensorType)
-    return node.type
-
-
-def _shape(node: Node) -> Shape:
-    return node.shape or ()
-
-
-def _sizes(node: Node) -> list[Term]:
-    return list(node.sizes or ())

@@ -11,15 +11,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from insitu.ir import Op
-from insitu.rules.model.graph import Condition, Graph, Need, Node, Offer, Use, Write
-from insitu.rules.moves.early import EarlyValues
+from insitu.rules.model.graph import Condition, Excuse, Graph, Node, Offer, Rank, Use
+from insitu.rules.moves.survey import Survey
 
 _UPDATES = {"tensor.insert", "tensor.insert_slice", "tensor.scatter"}
 _UPDATES |= {"vector.scatter", "vector.transfer_write"}
 _WITHOUT_EFFECTS = ("arith.", "complex.", "linalg.index", "linalg.yield", "math.", "tensor.extract")
 
 
-def offer_guards(graph: Graph, early: EarlyValues) -> None:
+def guard(survey: Survey) -> Iterator[Offer]:
+    graph = survey.graph
+    if "guard" not in survey.options.allow:
+        return
     uses: defaultdict[Node, list[Use]] = defaultdict(list)
     for use in graph.uses:
         uses[use.node].append(use)
@@ -28,11 +31,10 @@ def offer_guards(graph: Graph, early: EarlyValues) -> None:
     for select, new, old, holds in _selects(graph):
         chain = _updates(graph, new, old, uses)
         first = chain[0] if chain else None
-        value = first and early.value(select.operands[0], first.scope, first.point)
-        if value and all(node in writes and _stays(node) for node in chain):
-            unguarded = [m for node in chain for m in _guard(graph, node, writes[node])]
-            graph.conditions.update({node.op: Condition(value, holds) for node in chain})
-            starts[old].only_for, starts[old].inherited = tuple(unguarded), False
+        value = first and survey.early.value(select.operands[0], first.scope, first.point)
+        if value and all(node in writes and node.moves[0].parent is node.base for node in chain):
+            for node in chain:
+                yield from _guarded(node, writes[node].node, Condition(value, holds), starts[old])
 
 
 def _selects(graph: Graph) -> Iterator[tuple[Op, Node, Node, bool]]:
@@ -65,21 +67,19 @@ def _may_be_skipped(graph: Graph, node: Node) -> bool:
     return all(inner.name.startswith(_WITHOUT_EFFECTS) for inner in op.body.ops)
 
 
-def _stays(node: Node) -> bool:
-    return node.moves[0].kind == "inplace"
-
-
-def _guard(graph: Graph, node: Node, write: Write) -> list[Offer]:
-    """Offers the guard, and returns the moves under which the update runs or moves regardless."""
+def _guarded(node: Node, piece: Node, condition: Condition, read: Use) -> Iterator[Offer]:
+    """What the update would have overwritten is needed too."""
     assert node.base
-    if write.node.source:  # the update is a copy into a piece, and that is where the price lies
-        unguarded = [*node.moves[1:], *write.node.moves]
-        guards = [replace(move, kind="guard", replaces=None) for move in write.node.moves]
-        write.node.moves = [*write.node.moves, *guards]
+    if piece.source:  # the update is a copy into a piece, and that is where the price lies
+        plain, unguarded = list(piece.moves), (*node.moves[1:], *piece.moves)
     else:
-        unguarded, guards = node.moves, [Offer("guard", node.base)]
-        node.moves = [unguarded[0], *guards, *unguarded[1:]]
-    # What the update would have overwritten is needed too.
-    use = Use(node.base, node.point, node.scope, node.op, Need.CONTENTS, only_for=tuple(guards))
-    graph.uses.append(use)
-    return unguarded
+        plain, unguarded = node.moves[:1], tuple(node.moves)
+    for offer in plain:
+        yield replace(
+            offer,
+            kind="guard",
+            condition=condition,
+            reads=(*offer.reads, (node.base, node.point)),
+            excuses=Excuse(read, unguarded),
+            rank=Rank.GUARD,
+        )

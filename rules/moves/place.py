@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from insitu.ir.indices import Term
 from insitu.ir.types import is_static
-from insitu.rules.model.graph import Graph, Need, Node, Point, Scope, Use, Wish
+from insitu.rules.model.graph import Graph, Need, Node, Offer, Rank, Scope, Step, Use, Views, Wish
+from insitu.rules.model.liveness import arrival
 from insitu.rules.model.views import (
     Cast,
     Collapse,
@@ -22,11 +23,9 @@ from insitu.rules.model.views import (
     may_repeat,
     static,
 )
-from insitu.rules.moves.derived import DerivedViews, Step
-from insitu.rules.moves.early import EarlyValues
-from insitu.rules.moves.elide import Elision
-from insitu.rules.moves.overwrite import inputs_like
+from insitu.rules.moves.elisions import Elision
 from insitu.rules.moves.sole_heirs import sole_heirs
+from insitu.rules.moves.survey import Survey, inputs_like
 
 # Two caps keep the offers linear. A wish that meets either is noted in `dropped_offers`.
 _MOST_WISHES = 32  # that lead back to one tensor
@@ -35,37 +34,29 @@ _MOST_UPDATES = 128  # of a target, between a tensor's birth and its insertion
 Steps = tuple[Step, ...]
 
 
-class Place(NamedTuple):
-    target: Node
-    is_borrowed: bool
-    is_eager: bool
-
-
 class _Origin(NamedTuple):
     node: Node
     steps: Steps  # the views that lead to it from the wish's source
     is_input: bool  # an elementwise op lies between the two
 
 
-def find_places(
-    graph: Graph,
-    derived: DerivedViews,
-    early: EarlyValues,
-    elisions: Mapping[Node, Elision],
-    prune: bool,
-) -> dict[Node, list[Place]]:
-    """For each tensor, the new views that it may be built in."""
-    origins, placer = _Origins(graph, elisions), _Placer(graph, derived, early)
-    in_place_anyway = sole_heirs(graph) if prune else set()
+def place(survey: Survey) -> Iterator[Offer]:
+    graph = survey.graph
+    if not graph.may_place:
+        return
+    origins, placer = _Origins(graph, survey.elisions), _Placer(survey)
+    in_place_anyway = sole_heirs(graph) if survey.prunes else set()
     for wish in (wish for wish in graph.wishes if wish.source not in in_place_anyway):
-        if wish.source.is_defined and (wish.target.base or wish.target).is_needed:
-            placed: set[Node] = set()
-            for origin in reversed(list(origins.of(wish))):
-                node = origin.node
-                follows = node.base in placed and node is not wish.source
-                if (follows and origins.only_updates(node)) or placer.offer(origin, wish):
-                    placed.add(node)
-    return placer.places
+        if not (wish.source.is_defined and (wish.target.base or wish.target).is_needed):
+            continue
+        placed: set[Node] = set()
+        for origin in reversed(list(origins.of(wish))):
+            node = origin.node
+            if node.base in placed and node is not wish.source and origins.only_updates(node):
+                placed.add(node)
+            elif found := placer.storage(origin, wish):
+                placed.add(node)
+                yield from placer.offers(origin, wish, *found)
 
 
 class _Origins:
@@ -121,7 +112,7 @@ class _Origins:
         elif node.base and (node.inherits or not claims):
             if not isinstance(node.view, Slice | Opaque) and node.base.sizes is not None:
                 yield node.base, (_inverse(node.view, node.base),) if node.view else ()
-        elif claims and (elision := self._elisions.get(node)) and elision.kind == "elide":
+        elif claims and (elision := self._elisions.get(node)) and not elision.is_strided:
             yield elision.source, elision.back
         elif claims and "overwrite" in self._graph.options.moves:
             dying = (each for each in inputs_like(node) if self._reads[each][-1].op is node.op)
@@ -129,36 +120,46 @@ class _Origins:
 
 
 class _Placer:
-    def __init__(self, graph: Graph, derived: DerivedViews, early: EarlyValues) -> None:
-        self._graph, self._derived, self._early = graph, derived, early
-        self.places: defaultdict[Node, list[Place]] = defaultdict(list)
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._graph, self._early = survey, survey.graph, survey.early
         self._offered: set[tuple[object, ...]] = set()
-        self._partial = {use.feeds for use in graph.uses if use.skips_window}
+        self._placed: set[Node] = set()
+        self._partial = {use.feeds for use in survey.graph.uses if use.skips_window}
 
-    def offer(self, origin: _Origin, wish: Wish) -> bool:
-        """False if the wish's target cannot be had when the tensor is born."""
+    def storage(self, origin: _Origin, wish: Wish) -> tuple[Node, Steps] | None:
+        """None if the wish's target cannot be had when the tensor is born."""
         node = origin.node
         found = self._anchor(wish.target, node)
         if found is None or found[0].space != node.space:
-            return False
+            return None
         anchor, steps = found[0], []
         for view, type_ in (*found[1], *origin.steps):
             if (known := self._known(view, node)) is None:
-                return False
+                return None
             steps.append((known, type_))
         if self._may_stop_between(node, wish.target) and not self._is_in_bounds(anchor, steps):
-            return False  # an assertion may be what keeps the program from writing there
-        key = (node, anchor, *steps)
-        if key not in self._offered and (steps or anchor is not node.base):
-            self._offered.add(key)
-            if anchor.point >= node.point:
-                anchor.sizes = self._floated_sizes(anchor, node)
-                anchor.point = self._derived.just_before(_arrival(node, anchor.scope))
-            is_part = any(isinstance(view, Slice) for view, _ in steps)
-            is_eager = origin.is_input and is_part and anchor.floor is not None
-            target = self._derived.take(anchor, steps, node)
-            self.places[node].append(Place(target, wish.borrows, is_eager))
-        return True
+            return None  # an assertion may be what keeps the program from writing there
+        return anchor, tuple(steps)
+
+    def offers(self, origin: _Origin, wish: Wish, anchor: Node, steps: Steps) -> Iterator[Offer]:
+        node, key = origin.node, (origin.node, anchor, *steps)
+        is_new = key not in self._offered and (steps or anchor is not node.base)
+        if not is_new or not self._survey.is_open(node):
+            return
+        self._offered.add(key)
+        self._placed.add(node)
+        sizes = self._floated_sizes(anchor, node) if anchor.point >= node.point else None
+        is_part = any(isinstance(view, Slice) for view, _ in steps)
+        yield Offer(
+            "place",
+            node,
+            anchor,
+            self._survey.contents(node),
+            through=Views(steps, early_sizes=sizes),
+            borrows=wish.borrows,
+            is_eager=origin.is_input and is_part and anchor.floor is not None,
+            rank=Rank.PLACE,
+        )
 
     def _may_stop_between(self, first: Node, last: Node) -> bool:
         stops = self._graph.stops
@@ -198,17 +199,17 @@ class _Placer:
         return None
 
     def _may_float(self, node: Node, user: Node) -> bool:
-        if node.floor is None or node in self.places:
+        if node.floor is None or node in self._placed:
             return False
-        arrival = _arrival(user, node.scope)
-        if node.floor >= arrival or (node.base and node.base.point >= arrival):
+        start = arrival(user, node.scope)
+        if node.floor >= start or (node.base and node.base.point >= start):
             return False
         return self._floated_sizes(node, user) is not None
 
     def _floated_sizes(self, node: Node, user: Node) -> tuple[Term, ...] | None:
         if node.base or node.is_static:
             return node.sizes
-        return self._early.terms(node.sizes or (), node.scope, _arrival(user, node.scope))
+        return self._early.terms(node.sizes or (), node.scope, arrival(user, node.scope))
 
     def _known(self, view: View, user: Node) -> View | None:
         """The view, in terms of what is known when a tensor is born."""
@@ -241,11 +242,3 @@ def _repeats_within(scope: Scope, outer: Scope) -> bool:
             return True
         scope = scope.parent
     return False
-
-
-def _arrival(node: Node, scope: Scope) -> Point:
-    """The point of a scope at which control sets out for a node within it."""
-    inner, point = node.scope, node.point
-    while inner is not scope and inner.parent:
-        inner, point = inner.parent, inner.opens
-    return point if inner is scope else scope.start

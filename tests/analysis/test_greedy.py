@@ -1,5 +1,7 @@
 """The orders that bear One-Shot's names decide as One-Shot does."""
 
+from dataclasses import replace
+
 import pytest
 
 import insitu
@@ -26,7 +28,7 @@ def test_no_order_moves_more_than_one_shot_in_that_order(path):
     source = insitu.read(path)
     experiment = insitu.Experiment(source, IN_PLACE)
     for name, order in ORDERS.items():
-        assert experiment.solve(order).cost <= one_shot(source, name).traffic
+        assert experiment.solve(order).cost <= one_shot(source, name).moved
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def test_sites_come_top_down_and_an_order_can_be_followed_to_the_letter():
           }
           return %r, %a : T, T
         }"""),
-        IN_PLACE,
+        replace(IN_PLACE, objective="traffic"),
     )
     ops = list(dict.fromkeys(site.op for site in experiment.sites))
     assert ops == ["tensor.insert", "scf.yield", "scf.for", "func.return"]

@@ -7,7 +7,8 @@ import pytest
 from properties.plans import graph_of
 
 import insitu
-from insitu.analysis.solve import exhaustive, optimal, planner, search
+from insitu.analysis.budget import Budget
+from insitu.analysis.solve import exact, exhaustive, pose, search, strategies
 from insitu.analysis.solve.descent import descend
 from insitu.rules.options import GREEDY_ORDERS
 from support import case, program, verified
@@ -19,9 +20,13 @@ def traffic(path, **options):
     return insitu.bufferize(path, insitu.Options(**options)).report.cost.traffic
 
 
+def watched(path, **options):
+    return insitu.bufferize(path, insitu.Options(**options), progress=lambda done, count: None)
+
+
 def test_out_of_time_it_is_no_worse_than_any_greedy_order_and_says_so():
     with patch.object(exhaustive, "is_small", return_value=False):
-        report = verified(NO_ORDER_WINS, time_limit=0).report
+        report = verified(NO_ORDER_WINS, time_limit=0, objective="traffic").report
     assert report.cost.traffic <= min(traffic(NO_ORDER_WINS, strategy=s) for s in GREEDY_ORDERS)
     assert report.lower_bound["traffic"] < 544 <= report.cost.traffic
     assert report.status == "feasible"
@@ -30,9 +35,9 @@ def test_out_of_time_it_is_no_worse_than_any_greedy_order_and_says_so():
 def test_an_interrupted_search_gives_its_best_plan_so_far():
     with (
         patch.object(exhaustive, "is_small", return_value=False),
-        patch.object(optimal, "optimize", side_effect=KeyboardInterrupt),
+        patch.object(exact, "optimize", side_effect=KeyboardInterrupt),
     ):
-        assert verified(NO_ORDER_WINS).report.status == "feasible"
+        assert watched(NO_ORDER_WINS).report.status == "feasible"
 
 
 def test_nothing_recurses_on_the_length_of_a_program():
@@ -55,7 +60,7 @@ def tiles(count):
 
 def test_a_given_limit_cuts_grounding_short_and_the_default_does_not():
     done = verified(tiles(80), time_limit=0)
-    assert done._solved.outcome.was_interrupted
+    assert done.report.cut_short_by == "time-limit"
     assert (done.report.status, done.report.lower_bound["traffic"]) == ("feasible", 0)
     assert done.report.cost.copies >= 80
     assert insitu.bufferize(program(tiles(80))).report.cost.copies == 0
@@ -64,8 +69,8 @@ def test_a_given_limit_cuts_grounding_short_and_the_default_does_not():
 @pytest.mark.parametrize(
     ("owner", "name", "strategy"),
     [
-        (planner, "ground", "optimal"),
-        (planner, "split", "optimal"),
+        (pose, "ground", "optimal"),
+        (strategies, "split", "optimal"),
         (search, "descend", "top-down"),
     ],
 )
@@ -78,13 +83,20 @@ def test_ctrl_c_in_any_phase_gives_a_legal_plan(owner, name, strategy):
         return original(*arguments, **keywords)
 
     with patch.object(owner, name, interrupted_once):
-        assert verified(NO_ORDER_WINS, strategy=strategy)._solved.outcome.was_interrupted
+        done = watched(NO_ORDER_WINS, strategy=strategy)
+    assert done.report.cut_short_by == "interrupt"
+    assert insitu.prove(NO_ORDER_WINS, against=done.program).verdict == "proved"
+    calls = count()
+    with patch.object(owner, name, interrupted_once), pytest.raises(KeyboardInterrupt):
+        insitu.bufferize(NO_ORDER_WINS, insitu.Options(strategy=strategy))
 
 
 def test_a_descent_that_is_out_of_time_keeps_a_legal_plan():
     source = program(
         tiles(40).replace("return", "%x = tensor.extract %t0[%i] : tensor<80xi32>\nreturn")
     )
-    circuit, _ = planner.pose(graph_of(source, insitu.Options())).whole()
+    circuit, _ = pose.pose(graph_of(source, insitu.Options())).whole()
     order = range(len(circuit.widths))
-    assert circuit.cost(descend(circuit, order)) < circuit.cost(descend(circuit, order, deadline=0))
+    assert circuit.cost(descend(circuit, order)) < circuit.cost(
+        descend(circuit, order, budget=Budget(time_limit=0))
+    )

@@ -23,7 +23,7 @@ def amount(text, weight):
 
 @pytest.mark.parametrize("path", CASES, ids=stem)
 def test_z3_and_a_maxsat_solver_reach_the_optimum(path):
-    optimum = insitu.bufferize(path).report.cost.traffic
+    optimum = insitu.bufferize(path).report.cost.moved
     smt2, wcnf = (insitu.export(path, format=format) for format in ("smt2", "wcnf"))
     context = z3.Context()
     answer = z3.Z3_eval_smtlib2_string(context.ref(), smt2)

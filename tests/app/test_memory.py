@@ -8,7 +8,7 @@ import pytest
 from planning import counts
 
 import insitu
-from insitu.analysis.peak import queries
+from insitu.analysis.memory.bounds import queries
 from support import MODELS, PROGRAMS, bufferized, program, verified
 
 WRITABLE = "{bufferization.writable = true}"
@@ -133,9 +133,10 @@ def test_ctrl_c_in_the_search_for_a_low_peak_keeps_the_best_plan(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(queries, "_ask", interrupt)
-    done = insitu.bufferize(model("unet"), insitu.Options(dealloc=True, objective="peak"))
-    assert done._solved.outcome.was_interrupted and done.report.status == "feasible"
+    monkeypatch.setattr(queries.Queries, "_ask", interrupt)
+    options = insitu.Options(dealloc=True, objective="peak")
+    done = insitu.bufferize(model("unet"), options, progress=lambda done, count: None)
+    assert done.report.cut_short_by == "interrupt" and done.report.status == "feasible"
     assert "tensor<" not in done.text
 
 

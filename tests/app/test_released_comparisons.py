@@ -48,6 +48,7 @@ def test_a_journal_resumes_and_gives_the_same_columns():
         old = list(csv.reader(file))
     assert [row[: len(old[0])] for row in csv.reader(io.StringIO(found.to_csv()))] == old
     assert {row.verdict for row in found.rows} == {"unchecked"}
+    assert (found.objective[0], {row.cost_model for row in found.rows}) == ("traffic", {1})
 
 
 def test_a_journal_with_other_flags_resumes_under_those_alone():
@@ -60,6 +61,6 @@ def test_a_journal_with_other_flags_resumes_under_those_alone():
 
 def test_an_explanation_keeps_its_keys_and_their_meaning():
     old = json.loads(Path("explanation.json").read_text())
-    options = insitu.Options(strategy="bottom-up")
+    options = insitu.Options(strategy="bottom-up", objective="traffic")
     new = json.loads(insitu.explain("windows.mlir", options, liberties=False).to_json())
     assert holds_all_of(new, old)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import insitu
-from support import bufferized, verified
+from support import bufferized, program, verified
 
 HEAD = "func.func @entry(%a: T, %v: i32, %i: index, %m: memref<i32>, %p: i1) -> (T, i32) {"
 WRITE = "%c0 = arith.constant 0 : index  %u = tensor.insert %v into %a[%c0] : T"
@@ -57,7 +57,27 @@ def test_lifetimes_get_shorter():
     options = {"dealloc": True, "objective": "peak"}
     assert bufferized(text, **options).report.cost.peak == 16 * count
     report = verified(text, allow="reorder", **options).report
-    assert (report.cost.peak, report.status) == (32, "feasible")
+    assert (report.cost.peak, report.status) == (32, "optimal")
+
+
+def test_a_leading_declaration_is_passed_over():
+    text = f"func.func private @f(T) {HEAD} {WRITE} %x = tensor.extract %a[%i] : T return %u, %x : T, i32 }}"
+    assert bufferized(text, allow="all").report.cost.copied == 0
+    assert insitu.explain(program(text)).savings[0].liberty == "reorder"
+
+
+def test_explain_names_the_cut_that_forces_the_peak():
+    text = """func.func @entry(%a: T) -> T {
+      %b = arith.muli %a, %a : T
+      %c = arith.addi %b, %a : T
+      %d = arith.subi %b, %c : T
+      return %d : T }"""
+    options = insitu.Options(allow="reorder", dealloc=True, objective="peak")
+    found = insitu.explain(program(text), options)
+    cut = found.peak.cut
+    assert (cut.at.name, cut.bytes, cut.lower_bound) == ("%c", 32, 32)
+    assert {each.at.name: each.bytes for each in cut.live} == {"%b": 16, "%c": 16}
+    assert "in every order, 32 bytes are live at arith.addi" in found.to_text()
 
 
 def test_no_op_moves_for_nothing():

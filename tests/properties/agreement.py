@@ -9,7 +9,7 @@ from unittest.mock import patch
 from properties.plans import attempts, cautious_choice, graph_of
 
 from insitu.analysis.solve.circuit import Trial
-from insitu.analysis.solve.planner import local_facts, pose
+from insitu.analysis.solve.pose import local_facts, pose
 from insitu.rules.ground import fan_outs, segments, specification
 from insitu.rules.model.demand import used_under
 from insitu.rules.model.graph import Offer
@@ -101,4 +101,4 @@ def _forged(graph, moves, random):
     for site in random.sample(list(by_block.values()), min(2, len(by_block))):
         later = [n for n in graph.nodes if n.point > site.point and n.scope is site.scope]
         for parent in later[:1]:
-            yield "not_yet_defined", moves | {site: Offer("place", parent)}
+            yield "not_yet_defined", moves | {site: Offer("place", site, parent)}

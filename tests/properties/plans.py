@@ -1,22 +1,25 @@
 """Plans that no strategy would pick, and what they compute."""
 
-from insitu import _pipeline, parse
+from insitu import parse
 from insitu._plugins import load_plugins
-from insitu._report import Stopwatch
-from insitu.analysis.solve import planner
+from insitu.analysis.budget import Budget
+from insitu.analysis.memory.finish import finish
+from insitu.analysis.solve import check as checking
 from insitu.analysis.solve.circuit import Trial
-from insitu.analysis.solve.search import Outcome
+from insitu.analysis.solve.pose import build_graph
+from insitu.analysis.solve.strategies import solve
+from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import write
 from insitu.rewrite.stand_ins import with_own_ops
 from insitu.verify.check import check
 
 
 def graph_of(program, options, *, prune=False):
-    return planner.build_graph(program, options, load_plugins(options.plugins), prune=prune)
+    return build_graph(program, options, load_plugins(options.plugins), prune=prune)
 
 
 def cautious_choice(problem):
-    moves = planner.solve(problem, "copy-before-write").moves
+    moves = solve(problem, "copy-before-write", Budget()).moves
     return tuple(site.moves.index(moves[site]) for site in problem.sites)
 
 
@@ -45,12 +48,11 @@ def legal_choices(problem, random, count):
 
 def solved_by(problem, choice):
     moves = {site: site.moves[at] for site, at in zip(problem.sites, choice, strict=True)}
-    zero = problem.prices.zero
-    return _pipeline.Solved(problem, Outcome(moves, zero, zero), planner.check(problem, moves))
+    return finish(problem, checking.check(problem, moves), Stopwatch())
 
 
-def carried_out(solved):
-    return with_own_ops(_pipeline.carry_out(solved, Stopwatch())[0], solved.problem.graph.registry)
+def carried_out(finished):
+    return with_own_ops(finished.program, finished.problem.graph.registry)
 
 
 def assert_right(example, output, options, *, native=False):

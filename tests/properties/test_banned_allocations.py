@@ -5,7 +5,7 @@ from random import Random
 from properties.plans import carried_out, graph_of, legal_choices, solved_by
 
 from insitu import Options, parse
-from insitu.analysis.solve.planner import pose
+from insitu.analysis.solve.pose import pose
 
 PLUGIN = """
 from insitu.plugin import Effects

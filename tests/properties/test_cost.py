@@ -6,8 +6,7 @@ from properties.plans import assert_right, carried_out, graph_of, legal_choices,
 from properties.subjects import for_programs, some_options
 
 import insitu
-from insitu._finish import predicted
-from insitu.analysis.solve.planner import pose
+from insitu.analysis.solve.pose import pose
 from insitu.rules.options import STRATEGIES
 
 
@@ -31,5 +30,6 @@ def test_a_random_legal_plan_copies_what_it_is_charged(example, random):
     for choice in legal_choices(problem, random, 2):
         solved = solved_by(problem, choice)
         counts = assert_right(example, carried_out(solved), options)[0].counts
-        charged = predicted(problem, solved.checked)
+        charged = {n: solved.fixed[n] + paid for n, paid in solved.checked.charged.items()}
+        assert round(charged["moved"]) == solved.cost.moved, options
         assert (charged["copied"], charged["copies"]) == (counts.copied, counts.copies), options

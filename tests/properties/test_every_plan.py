@@ -10,7 +10,7 @@ from properties.hazards import HAZARDS, hazard
 from properties.plans import assert_right, carried_out, graph_of, solved_by
 
 from insitu import Options
-from insitu.analysis.solve.planner import pose
+from insitu.analysis.solve.pose import pose
 
 
 @pytest.mark.parametrize("name", HAZARDS)

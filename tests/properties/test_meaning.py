@@ -6,7 +6,7 @@ from properties.plans import assert_right, carried_out, graph_of, legal_choices,
 from properties.subjects import cases, for_programs, some_options
 
 import insitu
-from insitu.analysis.solve.planner import pose
+from insitu.analysis.solve.pose import pose
 from insitu.rules.options import STRATEGIES
 
 

@@ -1,15 +1,17 @@
 """The search finds the least traffic of all the plans that the rules accept, pruned or not."""
 
 from itertools import product
-from math import gcd, inf, prod
+from math import gcd, prod
 from unittest.mock import patch
 
 from hypothesis import assume
 from properties.plans import graph_of
 from properties.subjects import cases, for_programs, some_options
 
+from insitu.analysis.budget import Budget
 from insitu.analysis.solve import exact, exhaustive
-from insitu.analysis.solve.planner import pose, solve
+from insitu.analysis.solve.pose import pose
+from insitu.analysis.solve.strategies import solve
 from insitu.rules.ground.grounding import second_opinion
 from insitu.rules.options import STRATEGIES
 
@@ -17,7 +19,7 @@ PROVED = 2  # the stages of a cost: demands to stay in place, and the first crit
 
 
 def optimum(problem):
-    outcome = solve(problem, "optimal")
+    outcome = solve(problem, "optimal", Budget())
     assert outcome.is_proved
     choice = tuple(site.moves.index(outcome.moves[site]) for site in problem.sites)
     assert problem.whole()[0].cost(choice)[:PROVED] == outcome.cost[:PROVED]
@@ -40,7 +42,9 @@ def by_clingo(problem):
 
 @for_programs(40, max_ops=16)
 def test_the_optimum_is_that_of_brute_force(example, random):
-    options = some_options(random, objective=random.choice(["traffic", "copied", "copies"]))
+    options = some_options(
+        random, objective=random.choice(["moved", "traffic", "copied", "copies"])
+    )
     circuit, _ = pose(graph_of(example.program, options)).whole()
     assume(prod(circuit.widths) <= 1000)
     costs = map(circuit.cost, product(*map(range, circuit.widths)))
@@ -58,8 +62,8 @@ def test_going_through_cases_proves_the_cheapest_plan_and_no_other(example, rand
     circuit, _ = pose(graph_of(example.program, some_options(random))).whole()
     assume(prod(circuit.widths) <= 1000)
     least, *dearer = sorted({*map(circuit.cost, product(*map(range, circuit.widths)))} - {None})
-    assert exact.is_least_by_cases(circuit, least, inf)
-    assert not any(exact.is_least_by_cases(circuit, cost, inf) for cost in dearer[:2])
+    assert exact.is_least_by_cases(circuit, least, Budget())
+    assert not any(exact.is_least_by_cases(circuit, cost, Budget()) for cost in dearer[:2])
 
 
 @for_programs(25, also=cases()[::3])
@@ -71,4 +75,4 @@ def test_the_optimum_is_that_of_clingo_and_no_greedy_plan_beats_it(example, rand
     with patch.object(exact, "LARGE", 0):
         assert optimum(problem) == least, options
     for strategy in STRATEGIES[1:]:
-        assert solve(problem, strategy).cost[:PROVED] >= least, (strategy, options)
+        assert solve(problem, strategy, Budget()).cost[:PROVED] >= least, (strategy, options)

@@ -12,10 +12,13 @@ from properties.plans import graph_of
 from properties.subjects import SCALE, SEED, for_programs, some_options
 
 import insitu
-from insitu._finish import finish
-from insitu._report import Stopwatch
-from insitu.analysis.peak.models import occupancy_of
-from insitu.analysis.solve import planner
+from insitu.analysis.budget import Budget
+from insitu.analysis.memory.bounds.models import occupancy_of
+from insitu.analysis.memory.finish import finish
+from insitu.analysis.solve.check import check
+from insitu.analysis.solve.pose import pose
+from insitu.analysis.solve.strategies import solve
+from insitu.analysis.stopwatch import Stopwatch
 from support import PROGRAMS, stem
 
 BOUNDS = run_path(str(Path(__file__).parents[2] / "benchmarks/bounds.py"))
@@ -48,7 +51,7 @@ def test_the_optimum_is_that_of_brute_force(criterion, seed):
 
 @pytest.mark.parametrize("seed", seeds(4))
 def test_a_memory_limit_gives_the_least_traffic_that_fits(seed):
-    options = insitu.Options(dealloc=True)
+    options = insitu.Options(dealloc=True, objective="traffic")
     program, plans = small(seed, options)
     peaks = sorted({plan["peak"] for plan in plans})
     for limit in peaks[:3]:
@@ -89,13 +92,13 @@ def test_nor_on_programs_whose_sizes_or_trips_are_hard_to_follow(path, results_o
 
 
 def assert_within_bounds(program, options, random, plans=3):
-    problem = planner.pose(graph_of(program, options))
+    problem = pose(graph_of(program, options))
     models = {name: occupancy_of(name, problem) for name in ("peak", "allocated", "allocs")}
     for _ in range(plans):
         shunned = [m for site in problem.sites for m in site.moves[:-1] if random.random() < 0.4]
         with suppress(insitu.InputError):  # no plan does without those
             banned = [(problem.move_atoms[move],) for move in shunned]
-            moves = planner.solve(problem, "random", banned=banned).moves
-            cost = finish(problem, planner.check(problem, moves), Stopwatch()).cost
+            moves = solve(problem, "random", Budget(), banned=banned).moves
+            cost = finish(problem, check(problem, moves), Stopwatch()).cost
             for name, model in models.items():
                 assert model.least(moves) <= cost[name], f"{name}\n{options}"

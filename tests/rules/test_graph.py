@@ -5,8 +5,8 @@ from dataclasses import FrozenInstanceError
 import pytest
 
 from insitu import Options, read
-from insitu.analysis.solve.planner import build_graph
-from insitu.rules.registry import Registry
+from insitu.analysis.solve.pose import build_graph
+from insitu.rules.model.registry import Registry
 from support import case, program
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from insitu.ir import Attribute, Op, TensorType
-from insitu.rules.effects import Effects, New
 from insitu.rules.extract.declared import check_space, describe_effects
 from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.model.buffer_types import converted
+from insitu.rules.model.effects import Effects, New
 from insitu.rules.model.graph import Guard, Refill
-from insitu.rules.registry import Declared
+from insitu.rules.model.registry import Declared
 
 ELEMENTWISE_DIALECTS = ("arith", "math")
 

@@ -7,7 +7,6 @@ from insitu.ir.layouts import may_coincide
 from insitu.rules.extract.declared import check_space
 from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.dialects.tensor import sizes_of
-from insitu.rules.extract.dialects.unknown import describe_unknown
 from insitu.rules.extract.materializations import InTensor
 from insitu.rules.extract.memref_effects import (
     MEMORY,
@@ -17,6 +16,7 @@ from insitu.rules.extract.memref_effects import (
     write_over_materializations,
 )
 from insitu.rules.extract.program_index import MATERIALIZE
+from insitu.rules.extract.unknown import describe_unknown
 from insitu.rules.model.graph import Guard, Need, Pin
 
 

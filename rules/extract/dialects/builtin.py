@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from insitu.ir import Op, TensorType, Type
 from insitu.rules.extract.describer import Describer
-from insitu.rules.extract.dialects.unknown import describe_unknown
+from insitu.rules.extract.unknown import describe_unknown
 from insitu.rules.model.graph import Guard
-from insitu.rules.registry import Registry
+from insitu.rules.model.registry import Registry
 
 CAST = "builtin.unrealized_conversion_cast"
 

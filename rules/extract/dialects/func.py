@@ -18,14 +18,14 @@ from insitu.rules.extract.arguments import (
     writable_marks,
 )
 from insitu.rules.extract.describer import Describer, Model
-from insitu.rules.extract.dialects.unknown import (
+from insitu.rules.extract.memref_effects import MEMORY, open_ambient, write_ambient
+from insitu.rules.extract.result_sizes import sizes_at_call
+from insitu.rules.extract.unknown import (
     describe_unknown,
     hand_over,
     keep_tensors,
     may_alias,
 )
-from insitu.rules.extract.memref_effects import MEMORY, open_ambient, write_ambient
-from insitu.rules.extract.result_sizes import sizes_at_call
 from insitu.rules.model.buffer_types import converted, dense_type
 from insitu.rules.model.graph import Call, Graph, Guard, Need, Node, Pin, Signature
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from insitu.ir import AffineMap, MemRefType, Op, TensorType, Value
-from insitu.rules.effects import Effects, Update
 from insitu.rules.extract.describer import Model
-from insitu.rules.registry import Declared
+from insitu.rules.model.effects import Effects, Update
+from insitu.rules.model.registry import Declared
 
 
 def structured(op: Op) -> Effects:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from insitu.ir import Op, TensorType
-from insitu.rules.effects import Effects, Update
-from insitu.rules.registry import Declared
+from insitu.rules.model.effects import Effects, Update
+from insitu.rules.model.registry import Declared
 
 DIALECTS = ("iree_linalg_ext", "tm_tensor")
 

@@ -10,14 +10,14 @@ from insitu.ir import Attribute, Builder, Index, MemRefType, Op, TensorType, Typ
 from insitu.ir.indices import Term, combine
 from insitu.ir.layouts import Groups
 from insitu.ir.types import Shape, is_static
-from insitu.rules.effects import Alias, Effects, New, Read, Update
 from insitu.rules.extract.declared import check_space, describe_effects
 from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS, constant, elementwise
-from insitu.rules.extract.dialects.unknown import describe_regions
+from insitu.rules.extract.unknown import describe_regions
+from insitu.rules.model.effects import Alias, Effects, New, Read, Update
 from insitu.rules.model.graph import Extension, Node
+from insitu.rules.model.registry import Declared
 from insitu.rules.model.views import Border, Cast, Collapse, Expand, Slice, static
-from insitu.rules.registry import Declared
 
 
 def tensor_type(value: Value) -> TensorType:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from insitu.ir import AffineMap, Op, TensorType, Type, VectorType
 from insitu.ir.affine import Dim
-from insitu.rules.effects import Effects, Read, Update
 from insitu.rules.extract.declared import describe_effects
 from insitu.rules.extract.describer import Describer, Model
 from insitu.rules.model.buffer_types import dense_type
+from insitu.rules.model.effects import Effects, Read, Update
+from insitu.rules.model.registry import Declared
 from insitu.rules.model.views import Slice
-from insitu.rules.registry import Declared
 
 
 def _window(op: Op, vector: VectorType, base: int) -> Slice | None:

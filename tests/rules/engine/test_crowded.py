@@ -7,7 +7,7 @@ import pytest
 from properties.plans import graph_of
 
 import insitu
-from insitu.analysis.solve.planner import pose
+from insitu.analysis.solve.pose import pose
 from support import program, verified
 
 sys.path.append(str(Path(__file__).parents[3]))

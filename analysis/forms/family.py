@@ -1,0 +1,122 @@
+"""One program in all the orders that are allowed: which to try, and what holds for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from insitu.analysis.bounds import Bounds, floors_of, ranked_by
+from insitu.analysis.budget import Budget
+from insitu.analysis.forms.form import Form
+from insitu.analysis.forms.poser import Poser
+from insitu.analysis.memory.order.forcing import Forcing
+from insitu.analysis.settle import Settled
+from insitu.analysis.solve.strategies import NoPlanFound
+from insitu.analysis.stopwatch import Stopwatch
+from insitu.ir import InputError, Location, Program
+from insitu.rules.model.graph import Need
+
+if TYPE_CHECKING:
+    from insitu.analysis.forms.reorder import Reordering
+
+
+class Family:
+    def __init__(self, program: Program, poser: Poser, strategy: str, budget: Budget) -> None:
+        self._program, self._poser, self._strategy, self._budget = program, poser, strategy, budget
+        self._options = poser.options
+        self._names = ranked_by(poser.options, has_own_cost=poser.has_own_cost)
+        self._forms: Iterator[Form] | None = None
+        self._variants: list[Form] = []
+        self._reordering: Reordering | None = None
+        self._known = Bounds()  # of all its forms
+        self._accounts: list[Bounds] = []  # of each form that may have a legal plan
+        self._is_fixed_known = False
+        self.error = InputError(Location(program.name), "no plan is legal")  # as it is written
+
+    @property
+    def forcing(self) -> Forcing | None:
+        return self._reordering.forcing if self._reordering else None
+
+    def next_form(self, best: Settled | None, clock: Stopwatch) -> Form | None:
+        """The next that may beat the best plan so far."""
+        if self._forms is None:
+            self._forms = self._start(clock)
+        while True:
+            with clock.phase("order"):
+                form = self._variants.pop() if self._variants else next(self._forms, None)
+            if form is None:
+                return None
+            form = replace(form, floors=self._known.raised(form.floors).floors)
+            if best is None or (self._may_win(form, best) and not self._budget.is_over()):
+                return form
+            self.note_untried(form)
+
+    def _start(self, clock: Stopwatch) -> Iterator[Form]:
+        if "reorder" not in self._options.allow:
+            return iter([Form(self._program)])
+        from insitu.analysis.forms.reorder import Reordering  # most runs never need it
+
+        graph = self._poser.graph(self._program, clock)
+        with clock.phase("order"):
+            self._reordering = Reordering(graph, self._budget)
+            self._known = self._known.raised(self._reordering.floors)
+        return self._reordering.forms(is_greedy=self._strategy != "optimal")
+
+    def _may_win(self, form: Form, best: Settled) -> bool:
+        bounds, cost, limit = Bounds(form.floors), best.finished.cost, self._options.memory_limit
+        if not best.fits:
+            return bounds.floor("peak") < cost.peak
+        if (limit is not None and bounds.floor("peak") > limit) or bounds.least(
+            self._names
+        ) > best.costs:
+            return False
+        aims = self._names if form.aims is None else form.aims
+        costs = dict(zip(self._names, best.costs, strict=True))
+        return any(costs[name] > bounds.floor(name) for name in aims if name in costs)
+
+    def note(self, form: Form, found: Settled) -> None:
+        self._accounts.append(found.bounds.raised(form.floors))
+        if not self._is_fixed_known:
+            self._is_fixed_known = True
+            self._known = self._known.raised(floors_of(found.finished.least))
+            if self._reordering and self._strategy == "optimal":
+                self._known = self._known.raised(self._reordering.data_floors(found.finished))
+        if found.finished.problem.graph.extensions:
+            self._variants.append(_literal(form, found))
+
+    def note_untried(self, form: Form) -> None:
+        self._accounts.append(Bounds(form.floors))
+
+    def note_failure(self, form: Form, error: InputError) -> None:
+        if isinstance(error, NoPlanFound):
+            self.note_untried(form)
+        if form.program is self._program:
+            self.error = error
+
+    def bounds(self) -> Bounds:
+        if self._reordering and not self._reordering.has_listed_every_order:
+            return self._known
+        limit = self._options.memory_limit
+        fitting = [each for each in self._accounts if limit is None or each.floor("peak") <= limit]
+        found = Bounds.of_all(fitting or self._accounts, self._names)
+        return found.raised(self._known.floors)
+
+
+def _literal(form: Form, found: Settled) -> Form:
+    """To extend a concat is no choice within `place`, so a plan that does not may be better.
+
+    There, the parts of each prefix are wanted in two places, so they are at least written again.
+    """
+    problem = found.finished.problem
+    graph, prices = problem.graph, problem.prices
+    read = {use.node for use in graph.uses if use.need is Need.CONTENTS and not use.feeds}
+    again = 0.0
+    for each in graph.extensions:
+        is_sure = each.prefix.is_static and all(part.is_defined for part in each.parts)
+        if is_sure and each.prefix in read and each.whole.is_needed:
+            is_copied = not any(part.refill for part in each.parts)
+            again += prices.of(each.prefix).bytes * (2 if is_copied else 1)
+    floors = {name: int(found.finished.least[name] + again) for name in ("moved", "traffic")}
+    program = replace(form.program, is_literal=True)
+    return Form(program, Bounds(form.floors).raised(floors).floors, None, form.moved)

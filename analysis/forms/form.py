@@ -1,0 +1,16 @@
+"""A form that may be tried."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from insitu.ir import Program
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    program: Program
+    floors: Mapping[str, float] = field(default_factory=dict)  # none of its plans is below these
+    aims: tuple[str, ...] | None = None  # if any, it is worth trying only to lower one of these
+    moved: int = 0  # the ops that have left their places

@@ -1,0 +1,142 @@
+"""From a checked plan to its buffer program, by the best of a few memory schedules."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import inf
+
+from insitu.analysis.cost.measure import Measurement
+from insitu.analysis.cost.moving import may_move_data, ops_of
+from insitu.analysis.cost.prices import MAIN
+from insitu.analysis.memory import Policy, plan_memory
+from insitu.analysis.memory.donors import donated_parameters
+from insitu.analysis.memory.plan import ARENA_SLACK
+from insitu.analysis.solve.check import Checked
+from insitu.analysis.solve.problem import Problem
+from insitu.analysis.stopwatch import Stopwatch
+from insitu.ir import Program
+from insitu.rewrite.memory import apply_schedule
+from insitu.rewrite.program import Draft, rewrite
+from insitu.rules.cost import Cost, counted
+from insitu.rules.model.plan import Plan
+from insitu.rules.options import Options
+from insitu.rules.schedule import Schedule
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    problem: Problem
+    checked: Checked
+    plan: Plan  # with its schedule
+    program: Program
+    cost: Cost
+    fixed: Mapping[str, float]  # by criterion, for the output's ops that no move can change
+
+    @property
+    def least(self) -> Mapping[str, float]:
+        """What those ops are sure to cost under any plan."""
+        if self.problem.prices.sizes.are_consistent:
+            return self.fixed
+        return {**self.fixed, "moved": self.fixed["traffic"]}  # the program's own copies
+
+    def amount(self, weight: int) -> float:
+        """A plan's weight in the main stage, as the report would give it."""
+        prices = self.problem.prices
+        return prices.amount(MAIN, weight) + (0 if prices.own else self.fixed[prices.main])
+
+
+@dataclass(frozen=True, slots=True)
+class _Scheduled:
+    policy: Policy
+    schedule: Schedule
+    program: Program
+    measurement: Measurement
+
+    @property
+    def cost(self) -> Cost:
+        return self.measurement.cost
+
+
+def finish(problem: Problem, checked: Checked, clock: Stopwatch, least: int = 0) -> Finished:
+    """`least` is a peak that no schedule of these moves can beat."""
+    with clock.phase("rewrite"):
+        draft = rewrite(problem.graph, checked.plan)
+    with clock.phase("memory"):
+        best = _Scheduler(problem, draft).best(least)
+        # A schedule keeps the ops that move data, in their order.
+        rows = (
+            [op for _, op in ops_of(p) if may_move_data(op)] for p in (draft.program, best.program)
+        )
+        priced = {new for old, new in zip(*rows, strict=True) if old in draft.priced}
+        fixed = best.measurement.of_data(but_for=priced)
+    plan = replace(checked.plan, schedule=best.schedule)
+    return Finished(problem, checked, plan, best.program, _cost(problem, checked, best.cost), fixed)
+
+
+def _cost(problem: Problem, checked: Checked, measured: Cost) -> Cost:
+    """No op of the output shows which fills are refills, or what a plugin's own ops move."""
+    unseen = Counter[str]()
+    for charge in checked.charges:
+        if problem.prices.is_a_plugins_work(charge.node, charge.move):
+            unseen.update(problem.amounts(charge))
+    return replace(
+        measured,
+        refilled=round(checked.charged["refilled"]),
+        moved=round(measured.moved + unseen["moved"]),
+        copied=round(measured.copied + unseen["copied"]),
+        copies=counted(measured.copies + unseen["copies"]),
+    )
+
+
+class _Scheduler:
+    def __init__(self, problem: Problem, draft: Draft) -> None:
+        self._graph, self._options, self._draft = problem.graph, problem.graph.options, draft
+        parameters = donated_parameters(problem.graph, problem.prices.frequencies.call_graph)
+        self._donated = {
+            function.get("sym_name"): list(row) for function, row in parameters.items()
+        }
+
+    def best(self, least: int) -> _Scheduled:
+        graph, options = self._graph, self._options
+        best = self._by(replace(Policy.of(options), packs=False, packs_all=False))
+        if best.policy.keeps_peak and (graph.jumps or graph.calls or graph.loops):
+            best = self._by_true_peak(best, max(least, _tolerated(options)))
+        return self._with_arenas(best) if options.arena else best
+
+    def _by(self, policy: Policy) -> _Scheduled:
+        draft, options = self._draft, self._options
+        schedule = plan_memory(draft.program, draft.allocations, options, policy, self._donated)
+        program = apply_schedule(draft.program, schedule)
+        return _Scheduled(policy, schedule, program, Measurement(program, options))
+
+    def _by_true_peak(self, first: _Scheduled, enough: int) -> _Scheduled:
+        """Sharing goes by an estimate of the peak, which branches and loops can mislead."""
+        tried = [first]
+        if first.schedule.kept_in_loops:
+            tried.append(self._by(replace(first.policy, empties_loops=True)))
+        for wary in (replace(first.policy, reuses=False), Policy(keeps_peak=True)):
+            if min(each.cost.peak for each in tried) > enough and tried[-1].schedule.dropped:
+                tried.append(self._by(wary))
+        return min(tried, key=lambda x: (max(x.cost.peak, enough), x.cost.allocs, x.cost.allocated))
+
+    def _with_arenas(self, plain: _Scheduled) -> _Scheduled:
+        """One arena if that keeps the peak, or else several smaller ones."""
+        options = self._options
+        first = next((name for name in options.criteria if name in ("peak", "allocs")), "peak")
+        most = inf if first == "allocs" else plain.cost.peak * ARENA_SLACK
+        if options.memory_limit is not None:
+            most = max(options.memory_limit, plain.cost.peak)
+        for packs_all in (True, False):
+            packed = self._by(replace(plain.policy, packs=True, packs_all=packs_all))
+            if packed.cost.peak <= most:
+                return packed
+        return plain
+
+
+def _tolerated(options: Options) -> int:
+    """The peak up to which fewer allocations matter more."""
+    if Policy.of(replace(options, memory_limit=None)).keeps_peak:
+        return 0
+    return options.memory_limit or 0

@@ -1,0 +1,110 @@
+"""Each bound is tight on some program, where one byte more is an internal error."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import insitu
+from insitu.analysis import settle, smt
+from insitu.analysis.forms import floor, reorder
+from insitu.analysis.memory.bounds import crests, queries
+from insitu.analysis.memory.order import search
+from insitu.ir.errors import InternalError
+from support import PROGRAMS, program
+
+WINDOWS = Path(__file__).parents[2] / "examples/windows.mlir"
+CHAIN = """func.func @entry(%a: T) -> T {
+  %b = arith.muli %a, %a : T
+  %c = arith.addi %b, %b : T
+  return %c : T }"""
+CALLS = "func.func private @f0(%t: T) -> T { return %t : T }" + "".join(
+    f"""func.func {"private" * (n < 4)} @f{n}(%t: T) -> T {{
+      %a = arith.muli %t, %t : T
+      %u = arith.addi %a, %t : T
+      %b = call @f{n - 1}(%u) : (T) -> T
+      %r = arith.addi %a, %b : T
+      return %r : T }}"""
+    for n in range(1, 5)
+)
+PEAK = {"dealloc": True, "objective": "peak"}
+
+
+def model(name):
+    return PROGRAMS / "models" / f"{name}_tiny.mlir"
+
+
+def raised(owner, name, by):
+    def patch(monkeypatch):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, **named: by(original(*given, **named)))
+
+    return patch
+
+
+def one_more_of_each(floors):
+    return {name: amount + 1 for name, amount in floors.items()}
+
+
+def crest_by_one(monkeypatch):
+    original = crests.Crests.__init__
+
+    def init(self, *given):
+        original(self, *given)
+        self.peak += 1
+
+    monkeypatch.setattr(crests.Crests, "__init__", init)
+
+
+BOUNDS = {
+    "the moves' prices": (WINDOWS, {}, raised(settle, "_bound", lambda bound: bound + 1)),
+    "the fixed ops": (CHAIN, {}, raised(settle, "floors_of", one_more_of_each)),
+    "what is surely live": (CHAIN, PEAK, crest_by_one),
+    "Z3's least at a crest": (
+        CALLS,
+        PEAK,
+        raised(queries.Queries, "least_at_the_crest", lambda least: least + 1),
+    ),
+    "Z3's least price": (
+        model("jax_rnn_grad"),
+        {},
+        raised(smt.Z3, "ask", lambda answer: replace(answer, least=answer.least + 1)),
+    ),
+    "a cut": (
+        CHAIN,
+        {**PEAK, "allow": "reorder"},
+        raised(search, "cut_at", lambda found: (replace(found[0], bytes=found[0].bytes + 1), ())),
+    ),
+    "an order's peak": (
+        CHAIN,
+        {**PEAK, "allow": "reorder"},
+        raised(reorder, "_peak", lambda n: n + 1),
+    ),
+    "what any order moves": (
+        WINDOWS,
+        {"allow": "reorder"},
+        raised(floor, "in_units", lambda n: n + 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BOUNDS)
+def test_a_bound_above_the_cost_is_an_internal_error(name, monkeypatch):
+    source, options, raise_it = BOUNDS[name]
+    source, options = (
+        program(source) if isinstance(source, str) else source,
+        insitu.Options(**options),
+    )
+    assert insitu.bufferize(source, options).report.status == "optimal"
+    raise_it(monkeypatch)
+    with pytest.raises(InternalError):
+        insitu.bufferize(source, options)
+
+
+@pytest.mark.parametrize(
+    "name", ["fused_for_mlp", "jax_heat", "jax_rnn_grad", "padded_for_mlp", "vectorized_mlp"]
+)
+def test_loops_are_bounded_in_every_order(name):
+    path = Path(__file__).parents[2] / f"benchmarks/models/{name}.mlir"
+    report = insitu.bufferize(path, insitu.Options(allow="reorder", **PEAK)).report
+    assert report.status == "optimal"
