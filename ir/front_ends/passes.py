@@ -30,6 +30,8 @@ def run(
     """
 
     def hide(op: Op) -> list[Op]:
+        if op.name == "vector.mask":  # its verifier has to know the op inside
+            return [rewritten(op, reveal)]
         is_hidden = op.origin is None and (op.name in hiding or _touches_memory(op))
         return [replace(op, name=_HIDDEN + op.name) if is_hidden else op]
 
@@ -66,7 +68,7 @@ def run_until(
 def _touches_memory(op: Op) -> bool:
     if op.dialect == "bufferization":
         return True
-    if op.dialect not in ("memref", "vector", "affine") or op.regions:
+    if op.dialect not in ("memref", "vector", "affine") or op.regions or op.name == "memref.dim":
         return False
     is_terminator = op.name.endswith(("yield", "return"))
     values = (*op.operands, *op.results)

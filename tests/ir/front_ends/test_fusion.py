@@ -100,6 +100,20 @@ def test_a_load_sees_a_store_through_to_buffer():
     assert [x.tolist() for x in found] == known["results"]
 
 
+def test_masked_accesses_and_sizes_of_memrefs_stay_valid():
+    text = """func.func @main(%m: memref<?xi32>, %v: vector<4xi32>, %mask: vector<4xi1>) {
+      %c0 = arith.constant 0 : index
+      affine.for %i = 0 to 2 {
+        %n = memref.dim %m, %c0 : memref<?xi32>
+        affine.for %j = 0 to %n {
+          vector.mask %mask { vector.transfer_write %v, %m[%j] : vector<4xi32>, memref<?xi32> } : vector<4xi1>
+        }
+      }
+      return
+    }"""
+    assert "vector.transfer_write" in insitu.bufferize(program(text), FUSE).text
+
+
 def test_what_an_op_does_not_write_is_kept():
     path = case("generic_writes_only_diagonal")
     done = insitu.bufferize(path, FUSE)
