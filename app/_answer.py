@@ -5,17 +5,21 @@ from __future__ import annotations
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from insitu._spreadsheet import inert
 from insitu.ir.listing import Listing
-from insitu.rules.query.built_in import VALUE, Found, Terms
-from insitu.rules.query.derivation import Step, sentence
-from insitu.rules.query.source import Named, Term
+from insitu.rules.engine.syntax import printable
+from insitu.rules.query.derivation import Reason, Step, sentence
+from insitu.rules.query.question import Found
+from insitu.rules.query.relations import Columns, Sort
+from insitu.rules.query.source import Named
 
 FORMAT_VERSION = 1  # stays while keys are only added
 _EXCERPT = 90
+_WHY_NOT = "why not"  # which no relation can be called
 
 Row = Mapping[str, int | str]
 
@@ -32,20 +36,25 @@ class Answer:
 
     @staticmethod
     def of(
-        relation: str, terms: Terms, found: Sequence[Found], listing: Listing, *, why: bool
+        relation: str, terms: Columns, found: Sequence[Found], listing: Listing, *, why: bool
     ) -> Answer:
         found = sorted(found, key=lambda each: tuple(map(_rank, each.terms)))
-        columns = ["function"] * any(sort == VALUE for _, sort in terms)
+        columns = ["function"] * any(sort is Sort.VALUE for _, sort in terms)
         for name, sort in terms:
-            columns += [name, f"{name}_line"] if sort == VALUE else [name]
+            columns += [name, f"{name}_line"] if sort is Sort.VALUE else [name]
         rows = {tuple(_cells(each.terms, terms)): each for each in reversed(found)}
         return Answer(
             relation=relation,
             columns=tuple(columns),
             rows=tuple(dict(zip(columns, cells, strict=True)) for cells in reversed(rows)),
-            derivations=tuple(each.why() for each in reversed(rows.values())) if why else (),
+            derivations=tuple(each.why for each in reversed(rows.values())) if why else (),
             _listing=listing,
         )
+
+    @staticmethod
+    def of_reasons(reasons: Sequence[Reason], listing: Listing) -> Answer:
+        rows = tuple(reason._asdict() for reason in reasons)
+        return Answer(relation=_WHY_NOT, columns=Reason._fields, rows=rows, _listing=listing)
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
@@ -55,15 +64,27 @@ class Answer:
 
     def to_text(self) -> str:
         """A table, with each row's derivation below it."""
-        cells = [self.columns, *([_printable(str(x)) for x in row.values()] for row in self.rows)]
+        if self.relation == _WHY_NOT:
+            return "".join(f"{printable(line)}\n" for line in self._failures())
+        cells = [self.columns, *([printable(str(x)) for x in row.values()] for row in self.rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         heading, *rows = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
         lines = [heading]
         for position, row in enumerate(rows):
             lines.append(row)
             if self.derivations:
-                lines += [*map(_printable, self._told(self.derivations[position])), ""]
+                lines += [*map(printable, self._told(self.derivations[position])), ""]
         return "".join(f"{line}\n" for line in lines)
+
+    def _failures(self) -> Iterator[str]:
+        for fact, rows in groupby(self.rows, key=lambda row: row["fact"]):
+            yield f"{fact} does not hold"
+            for row in rows:
+                if row["rule"]:
+                    yield f"    {row['rule_location']} needs {row['premise']}"
+                    yield f"         {row['rule']}"
+                else:
+                    yield f"    {row['premise']}"
 
     def _told(self, steps: Sequence[Step]) -> Iterator[str]:
         for number, step in enumerate(steps, 1):
@@ -90,24 +111,21 @@ class Answer:
         return json.dumps(fields | {"rows": rows}, indent=2) + "\n"
 
 
-def _rank(term: Term) -> tuple[int, int, str]:
+def _rank(term: Hashable) -> tuple[int, int, str]:
     if isinstance(term, Named):
         return term.line, term.column, term.name
-    return (term, 0, "") if isinstance(term, int) else (0, 0, term)
+    return (term, 0, "") if isinstance(term, int) else (0, 0, str(term))
 
 
-def _cells(row: Sequence[Term], terms: Terms) -> Iterator[int | str]:
-    if any(sort == VALUE for _, sort in terms):
+def _cells(row: Sequence[Hashable], terms: Columns) -> Iterator[int | str]:
+    if any(sort is Sort.VALUE for _, sort in terms):
         yield next((term.function for term in row if isinstance(term, Named)), "")
     for term, (_, sort) in zip(row, terms, strict=True):
         if isinstance(term, Named):
             yield from (term.name, term.line)
         else:
-            yield from (term, "") if sort == VALUE else (term,)
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+            cell = term if isinstance(term, int) else str(term)
+            yield from (cell, "") if sort is Sort.VALUE else (cell,)
 
 
 def _step_fields(step: Step) -> dict[str, object]:

@@ -14,6 +14,7 @@ from insitu._explain.plan import explain_plan
 from insitu._explain.records import Explanation
 from insitu._files import Source, as_program
 from insitu._posing import poser_of
+from insitu._query import rows_of, vocabulary_of
 from insitu._sites import Cost, Move, Order, Site, in_order, priced_by, site_of
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import MAIN
@@ -22,14 +23,13 @@ from insitu.analysis.explain.ranking import ranked
 from insitu.analysis.plan import Planned, posed, replan
 from insitu.analysis.solve import greedy
 from insitu.analysis.solve.circuit import Body
-from insitu.analysis.solve.pose import public_relations
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.strategies import solve
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.orders import top_down
-from insitu.rules.ground.relations import RELATIONS, TENSOR_COLUMNS, Row
 from insitu.rules.model.graph import Node
 from insitu.rules.options import GREEDY_ORDERS, Options
+from insitu.rules.query.vocabulary import Vocabulary
 
 
 class Experiment:
@@ -185,18 +185,12 @@ class Plan:
             {site(node): site(node).moves[node.moves.index(plan.moves[node])] for node in made}
         )
 
-    def query(self, relation: str) -> list[tuple[Site | int | str, ...]]:
-        """The rows of a public relation under this plan, each tensor as a `Site`."""
-        if relation not in RELATIONS:
-            raise ValueError(f"unknown relation '{relation}': choose from {', '.join(RELATIONS)}")
-        nodes, site = self._problem.graph.nodes, self._experiment._site
-        return [
-            tuple(
-                site(nodes[int(item) - 1]) if column in TENSOR_COLUMNS else item
-                for column, item in zip(RELATIONS[relation], row, strict=True)
-            )
-            for row in self._relations[relation]
-        ]
+    def query(self, relation: str) -> list[tuple[object, ...]]:
+        """The rows of a relation under this plan, each tensor as a `Site`.
+
+        A memref or a scalar has a `name`, a `line` and a `function`.
+        """
+        return rows_of(self._vocabulary, relation, self._experiment._site)
 
     def explain(self) -> Explanation:
         return explain_plan(self.bufferize(), self._order)
@@ -205,5 +199,5 @@ class Plan:
         return Bufferized(self._planned, self._clock.copy())
 
     @cached_property
-    def _relations(self) -> dict[str, list[Row]]:
-        return public_relations(self._problem, self._planned.outcome.moves)
+    def _vocabulary(self) -> Vocabulary:
+        return vocabulary_of(self._problem, self._planned.outcome.moves)

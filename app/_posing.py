@@ -10,7 +10,6 @@ from insitu.analysis.cost.prices import CostFunction
 from insitu.analysis.forms.poser import Poser
 from insitu.analysis.solve.pose import OwnRules
 from insitu.ir import Program
-from insitu.rules.ground.relations import public_program
 from insitu.rules.model.naming import Names
 from insitu.rules.options import Options
 
@@ -33,7 +32,7 @@ def _own_rules(options: Options) -> OwnRules | None:
     if not options.rules:
         return None
     from insitu.analysis.explain.wording import RULES
-    from insitu.rules.ground.rule_files import read_rules
+    from insitu.rules.query.rule_files import read_rules
+    from insitu.rules.query.vocabulary import own_conflicts
 
-    text = read_rules(options.rules, RULES)
-    return lambda facts, names, size: f"{public_program(facts, names, size)}\n{text}"
+    return own_conflicts(read_rules(options.rules, RULES))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from insitu import _files
@@ -10,21 +10,23 @@ from insitu._answer import Answer
 from insitu._plugins import load_plugins
 from insitu._posing import poser_of
 from insitu.analysis.explain.wording import RULES
+from insitu.analysis.indices.proofs import WindowProver
 from insitu.analysis.plan import plan
-from insitu.analysis.solve.pose import build_graph, local_facts, pose, public_relations
+from insitu.analysis.solve.pose import build_graph, pose
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import Program
-from insitu.rules.ground.evaluation import Rule, Signature, signature
-from insitu.rules.ground.rule_files import checked_rules, restricting
-from insitu.rules.model.graph import Node, Offer
+from insitu.rules.engine.syntax import Rule, Word
+from insitu.rules.engine.terms import rank
+from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.model.naming import Names
 from insitu.rules.options import Options
-from insitu.rules.query import built_in
-from insitu.rules.query.built_in import LINE, VALUE, Found, Terms
-from insitu.rules.query.goal import Goal, QueryError, Spelled, Variable, unknown
-from insitu.rules.query.public import Public, terms_of
+from insitu.rules.query.goal import QueryError, parse_question, unknown
+from insitu.rules.query.question import Question
+from insitu.rules.query.relations import OF_VALUES, Column
+from insitu.rules.query.rule_files import checked_rules, restricting
 from insitu.rules.query.source import Source
+from insitu.rules.query.vocabulary import Vocabulary
 
 _IN_PLACE_MOVES = ("inplace", "disjoint", "rotate")  # the others offer storage that is no operand's
 
@@ -36,70 +38,67 @@ def query(
     *,
     all_in_place: bool = False,
     why: bool = False,
+    why_not: bool = False,
 ) -> Answer:
-    """The rows of a relation, such as `alias` or `alias(%a, X)`, under `bufferize`'s plan.
+    """The rows that answer `alias`, `alias(%a, X)` or a conjunction, under `bufferize`'s plan.
 
-    With `all_in_place`, under the plan in which every operand stays in place, legal or not. Raises
-    InputError, and ValueError for a relation or a value that is unknown.
+    With `all_in_place`, under the plan in which every operand stays in place, legal or not. With
+    `why_not`, the premises that fail of a fact that does not hold. Raises InputError, and
+    ValueError for a question that has no meaning.
     """
-    options, goal = options or Options(), Goal.parse(relation)
+    if why and why_not:
+        raise QueryError("ask either why or why not")
+    options, parts = options or Options(), parse_question(relation)
     rules = checked_rules(options.rules, RULES)
     options = replace(options, rules=restricting(options.rules, rules))
-    public, terms = _resolve(goal, rules)
+    question = Question(parts, rules, RULES)
     program = _files.as_program(source, options)
-    if not public and goal.relation in built_in.OF_THE_PROGRAM:
-        graph = build_graph(program, _in_place(options), load_plugins(options.plugins), prune=False)
-        words = Source(graph, Names(graph))
-        _check_terms(goal, terms, words)
-        found = built_in.of_the_program(words, goal)
-    else:
+    if question.needs_plan:
         problem, moves = (_all_in_place if all_in_place else _chosen)(program, options)
-        words = Source(problem.graph, problem.names)
-        _check_terms(goal, terms, words)
-        found = _of_the_plan(goal, public, rules, words, problem, moves)
-    rows: dict[tuple[object, ...], Found] = {}
-    for each in found:
-        if goal.matches(each.terms):
-            rows.setdefault(each.terms, each)
-    return Answer.of(goal.relation, terms, list(rows.values()), words.listing, why=why)
+        vocabulary = vocabulary_of(problem, moves, rules)
+    else:
+        graph = _graph_in_place(program, options)
+        vocabulary = Vocabulary(Source(graph, Names(graph)), lambda _: 0, WindowProver(graph), {})
+    listing = vocabulary.source.listing
+    if why_not:
+        return Answer.of_reasons(question.reasons(vocabulary), listing)
+    found = question.answers(vocabulary, why=why)
+    return Answer.of(question.relation, question.columns, found, listing, why=why)
 
 
-def _resolve(goal: Goal, rules: Sequence[Rule]) -> tuple[Signature | None, Terms]:
-    """A user's relation goes before a built-in one of its name. The signature is None for those."""
-    known = {each: terms for each, terms in terms_of(rules).items() if each[0] != "conflict"}
-    own = {signature(rule.head) for rule in rules}
-    named = sorted((each for each in known if each[0] == goal.relation), key=lambda x: x not in own)
-    choices: list[tuple[Signature | None, Terms]] = [(each, known[each]) for each in named]
-    if not choices and goal.relation in built_in.RELATIONS:
-        choices = [(None, built_in.RELATIONS[goal.relation])]
-    if not choices:
-        raise unknown("relation", goal.relation, [*built_in.RELATIONS, *(n for n, _ in known)])
-    fitting = [each for each in choices if len(each[1]) >= len(goal.terms)]
-    if not fitting:
-        names = ", ".join(name for name, _ in choices[0][1])
-        raise QueryError(f"too many terms: the relation is {goal.relation}({names})")
-    return next((each for each in fitting if len(each[1]) == len(goal.terms)), fitting[0])
+def vocabulary_of(
+    problem: Problem, moves: Mapping[Node, Offer], rules: Sequence[Rule] | None = None
+) -> Vocabulary:
+    """The relations under one plan. By default, those of the options' rule files are among them."""
+    graph = problem.graph
+    rules = checked_rules(graph.options.rules, RULES) if rules is None else rules
+    source = Source(graph, problem.names)
+    return Vocabulary(source, problem.prices.size, WindowProver(graph), moves, rules)
 
 
-def _check_terms(goal: Goal, terms: Terms, source: Source) -> None:
-    values = source.values.values()
-    for pattern, (name, sort) in zip(goal.terms, terms, strict=False):
-        if isinstance(pattern, Variable):
-            continue
-        if sort == VALUE and not (isinstance(pattern, Spelled) and any(map(pattern.names, values))):
-            is_placed = isinstance(pattern, Spelled) and pattern.line is not None
-            spelled = (f"{each.name}:{each.line}" if is_placed else each.name for each in values)
-            raise unknown("value", str(pattern), spelled)
-        if (sort == LINE and not isinstance(pattern, int)) or (
-            sort != VALUE and isinstance(pattern, Spelled)
-        ):
-            wanted = "a line's number" if sort == LINE else "a number or a quoted text"
-            raise QueryError(f"the {name} of '{goal.relation}' is {wanted}, not '{pattern}'")
+def rows_of(
+    vocabulary: Vocabulary, relation: str, site: Callable[[Node], object]
+) -> list[tuple[object, ...]]:
+    """All of one relation under a legal plan, with steps by number."""
+    own, source = vocabulary.evaluator.rules, vocabulary.source
+    known = sorted(vocabulary.columns, key=lambda each: each not in own)
+    if not (signature := next((each for each in known if each[0] == relation), None)):
+        raise unknown("relation", relation, (name for name, _ in known))
+
+    def cell(term: Hashable, column: Column) -> object:
+        if column.sort not in OF_VALUES or not isinstance(term, int):
+            return str(term) if isinstance(term, Word) else term
+        node = source.node(source.storage_number(term) if term in source.numbered else term)
+        return site(node) if node else source.by_number.get(term, term)
+
+    rows = sorted(vocabulary.all_rows(signature), key=lambda row: tuple(map(rank, row)))
+    return [tuple(map(cell, row, vocabulary.columns[signature])) for row in rows]
 
 
-def _in_place(options: Options) -> Options:
+def _graph_in_place(program: Program, options: Options) -> Graph:
     moves = tuple(move for move in options.moves if move in _IN_PLACE_MOVES)
-    return replace(options, moves=moves, allow=())
+    in_place = replace(options, moves=moves, allow=())
+    return build_graph(program, in_place, load_plugins(options.plugins), prune=False)
 
 
 def _chosen(program: Program, options: Options) -> tuple[Problem, dict[Node, Offer]]:
@@ -108,21 +107,5 @@ def _chosen(program: Program, options: Options) -> tuple[Problem, dict[Node, Off
 
 
 def _all_in_place(program: Program, options: Options) -> tuple[Problem, dict[Node, Offer]]:
-    graph = build_graph(program, _in_place(options), load_plugins(options.plugins), prune=False)
-    problem = pose(graph)
+    problem = pose(_graph_in_place(program, options))
     return problem, {site: site.moves[0] for site in problem.sites}
-
-
-def _of_the_plan(
-    goal: Goal,
-    public: Signature | None,
-    rules: Sequence[Rule],
-    source: Source,
-    problem: Problem,
-    moves: dict[Node, Offer],
-) -> Iterator[Found]:
-    if not public:
-        yield from built_in.OfThePlan(source, local_facts(problem.graph, moves)).answers(goal)
-    if public or (rules and goal.relation == "conflict"):
-        relations = Public(source, public_relations(problem, moves), rules)
-        yield from relations.answers(public) if public else relations.conflicts()

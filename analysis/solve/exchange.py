@@ -11,7 +11,7 @@ from insitu.analysis.solve.circuit import Body, Circuit
 from insitu.analysis.solve.clauses import Clauses, disjunction, negated
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.strategies import unanalysed
-from insitu.rules.ground.relations import quoted
+from insitu.rules.engine.syntax import quoted
 
 FORMAT_VERSION = 1
 

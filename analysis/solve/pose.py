@@ -15,7 +15,6 @@ from insitu.rules.extract.describe import describe
 from insitu.rules.ground.facts import Facts
 from insitu.rules.ground.grounding import ground
 from insitu.rules.ground.local_facts import LocalFacts
-from insitu.rules.ground.relations import Row, evaluate
 from insitu.rules.ground.windows import Windows
 from insitu.rules.model.contents import trace_contents
 from insitu.rules.model.graph import Graph, Node, Offer
@@ -83,8 +82,3 @@ def _cautious_moves(facts: Facts) -> list[int]:
 def local_facts(graph: Graph, moves: Mapping[Node, Offer]) -> LocalFacts:
     """What spec.lp takes to judge a plan."""
     return LocalFacts(graph, moves, Windows(graph, WindowProver(graph)))
-
-
-def public_relations(problem: Problem, moves: dict[Node, Offer]) -> dict[str, list[Row]]:
-    facts = Facts(problem.graph, WindowProver(problem.graph), complete=True)
-    return evaluate(facts, problem.names, problem.prices.size, moves)

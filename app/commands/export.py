@@ -16,6 +16,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format", choices=EXPORT_FORMATS, default="facts", help="default: facts, for clingo"
     )
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="default: stdout")
+    parser.add_argument(
+        "--relations",
+        metavar="A,B",
+        type=lambda text: text.split(","),
+        help="the public relations to write; default: all",
+    )
     add_options(parser)
 
 
@@ -26,7 +32,9 @@ def execute(arguments: argparse.Namespace) -> int:
     options = options_from(arguments)
     check_apart([arguments.output], [arguments.file], options)
     try:
-        text = insitu.export(arguments.file, options, format=arguments.format)
+        text = insitu.export(
+            arguments.file, options, format=arguments.format, relations=arguments.relations
+        )
     except NotExportable as error:
         raise UsageError(str(error)) from None
     write_files({arguments.output: text})

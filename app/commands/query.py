@@ -15,8 +15,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "relation",
         metavar="RELATION",
-        help="alias, equivalent, reads, writes, dominates, live, conflict, a public relation or "
-        "one of your --rules, with or without terms, as in 'alias(%%a, X)'",
+        nargs="?",
+        help="alias, equivalent, reads, writes, dominates, live, conflict, another public relation "
+        "or one of your --rules, with or without terms, as in 'alias(%%a, X)'; or several, as in "
+        "'live(A, L), live(B, L), alias(A, B)'",
     )
     parser.add_argument("--format", choices=_FORMATS, default="table", help="default: table")
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="default: stdout")
@@ -26,6 +28,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="ask of the plan in which every operand stays in place, where conflicts show",
     )
     parser.add_argument("--why", action="store_true", help="print each row's derivation")
+    parser.add_argument(
+        "--why-not",
+        metavar="FACT",
+        help="in place of RELATION: name the failing premises of a fact, as 'alias(%%a, %%b)'",
+    )
     add_options(parser)
 
 
@@ -34,15 +41,18 @@ def execute(arguments: argparse.Namespace) -> int:
     from insitu._query import query
     from insitu.rules.query.goal import QueryError
 
+    if (arguments.relation is None) == (arguments.why_not is None):
+        raise UsageError("give either a RELATION or --why-not FACT")
     options = options_from(arguments)
     check_apart([arguments.output], [arguments.file], options)
     try:
         answer = query(
             arguments.file,
-            arguments.relation,
+            arguments.relation or arguments.why_not or "",
             options,
             all_in_place=arguments.all_in_place,
             why=arguments.why,
+            why_not=arguments.relation is None,
         )
     except QueryError as error:
         raise UsageError(str(error)) from None

@@ -63,7 +63,7 @@ class MemrefAliases:
     def sources(self, memref: Value) -> set[Value]:
         """A memref, and those that it may be a view of."""
         if memref not in self._sources:
-            self._sources[memref] = closure([memref], self._made_from)
+            self._sources[memref] = closure([memref], self.made_from)
         return self._sources[memref]
 
     def behind_tensors(self, memref: Value) -> set[Value]:
@@ -193,7 +193,7 @@ class MemrefAliases:
         if not any(map(writes_unseen, index.parents)):
             return set()
         leaked = [op.operands for name in _TAKE_POINTERS for op in index.by_name[name]]
-        found = closure(memrefs_among([*self._stored, *chain(*leaked)]), self._made_from)
+        found = closure(memrefs_among([*self._stored, *chain(*leaked)]), self.made_from)
         callees = {inner for function in index.called for inner in function.walk()}
         for first in self._globals.values():
             if not callees.isdisjoint(self._writers(first)):
@@ -226,7 +226,7 @@ class MemrefAliases:
             found.update(dict.fromkeys([*block.arguments, *block.ops, *results], block))
         return found
 
-    def _made_from(self, memref: Value) -> list[Value]:
+    def made_from(self, memref: Value) -> list[Value]:
         op = self._index.definitions[memref]
         if op.name == "memref.get_global":
             return [self._globals[op.get("name")]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import count
@@ -17,7 +17,8 @@ from clingo.ast import AST, ASTType
 from insitu.rules.model.contents import closure
 
 Signature = tuple[str, int]
-_BECAUSE = "__because"  # with a rule's number, its head, its atoms, and its negated atoms
+_BECAUSE = "__because"  # with a rule's number, its negated atoms, and its head and other atoms
+_GAP = '"|"'  # stands around each of the last, and in no fact
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,24 @@ class Rule:
     file: str
     line: int
     tree: AST  # without pools
+    guard: str = ""  # a further premise, which only spares work and so is in no derivation
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @cached_property
+    def guarded(self) -> str:
+        return f"{self.text[:-1]}, {self.guard}." if self.guard else self.text
+
+    @cached_property
+    def recording(self) -> str:
+        """The terms and the body of a rule that notes each instance of this one."""
+        named = Rule(self.file, self.line, _Naming()(self.tree))
+        atoms = [named.head, *(atom for atom, is_negated in named.body if not is_negated)]
+        absent = "".join(f"{_Wildcards()(atom)}," for atom, is_negated in named.body if is_negated)
+        body = "; ".join([*map(str, named.tree.body), self.guard or "#true"])
+        return f"({absent}), ({''.join(f'{_GAP},{atom},' for atom in atoms)}{_GAP})) :- {body}."
 
     @cached_property
     def text(self) -> str:
@@ -81,15 +100,14 @@ class Evaluation:
     def __init__(
         self, rules: Collection[Rule], facts: Iterable[str], context: object = None
     ) -> None:
-        self._rules, self._facts, self._context = list(rules), "\n".join(facts), context
-        self._control = self._ground(rule.text for rule in rules)
-        self._inferences: dict[Symbol, Inference] | None = None
+        self.rules, self._facts, self.context = list(rules), "\n".join(facts), context
+        self._control = self._ground(rule.guarded for rule in rules)
 
     def _ground(self, rules: Iterable[str]) -> clingo.Control:
         control = clingo.Control(["--warn=none"])
         control.add("\n".join(rules))
         control.add(self._facts)
-        control.ground(context=self._context)
+        control.ground(context=self.context)
         return control
 
     def rows(self, relation: Signature) -> list[Symbol]:
@@ -97,32 +115,39 @@ class Evaluation:
 
     def why(self, fact: Symbol) -> Inference | None:
         """The last step of a shortest derivation, or None for a fact that was given."""
-        if self._inferences is None:
-            self._inferences = self._shortest()
-        return self._inferences.get(fact)
+        if (instance := self._shortest.get(str(fact))) is None:
+            return None
+        number, absent, atoms = instance.arguments
+        premises = tuple(atoms.arguments[3::2])
+        return Inference(self.rules[number.number], premises, tuple(absent.arguments))
 
-    def _shortest(self) -> dict[Symbol, Inference]:
-        recording = (text for each in enumerate(self._rules) for text in _recording(*each))
-        # The atoms that a control hands out are valid only while it lives.
-        recorded, facts, instances = self._ground(recording), self._ground([]), []
-        for atom in recorded.symbolic_atoms.by_signature(_BECAUSE, 4):
-            number, head, *parts = atom.symbol.arguments
-            premises, absent = (tuple(part.arguments) for part in parts)
-            instances.append((head, Inference(self._rules[number.number], premises, absent)))
-        waiting: defaultdict[Symbol, list[int]] = defaultdict(list)
-        missing = [len(set(inference.premises)) for _, inference in instances]
-        for position, (_, inference) in enumerate(instances):
-            for premise in set(inference.premises):
+    @cached_property
+    def _shortest(self) -> dict[str, Symbol]:
+        """Atoms go by their text, since to look into each of clingo's terms takes far longer."""
+        recorded = self._ground(
+            f"{rule.guarded} {_BECAUSE}({number}, {rule.recording}"
+            for number, rule in enumerate(self.rules)
+        )
+        instances = [atom.symbol for atom in recorded.symbolic_atoms.by_signature(_BECAUSE, 3)]
+        heads, missing = [], []
+        waiting: defaultdict[str, list[int]] = defaultdict(list)
+        for position, instance in enumerate(instances):
+            head, *premises = (part.strip(",") for part in str(instance).split(_GAP)[1:-1])
+            heads.append(head)
+            missing.append(len(set(premises)))
+            for premise in set(premises):
                 waiting[premise].append(position)
-        given = {atom.symbol for atom in facts.symbolic_atoms}
-        found = {head: each for head, each in instances if not each.premises and head not in given}
+        given = waiting.keys() - heads
+        derived = tuple({f"{rule.head.name}(" for rule in self.rules})
+        given.update(line[:-1] for line in self._facts.split("\n") if line.startswith(derived))
+        found = {heads[at]: instances[at] for at, count in enumerate(missing) if not count}
         pending = deque([*sorted(given), *found])
         while pending:
             for position in waiting.pop(pending.popleft(), ()):
                 missing[position] -= 1
-                head, inference = instances[position]
+                head = heads[position]
                 if not missing[position] and head not in found and head not in given:
-                    found[head] = inference
+                    found[head] = instances[position]
                     pending.append(head)
         return found
 
@@ -145,12 +170,3 @@ class _Wildcards(ast.Transformer):
     def visit_Variable(self, variable: AST) -> AST:
         anything = ast.SymbolicTerm(variable.location, clingo.Function("anything"))
         return anything if variable.name == "_" else variable
-
-
-def _recording(number: int, rule: Rule) -> Iterator[str]:
-    named = Rule(rule.file, rule.line, _Naming()(rule.tree))
-    premises = "".join(f"{atom}," for atom, is_negated in named.body if not is_negated)
-    absent = "".join(f"{_Wildcards()(atom)}," for atom, is_negated in named.body if is_negated)
-    body = "; ".join(map(str, named.tree.body)) or "#true"
-    yield rule.text
-    yield f"{_BECAUSE}({number}, {named.head}, ({premises}), ({absent})) :- {body}."

@@ -80,22 +80,19 @@ def _release_free_memory(facts: Facts) -> None:
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
-def derive(
-    facts: Facts, chosen: Iterable[int], extra: str, wanted: Iterable[tuple[str, int]]
-) -> list[list[tuple[int | str, ...]]]:
-    """The rows of some relations, by name and arity, with the moves fixed."""
-    control = _control(facts, [extra, "".join(f"chosen({move})." for move in chosen)])
-    _ground(control, facts)
-    with control.solve(yield_=True) as models:
-        model, atoms = next(iter(models)), control.symbolic_atoms
-        found = ([a.symbol for a in atoms.by_signature(*each)] for each in wanted)
-        return [[_row(symbol) for symbol in each if model.contains(symbol)] for each in found]
+class Derived:
+    """What the fast rules and some more derive from some moves, or may if all are left open."""
 
+    def __init__(self, facts: Facts, extra: str, chosen: Iterable[int] | None) -> None:
+        moves = _options(facts) if chosen is None else "".join(f"chosen({m})." for m in chosen)
+        self._control = _control(facts, [extra, moves])
+        _ground(self._control, facts)
 
-def _row(atom: clingo.Symbol) -> tuple[int | str, ...]:
-    return tuple(
-        x.number if x.type == clingo.SymbolType.Number else x.string for x in atom.arguments
-    )
+    def atoms(self, name: str, arity: int) -> list[tuple[clingo.Symbol, bool]]:
+        """Each with whether it holds for sure, as all do once the moves are fixed."""
+        return [
+            (a.symbol, a.is_fact) for a in self._control.symbolic_atoms.by_signature(name, arity)
+        ]
 
 
 def second_opinion(facts: Facts, program: str) -> list[int] | None:

@@ -15,7 +15,7 @@ from insitu.rules.ground.facts import joins
 from insitu.rules.ground.observers import heir_of, window_of
 from insitu.rules.ground.relevance import is_the_programs_own
 from insitu.rules.ground.timeline import Timeline
-from insitu.rules.ground.windows import SAME, Windows
+from insitu.rules.ground.windows import SAME, Fit, Windows
 from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Need, Node, Offer, Point, Scope
 from insitu.rules.model.type_inference import Possibilities
@@ -27,17 +27,9 @@ _TENSORS_AT_ONCE = 300  # since the rules relate each two
 class LocalFacts:
     def __init__(self, graph: Graph, moves: Mapping[Node, Offer], windows: Windows) -> None:
         self.graph, self.windows, self.timeline = graph, windows, Timeline(graph)
-        self._chosen = set(moves.values())
-        self.moves = {
-            node: move
-            for node in graph.nodes
-            if (move := moves.get(node) or next(iter(node.moves), None)) and self._is_made(node)
-        }
-        self._chosen.update(self.moves.values())
+        self.moves = moves_made(graph, moves)
+        self._chosen = {*moves.values(), *self.moves.values()}
         self._misfits = list(self._layout_misfits())
-
-    def _is_made(self, node: Node) -> bool:
-        return node.serves is None or not self._chosen.isdisjoint(node.serves)
 
     def _happens(self, only_for: Collection[Offer]) -> bool:
         return not only_for or not self._chosen.isdisjoint(only_for)
@@ -69,7 +61,8 @@ class LocalFacts:
             points.add(point)
             return f"p({self.timeline.step(point)})"
 
-        lines = [*self._tensors(nodes, at), *self._uses(nodes, at), *self._jumps(nodes, at)]
+        lines = [*self._tensors(nodes, at), *self._uses(nodes, at), *self._lasting(nodes, at)]
+        lines += jump_facts(self.graph, nodes, nodes, at)
         lines += self._contents()
         lines += self._control_flow(points)
         off = self.graph.options.without_exemptions
@@ -79,7 +72,7 @@ class LocalFacts:
         graph = self.graph
         for node in nodes:
             yield f"defines({at(node.point)},{_t(node)})."
-            yield from (f"encloses({loop},{_t(node)})." for loop in _loops(node.scope))
+            yield from (f"encloses({loop},{_t(node)})." for loop in loops_around(node.scope))
             if node.guard:
                 yield f"{node.guard.value}({_t(node)})."
             if node.is_destination:
@@ -113,11 +106,7 @@ class LocalFacts:
             yield f"allocates({_t(node)})."
             return
         pair = f"{_t(node)},{_t(parent)}"
-        kind, own, other = fit = self.windows.fit(node) if parent is node.base else SAME
-        if fit == SAME:
-            yield f"is_equivalent({pair})."
-        else:
-            yield f"is_view({pair},{own},{other})." if kind == "exact" else f"may_alias({pair})."
+        yield f"{link_fact(node, parent, self.windows.fit(node) if parent is node.base else SAME)}."
         if move.source:
             yield f"copies({_t(node)},{_t(move.source)})."
         if move.refill:
@@ -132,7 +121,7 @@ class LocalFacts:
             if use.node not in nodes or use.need is Need.IDENTITY:
                 continue
             yield f"uses(u({number}),{at(use.point)},{_t(use.node)})."
-            yield from (f"encloses({loop},u({number}))." for loop in _loops(use.scope))
+            yield from (f"encloses({loop},u({number}))." for loop in loops_around(use.scope))
             if use.need is Need.CONTENTS and self._happens(use.only_for):
                 window = self.windows.number(window_of(use), use.node)
                 if heir := heir_of(use):
@@ -142,27 +131,11 @@ class LocalFacts:
                 if use.feeds:
                     yield f"feeds(u({number}),{_t(use.feeds)})."
                 yield from (f"in_lockstep(u({number}),{_t(each)})." for each in use.in_step)
+
+    def _lasting(self, nodes: Collection[Node], at: Callable[[Point], str]) -> Iterator[str]:
         for node, _, end in self.graph.lasting:
             if node in nodes:
                 yield f"uses(caller({_t(node)}),{at(end)},{_t(node)})."
-
-    def _jumps(self, nodes: Collection[Node], at: Callable[[Point], str]) -> Iterator[str]:
-        for number, jump in enumerate(self.graph.jumps, 1):
-            for sent, received in jump.pairs:
-                if sent in nodes:
-                    yield f"jump({number},{_t(sent)},{_t(received)})."
-                    yield f"since({number},{at(jump.since)})."
-        for node, ways_in, comes_round in joins(self.graph):
-            if node in nodes:
-                yield f"ways_in({_t(node)},{len(ways_in)})."
-                yield from (f"way_in({_t(node)},{i},{jump})." for i, jump in enumerate(ways_in, 1))
-                yield from (f"comes_round({_t(node)},{_t(sent)})." for sent in comes_round)
-        for call in self.graph.calls.values():
-            for relation, pairs in ("lends", call.lends), ("returns", call.returns):
-                ours = ((a, b) for a, b in pairs if a in nodes)
-                yield from (f"{relation}({at(call.point)},{_t(a)},{_t(b)})." for a, b in ours)
-            if not call.may_recurse:
-                yield f"terminates(p({self.timeline.step(call.point)}))."
 
     def _contents(self) -> Iterator[str]:
         """Of all tensors, since contents also flow between those that share no storage."""
@@ -181,33 +154,10 @@ class LocalFacts:
         yield from (f"computed({_t(node)})." for node in graph.nodes if node.is_computed)
 
     def _control_flow(self, mentioned: set[Point]) -> Iterator[str]:
-        scopes, step = list(self.graph.scopes.values()), self.timeline.step
-        starts, ends = {scope.start for scope in scopes}, {scope.end for scope in scopes}
-        borders = (point for scope in scopes for point in (scope.opens, scope.closes))
-        points = sorted({(0,), *mentioned, *starts, *ends, *borders})
-        edges = [(a, b, 0) for a, b in pairwise(points) if a not in ends and b not in starts]
-        bodies = defaultdict(list)
-        for scope in scopes:
-            bodies[scope.loop].append(scope)
-        for scope in scopes:
-            edges.append((scope.end, scope.closes, 0))
-            siblings = scope.siblings
-            if not siblings or siblings.positions[scope] == 0:
-                edges.append((scope.opens, scope.start, 0))
-            if scope.parent:
-                edges.append((scope.opens, scope.closes, 0))
-            for position in siblings.flow.successors[siblings.positions[scope]] if siblings else ():
-                assert siblings
-                cycle = siblings.cycle.id if siblings.cycle else 0
-                edges.append((scope.end, siblings.scopes[position].start, cycle))
-            for other in bodies[scope.loop] if scope.loop else ():
-                assert scope.loop
-                if not other.siblings or other.siblings.positions[other] == 0:
-                    edges.append((scope.end, other.start, scope.loop.id))
         yield "entry(p(0))."
-        for here, there, loop in edges:
-            ends_ = f"p({step(here)}),p({step(there)})"
-            yield f"repeats({ends_},{loop})." if loop else f"next({ends_})."
+        for here, there, loop in control_edges(self.graph, self.timeline, mentioned):
+            ends = f"p({here}),p({there})"
+            yield f"repeats({ends},{loop})." if loop else f"next({ends})."
         if self.graph.options.check_parallel_regions:
             yield from (f"parallel({loop.id})." for loop in self.graph.loops if loop.is_parallel)
 
@@ -228,11 +178,81 @@ class LocalFacts:
                 yield node, parent
 
 
+def moves_made(graph: Graph, moves: Mapping[Node, Offer]) -> dict[Node, Offer]:
+    """Also of the tensors that have no choice, but for those that serve a move that is not made."""
+    chosen = set(moves.values())
+    return {
+        node: moves.get(node) or node.moves[0]
+        for node in graph.nodes
+        if (node.moves or node in moves)
+        and (node.serves is None or not chosen.isdisjoint(node.serves))
+    }
+
+
+def link_fact(node: Node, parent: Node, fit: Fit) -> str:
+    pair, (kind, own, other) = f"{_t(node)},{_t(parent)}", fit
+    if fit == SAME:
+        return f"is_equivalent({pair})"
+    return f"is_view({pair},{own},{other})" if kind == "exact" else f"may_alias({pair})"
+
+
+def jump_facts(
+    graph: Graph, nodes: Collection[Node], receivers: Collection[Node], at: Callable[[Point], str]
+) -> Iterator[str]:
+    """Of the calls that pass some tensors, and the jumps that define those that are receivers."""
+    for number, jump in enumerate(graph.jumps, 1):
+        for sent, received in jump.pairs:
+            if received in receivers:
+                yield f"jump({number},{_t(sent)},{_t(received)})."
+                yield f"since({number},{at(jump.since)})."
+    for node, ways_in, comes_round in joins(graph):
+        if node in receivers:
+            yield f"ways_in({_t(node)},{len(ways_in)})."
+            yield from (f"way_in({_t(node)},{i},{jump})." for i, jump in enumerate(ways_in, 1))
+            yield from (f"comes_round({_t(node)},{_t(sent)})." for sent in comes_round)
+    for call in graph.calls.values():
+        for relation, pairs in ("lends", call.lends), ("returns", call.returns):
+            ours = ((a, b) for a, b in pairs if a in nodes and b in nodes)
+            yield from (f"{relation}({at(call.point)},{_t(a)},{_t(b)})." for a, b in ours)
+        if not call.may_recurse:
+            yield f"terminates({at(call.point)})."
+
+
+def control_edges(
+    graph: Graph, timeline: Timeline, mentioned: Collection[Point]
+) -> list[tuple[int, int, int]]:
+    """The steps between which control may pass, each with the loop that it repeats, or 0."""
+    scopes, step = list(graph.scopes.values()), timeline.step
+    starts, ends = {scope.start for scope in scopes}, {scope.end for scope in scopes}
+    borders = (point for scope in scopes for point in (scope.opens, scope.closes))
+    points = sorted({(0,), *mentioned, *starts, *ends, *borders})
+    edges = [(a, b, 0) for a, b in pairwise(points) if a not in ends and b not in starts]
+    bodies = defaultdict(list)
+    for scope in scopes:
+        bodies[scope.loop].append(scope)
+    for scope in scopes:
+        edges.append((scope.end, scope.closes, 0))
+        siblings = scope.siblings
+        if not siblings or siblings.positions[scope] == 0:
+            edges.append((scope.opens, scope.start, 0))
+        if scope.parent:
+            edges.append((scope.opens, scope.closes, 0))
+        for position in siblings.flow.successors[siblings.positions[scope]] if siblings else ():
+            assert siblings
+            cycle = siblings.cycle.id if siblings.cycle else 0
+            edges.append((scope.end, siblings.scopes[position].start, cycle))
+        for other in bodies[scope.loop] if scope.loop else ():
+            assert scope.loop
+            if not other.siblings or other.siblings.positions[other] == 0:
+                edges.append((scope.end, other.start, scope.loop.id))
+    return [(step(here), step(there), loop) for here, there, loop in edges]
+
+
 def _t(node: Node) -> str:
     return f"t({node.id})"
 
 
-def _loops(scope: Scope | None) -> Iterator[int]:
+def loops_around(scope: Scope | None) -> Iterator[int]:
     while scope:
         cycle = scope.siblings.cycle if scope.siblings else None
         yield from (loop.id for loop in (scope.loop, cycle) if loop)

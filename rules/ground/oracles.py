@@ -10,7 +10,6 @@ from math import inf
 from clingo import Function, Number, Symbol, SymbolType, Tuple_
 
 from insitu.rules.ground.facts import Facts
-from insitu.rules.ground.rule_limits import RuleLimits
 from insitu.rules.ground.windows import Fit, Windows
 from insitu.rules.model.graph import Point
 
@@ -56,10 +55,9 @@ def _fit_term(fit: Fit) -> Symbol:
     return Tuple_([Function(fit[0]), Number(fit[1]), Number(fit[2])])
 
 
-class Oracles(IndexProofs, RuleLimits):
+class Oracles(IndexProofs):
     def __init__(self, facts: Facts, deadline: float = inf) -> None:
-        IndexProofs.__init__(self, facts.windows, facts.points)
-        RuleLimits.__init__(self, len(facts.graph.nodes))
+        super().__init__(facts.windows, facts.points)
         self._facts, self._deadline = facts, deadline
         self._nodes = facts.graph.nodes
 

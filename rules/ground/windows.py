@@ -33,7 +33,7 @@ class Windows:
     """Window 0 is a whole tensor. Each other one is a path of slices and reshapes into it."""
 
     def __init__(self, graph: Graph, prover: Prover) -> None:
-        self._graph, self._prover = graph, prover
+        self._graph, self.prover = graph, prover
         self._coordinates = Coordinates(graph)
         self._numbers: dict[Path, int] = {(): 0}
         self._paths: list[Path] = [()]
@@ -158,7 +158,7 @@ class Windows:
         key = "apart", earlier, later, loop
         if key not in self.answers:
             pairs = product(self._around(later), self._around(earlier))
-            is_apart = any(self._prover.apart(*pair, self._loop(loop)) for pair in pairs)
+            is_apart = any(self.prover.apart(*pair, self._loop(loop)) for pair in pairs)
             self.answers[key] = is_apart or self._interleave(earlier, later)
         return self.answers[key]
 
@@ -183,7 +183,7 @@ class Windows:
             is_steady = not (crossed and self._known_from(path) >= crossed.start)
             around = self._around(earlier) if "disjoint" in self._graph.options.moves else []
             self.answers[key] = (is_within and is_steady) or any(
-                self._prover.covers(self.boxes[later], box, crossed) for box in around
+                self.prover.covers(self.boxes[later], box, crossed) for box in around
             )
         return self.answers[key]
 

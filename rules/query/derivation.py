@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from clingo import Symbol
 
@@ -25,6 +26,15 @@ class Step:
     rule_location: str | None = None  # its file and line
     premises: tuple[int, ...] = ()  # earlier steps, counting from 1
     absent: tuple[str, ...] = ()  # facts that do not hold, as the rule demands
+
+
+class Reason(NamedTuple):
+    """Why a fact does not hold."""
+
+    fact: str
+    premise: str  # that fails
+    rule_location: str = ""
+    rule: str = ""
 
 
 def derivation(evaluation: Evaluation, fact: Symbol, wording: Wording) -> tuple[Step, ...]:
@@ -54,7 +64,7 @@ def derivation(evaluation: Evaluation, fact: Symbol, wording: Wording) -> tuple[
                 step.fact,
                 step.location,
                 rule.text,
-                f"{rule.file}:{rule.line}",
+                rule.place,
                 tuple(numbers[each] for each in premises),
                 tuple(map(spelled, inference.absent)),
             )

@@ -1,17 +1,22 @@
-"""Reads a question such as `alias(%a, X)`. Its text never reaches the Datalog engine."""
+"""Reads a question such as `live(A, L), alias(A, %b)`. Its text never reaches clingo."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from insitu.rules.query.source import Named, Term
+from insitu.rules.query.source import Named
 
-_TERM = r'\s*("(?:[^"\\]|\\.)*"|[^\s,()"]+)\s*'
-_GOAL = re.compile(rf"\s*([a-z_][\w']*)\s*(?:\((\s*|{_TERM}(?:,{_TERM})*)\))?\s*\.?\s*")
+_WORD = r'"(?:[^"\\]|\\.)*"|[^\s,()"<>=!]+'
+_TERM = rf"\s*({_WORD})\s*"
+_ATOM = re.compile(
+    rf"\s*(not\s+)?([a-z_][\w']*)\s*(?:\((\s*|{_TERM}(?:,{_TERM})*)\))?\s*(,|\.?\s*$)"
+)
+_TEST = re.compile(rf"{_TERM}(<=|>=|!=|=|<|>){_TERM}(,|$)")
 _VALUE = re.compile(r"(%[^:]+)(?::(\d{1,9}))?")
+_MOST_PARTS = 100
 
 
 class QueryError(ValueError):
@@ -19,8 +24,11 @@ class QueryError(ValueError):
 
 
 @dataclass(frozen=True, slots=True)
-class Variable:
+class Unknown:
     name: str
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,39 +38,49 @@ class Spelled:
     name: str
     line: int | None
 
-    def names(self, value: Term) -> bool:
-        is_named = isinstance(value, Named) and value.name == self.name
-        return is_named and isinstance(value, Named) and self.line in (None, value.line)
+    def names(self, value: Named) -> bool:
+        return value.name == self.name and self.line in (None, value.line)
 
     def __str__(self) -> str:
         return self.name if self.line is None else f"{self.name}:{self.line}"
 
 
-Pattern = Variable | Spelled | int | str
+Pattern = Unknown | Spelled | int | str
 
 
 @dataclass(frozen=True, slots=True)
 class Goal:
     relation: str
     terms: tuple[Pattern, ...]  # those that are left out at the end are free
+    is_negated: bool = False
 
-    @staticmethod
-    def parse(text: str) -> Goal:
-        found = _GOAL.fullmatch(text)
-        if not found:
+
+@dataclass(frozen=True, slots=True)
+class Test:
+    sign: str
+    terms: tuple[Pattern, Pattern]
+
+
+def parse_question(text: str) -> list[Goal | Test]:
+    parts = list(_parts(text))
+    if len(parts) > _MOST_PARTS:
+        raise QueryError(f"a question may have at most {_MOST_PARTS} parts")
+    if not any(isinstance(part, Goal) for part in parts):
+        raise QueryError(f"{text!r} asks of no relation")
+    return parts
+
+
+def _parts(text: str) -> Iterator[Goal | Test]:
+    start, separator = 0, ","
+    while separator == ",":
+        if found := _ATOM.match(text, start):
+            terms = tuple(map(_pattern, re.findall(_TERM, found[3] or "")))
+            yield Goal(found[2], terms, bool(found[1]))
+        elif found := _TEST.match(text.rstrip().removesuffix("."), start):
+            yield Test(found[2], (_pattern(found[1]), _pattern(found[3])))
+        else:
             raise QueryError(f"cannot read {text!r}: write a relation, or 'alias(%a, X)', say")
-        return Goal(found[1], tuple(map(_pattern, re.findall(_TERM, found[2] or ""))))
-
-    def matches(self, row: Sequence[Term]) -> bool:
-        bound: dict[str, Term] = {}
-        for pattern, term in zip(self.terms, row, strict=False):
-            if isinstance(pattern, Variable):
-                is_met = pattern.name == "_" or bound.setdefault(pattern.name, term) == term
-            else:
-                is_met = pattern.names(term) if isinstance(pattern, Spelled) else pattern == term
-            if not is_met:
-                return False
-        return True
+        start, separator = found.end(), found.groups()[-1]
 
 
 def _pattern(text: str) -> Pattern:
@@ -70,9 +88,9 @@ def _pattern(text: str) -> Pattern:
         return re.sub(r"\\(.)", r"\1", text[1:-1])
     if value := _VALUE.fullmatch(text):
         return Spelled(value[1], int(value[2]) if value[2] else None)
-    if re.fullmatch(r"-?\d{1,30}", text):
+    if re.fullmatch(r"-?\d{1,80}", text):
         return int(text)
-    return Variable(text) if text[0].isupper() or text[0] == "_" else text
+    return Unknown(text) if text[0].isupper() or text[0] == "_" else text
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> QueryError:
@@ -80,5 +98,5 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> QueryError:
     near = get_close_matches(name, listed, n=5, cutoff=0.5)
     if near:
         return QueryError(f"unknown {kind} '{name}': did you mean {', '.join(near)}?")
-    more = ", ..." * (len(listed) > 40)
-    return QueryError(f"unknown {kind} '{name}': choose from {', '.join(listed[:40])}{more}")
+    more = ", ..." * (len(listed) > 60)
+    return QueryError(f"unknown {kind} '{name}': choose from {', '.join(listed[:60])}{more}")

@@ -5,10 +5,12 @@ import io
 import json
 from pathlib import Path
 
+import clingo
 import pytest
 
 import insitu
 from insitu.cli import main
+from insitu.rules.query.relations import RELATIONS
 from support import case, program
 
 ROOT = Path(__file__).parents[2]
@@ -138,6 +140,17 @@ def test_a_users_conflict_is_a_row_too(tmp_path):
         ("alias(%a:9)", "unknown value '%a:9': did you mean %ua:9, %a:3"),
         ("alias(X, Y, Z)", "too many terms: the relation is alias(value, other)"),
         ("live(X, %a)", "the line of 'live' is a line's number"),
+        ("live(%v)", "'live' is of tensors and memrefs that have a buffer, and %v is none"),
+        ("alias(%a, %i)", "%i is none: its type is index"),
+        ("bytes(%i, N)", "'bytes' is of tensors that have a buffer"),
+        ("live(X, 999)", "no op starts on line 999"),
+        ("conflict(read_after_wirte)", "did you mean read_after_write"),
+        ('move(X, "frsh")', "unknown kind of move 'frsh': did you mean fresh"),
+        ('bytes(X, "large")', "the number of 'bytes' is a number"),
+        ("live(A, A)", "A cannot be both a value and a line"),
+        ("live(A, L), A < L", "A is a value, and L is a line"),
+        ("live(A, 9), not alias(A, B)", "B is bound by no relation"),
+        ("live(A, 9),", "cannot read"),
         ("alias(%a) :- x. #script", "cannot read"),
     ],
 )
@@ -173,3 +186,80 @@ def test_an_impossible_pin_gives_the_derivation_of_its_conflict():
     notes = [(place.line, note) for place, note in caught.value.notes]
     assert any(line == 2 and "is_equivalent(%u, %a) is given" in note for line, note in notes)
     assert "conflict(read_after_write" in notes[-1][1]
+
+
+def test_a_conjunction_joins_its_relations():
+    head = ROOT / "examples" / "head.mlir"
+    goal = "live(A, L), live(B, L), alias(A, B), A < B"
+    answer = insitu.query(head, goal, all_in_place=True, why=True)
+    assert [(row["A"], row["B"], row["L"]) for row in answer] == [("%a", "%head", 2), ("%head", "%u", 3)]  # fmt: skip
+    told = [step.fact.partition("(")[0] for step in answer.derivations[0]]
+    assert (told.count("live"), told[-1]) == (2, "alias")
+    assert all(p <= at for at, step in enumerate(answer.derivations[0]) for p in step.premises)
+    assert len(insitu.query(head, goal)) == 0
+    assert column(CHAIN, "alias(%b, X), not equivalent(%b, X), bytes(X, N), N < 9", "X") == ["%low", "%high"]  # fmt: skip
+    assert column(CHAIN, "writes(X, L), born(X, L), L > 10", "X") == ["%u", "%d"]
+
+
+def premises(source, fact, *options, **keywords):
+    return [
+        row["premise"] for row in insitu.query(source, fact, *options, why_not=True, **keywords)
+    ]
+
+
+def test_why_not_names_the_premises_that_fail(capsys):
+    assert "are proved apart" in premises(CHAIN, "alias(%low, %high)")[-1]
+    assert premises(WINDOWS, "alias(%ua, %a)")[-1].startswith("link(may, %ua, _, _)")
+    assert premises(CHAIN, "live(%a, 5)") == ["ahead(<a use of %a>, <after line 5>, _)"]
+    assert premises(CHAIN, "dominates(%u:8, %d)") == ["not avoids(<line 8>, <line 14>)"]
+    assert premises(CHAIN, "copied(%b)") == ['it is not given, unlike move(%b, "inplace")']
+    assert premises(WINDOWS, "conflict(read_after_write, %ub)")[0].startswith("spoils(")
+    with pytest.raises(ValueError, match="that fact holds"):
+        premises(CHAIN, "alias(%a, %b)")
+    with pytest.raises(ValueError, match="needs the first two terms"):
+        premises(WINDOWS, "alias(%head, X)")
+    assert main(["query", str(WINDOWS), "--why-not", "alias(%ua, %a)"]) == 0
+    assert capsys.readouterr().out.startswith("alias(%ua, %a) does not hold\n")
+
+
+def test_why_not_goes_down_through_a_users_rules(tmp_path):
+    text = "big(T) :- bytes(T, B), B > 100. costly(T) :- big(T), allocated(T), tensor(T)."
+    assert premises(WINDOWS, "costly(%w0)", rules(tmp_path, text)) == ["allocated(%w0)"]  # fmt: skip
+    assert premises(WINDOWS, "costly(%head)", rules(tmp_path, text)) == ["big(%head)", "16 > 100"]
+
+
+def test_the_interference_graph_of_the_examples():
+    source = program("""func.func @entry(%a: T, %v: i32, %i: index) -> (T, i32) {
+        %b = tensor.insert %v into %a[%i] : T
+        %x = tensor.extract %a[%i] : T
+        %c = tensor.from_elements %x, %v : H
+        %y = tensor.extract %c[%i] : H
+        %d = tensor.insert %y into %b[%i] : T
+        return %d, %y : T, i32 }""")
+    options = insitu.Options(rules=ROOT / "examples" / "interference.lp", moves=["inplace"])
+
+    def rows(goal):
+        return [(row["term_1"], row["term_2"]) for row in insitu.query(source, goal, options)]
+
+    assert rows("interferes") == [("%a", "%b"), ("%b", "%a"), ("%b", "%c"), ("%c", "%b")]
+    assert rows("degree") == [("%a", 1), ("%b", 2), ("%c", 1)]
+    assert rows("pressure") == [(2, 32), (3, 16), (4, 24), (5, 16), (6, 16)]
+    assert [*insitu.query(source, "most_pressure", options)] == [{"term_1": 32}]
+
+
+def test_a_query_a_rule_file_a_plan_and_an_export_have_the_same_relations(tmp_path):
+    source = case("loop_swaps_two_tensors")
+    control = clingo.Control(["--warn=none"])
+    control.add(insitu.export(source))
+    control.ground()
+    plan = insitu.Experiment(source).solve()
+    for name, columns in RELATIONS.items():
+        exported = [*control.symbolic_atoms.by_signature(name, len(columns))]
+        assert len(plan.query(name)) == len(exported) or name == "offered", (
+            name
+        )  # it has every move
+    for name in "alias", "live", "dominates", "writes", "next", "jump":
+        terms = ", ".join("ABC"[: len(RELATIONS[name])])
+        options = rules(tmp_path, f"mine({terms}) :- {name}({terms}).")
+        mine, public = (insitu.query(source, each, options) for each in ("mine", name))
+        assert [[*row.values()] for row in mine] == [[*row.values()] for row in public] != []

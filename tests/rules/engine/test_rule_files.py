@@ -1,5 +1,6 @@
 """A user's rule means what it says, or is refused at its place."""
 
+import contextlib
 import itertools
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import clingo
 import pytest
 
 import insitu
-from insitu.rules.ground import rule_limits
+from insitu.rules.engine import evaluator, terms
 from support import case, program
 
 WINDOWS = case("greedy_no_single_order_wins")
@@ -37,28 +38,21 @@ def refusal(*texts, source=WINDOWS):
     return str(caught.value)
 
 
-def test_twice_a_huge_size_does_not_wrap_round():
+def test_sizes_and_their_arithmetic_are_exact_past_32_bits():
     huge = program("""func.func @f(%x: tensor<1073741824xf32> {bufferization.writable = false}, %v: f32, %i: index) -> tensor<1073741824xf32> {
       %a = tensor.insert %v into %x[%i] : tensor<1073741824xf32>
       return %a : tensor<1073741824xf32> }""")
-    assert refusal(BAN + "2 * B > 1000000.", source=huge) == (
-        "0.lp:1:51: error: 2 * 2147483647 leaves the 32 bits that a rule's numbers have"
-    )
+    assert copied(BAN + "2 * B > 8589934592.", source=huge) == 1 << 32
+    assert "no plan is legal" in refusal(BAN + "2 * B > 8589934591.", source=huge)
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (BAN + "B * 10000000 > 2500000.", "32 bits"),
-        (BAN + "C = B ** 9, C > 5.", "32 bits"),
-        (BAN + "B > 250, B * B * B * B > 0, B * B * B * B > 1.", "32 bits"),
-        (BAN + "not bytes(T, B + 2147483647).", "32 bits"),
-        (BAN + "big(T, C), C > 0. big(T, B * 100000000) :- bytes(T, B).", "32 bits"),
-        (BAN + "bytes(T, C - 2147483647), C > 0.", "32 bits"),
-        (BAN + "B > 1024 * 1024 * 1024 * 4.", "32 bits"),
-        (BAN + "B > (-2147483647 - 1) / -1.", "32 bits"),
-        (BAN + "pair(X, Y), B > X / Y. pair(-2147483647 - 1, -1).", "32 bits"),
-        (BAN + "0 < X, X < 4, X * 2000000000 > B.", "32 bits"),
+        (BAN + "C = B ** 90, C > 5.", "256 bits"),
+        (BAN + "big(T, C), C > 0. big(T, B ** 90) :- bytes(T, B).", "256 bits"),
+        (BAN + "B > 2 ** 2 ** 99.", "256 bits"),
+        (BAN + f"B > {'9' * 90}.", "256 bits"),
         (BAN + "loop_depth(T, D), B / D > 5.", "divides by zero"),
         (BAN + "name(T, N), N + 1 > B.", "needs numbers"),
         (BAN + "B > limit.", "'limit' is an undefined constant"),
@@ -84,6 +78,12 @@ def test_a_rule_that_would_mean_something_else_is_refused(text, words):
     [
         BAN + "2 * B > 500.",
         BAN + "B / 2 > 125.",
+        BAN + "B * 10000000000 > 2500000000000.",
+        BAN + "B > 0xfa.",
+        BAN + "not 0 < B <= 250.",
+        BAN + "250 < X < Y < 2000, Y = B + 1, X = B.",
+        BAN + "pair(f(X, _), B), X > 250. pair(f(B, T), B) :- bytes(T, B).",
+        BAN + "over(B). over(251). over(C) :- over(B), bytes(_, C), C > B.",
         BAN + f"B{' + 1' * 90} > 340.",
         BAN + "-B < -250.",
         BAN + "B = 251..2000000000.",
@@ -99,15 +99,17 @@ def test_a_sound_rule_keeps_its_meaning(text):
     assert copied(text) == COPIED_IF_BANNED
 
 
-@pytest.mark.parametrize("form", rule_limits._OPERATIONS)
+@pytest.mark.parametrize("form", terms.OPERATIONS)
 def test_exact_arithmetic_is_clingos_where_that_has_a_result(form):
     for operands in itertools.product((-7, -2, -1, 0, 1, 2, 7), repeat=form.count("{}")):
         control = clingo.Control(["--warn=none"])
         control.add(f"r({form.format(*(f'({x})' for x in operands))}).")
         control.ground()
-        theirs = [atom.symbol.arguments[0] for atom in control.symbolic_atoms]
-        ours = rule_limits.exact(clingo.String(form), *map(clingo.Number, operands))
-        assert theirs == ([] if ours.match(rule_limits.FAULT, 1) else [ours]), operands
+        theirs = [atom.symbol.arguments[0].number for atom in control.symbolic_atoms]
+        ours = []
+        with contextlib.suppress(ZeroDivisionError):
+            ours.append(terms.OPERATIONS[form](*operands))
+        assert theirs == ours, operands
 
 
 @pytest.mark.parametrize(
@@ -121,16 +123,16 @@ def test_exact_arithmetic_is_clingos_where_that_has_a_result(form):
     ],
 )
 def test_grounding_stops_at_its_limit(text, monkeypatch):
-    monkeypatch.setattr(rule_limits, "MOST_MATCHES", 1000)
-    message = refusal(f"{BAN} n(B).\n{text}")
+    monkeypatch.setattr(evaluator, "MOST_MATCHES", 1000)
+    message = refusal(f"{BAN} n(_).\n{text}")
     assert message.startswith("0.lp:2:1: error: the rules match more than")
     with pytest.raises(insitu.InputError, match="the rules match more than"):
         insitu.query(WINDOWS, "n", options(text))
 
 
 def test_a_query_checks_its_arithmetic_too():
-    with pytest.raises(insitu.InputError, match=r"^0.lp:1:9: error: .* 32 bits"):
-        insitu.query(WINDOWS, "bits", options("bits(T, B * 100000000) :- bytes(T, B)."))
+    with pytest.raises(insitu.InputError, match=r"^0.lp:1:9: error: .* divides by zero"):
+        insitu.query(WINDOWS, "bits", options("bits(T, 8 / D) :- loop_depth(T, D)."))
 
 
 @pytest.mark.parametrize("text", ["", "conflicts(banned, T) :- copied(T, _)."])
@@ -152,3 +154,38 @@ def test_a_file_may_serve_another_or_a_query():
 def test_any_line_ends_work(end):
     assert copied(f"% a comment{end}{BAN}{end}B > 250.{end}") == COPIED_IF_BANNED
     assert refusal(f"% a comment{end}{BAN}{end}B > limit.").startswith("0.lp:3:5:")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "conflict(few, T) :- copied(T, _), #max { B : copied(U, _), bytes(U, B) } > 250.",
+        "most(M) :- M = #max { B : copied(U, _), bytes(U, B) }. conflict(few, 0) :- most(M), M > 250.",
+        "conflict(few, 0) :- #count { T : copied(T, _), bytes(T, B), B > 250 } >= 1.",
+        "conflict(few, 0) :- #sum { B * 10000000000, T : copied(T, _), bytes(T, B), B > 250 } > 0.",
+        'conflict(apart, A) :- value(A, "%a", _), value(U, "%ua", _), not equivalent(A, U).',
+    ],
+)
+def test_aggregates_and_aliases_restrict_the_plan(text):
+    assert copied(text) == COPIED_IF_BANNED
+
+
+def test_a_sum_is_exact_at_its_limit():
+    budget = "total(S) :- S = #sum {{ B, T : copied(T, _), bytes(T, B) }}. conflict(under, 0) :- total(S), S < {}."
+    assert copied(budget.format(COPIED)) == COPIED
+    assert copied(budget.format(COPIED + 1)) > COPIED
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("n(N) :- N = #count { M : n(M) }.", "depends on an aggregate of itself"),
+        (BAN + "#sum { N : name(T, N) } > 1.", "#sum needs a number"),
+        (BAN + "#sum { N : tensor(T) } > 1.", "'N' is bound by no positive atom"),
+        (BAN + "#count { U : tensor(U) } > limit.", "'limit' is an undefined constant"),
+        (BAN + "born(T, S), live(T, S).", "'S' is both a step and a line"),
+    ],
+)
+def test_a_mistake_with_an_aggregate_or_a_line_is_located(text, words):
+    message = refusal(text)
+    assert message.startswith("0.lp:1:") and words in message

@@ -1,0 +1,1 @@
+"""Evaluates the Datalog that users write: on demand, in exact numbers, under any plan."""
