@@ -18,6 +18,7 @@ _OF_THE_OUTPUT = re.compile(
     r"|mlir-pretty-debuginfo|mlir-use-nameloc-as-prefix|mlir-print-(op-generic|debuginfo"
     r"|local-scope|skip-regions|value-users|unique-ssa-ids|elementsattrs-.*)"
 )
+_DEALLOCATION = re.compile("buffer-deallocation-pipeline|ownership-based-buffer-deallocation")
 _SPANS_STAGES = ("verify-diagnostics", "run-reproducer")
 
 
@@ -33,6 +34,10 @@ class CommandLine:
     own: list[str] = field(default_factory=list)  # insitu's flags, for every bufferization
     splitting: list[str] = field(default_factory=list)  # --split-input-file, as it was given
     output: str = "-"
+
+    def deallocates_after(self, bufferization: int) -> bool:
+        later = (word for stage in self.passes[bufferization + 1 :] for word in stage)
+        return any(map(_DEALLOCATION.search, later))
 
     def stage(self, position: int) -> list[str]:
         """The tool's arguments. Only the first stage reads the user's file, with its markers."""

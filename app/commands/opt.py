@@ -82,7 +82,7 @@ def _tool_apart(words: Sequence[str]) -> tuple[str | None, list[str]]:
 def _run(tool: Tool, line: CommandLine) -> int:
     from insitu._files import as_program, write_files
 
-    passes = [_settings(line, flags) for flags in line.bufferizations]
+    passes = [_settings(line, position) for position in range(len(line.bufferizations))]
     for _, options in passes:
         reports = [settings.report for settings, _ in passes]
         check_apart(reports, line.files, options)
@@ -110,8 +110,12 @@ def _run(tool: Tool, line: CommandLine) -> int:
     return 0
 
 
-def _settings(line: CommandLine, flags: Sequence[str]) -> tuple[argparse.Namespace, insitu.Options]:
-    settings = _PassParser().parse_args([*_ONE_SHOTS_DEFAULTS, *line.own, *flags])
+def _settings(line: CommandLine, position: int) -> tuple[argparse.Namespace, insitu.Options]:
+    # MLIR's deallocation clones each result that the caller cannot free. The search should price
+    # those copies, and MLIR cannot lower the clone of a view with a constant offset.
+    owned = f"--results-owned={line.deallocates_after(position)}"
+    flags = [*_ONE_SHOTS_DEFAULTS, owned, *line.own, *line.bufferizations[position]]
+    settings = _PassParser().parse_args(flags)
     check_widths(settings)
     options = options_from(settings)
     bufferize.check_sense(options, settings, is_split=bool(line.splitting))

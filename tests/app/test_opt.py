@@ -78,6 +78,17 @@ def test_what_shapes_the_output_leaves_the_hand_over_alone(opt):
     assert Path("out").read_bytes().startswith(b"ML\xefR")
 
 
+def test_results_are_fit_for_the_deallocation_that_follows(opt):
+    wave = str(PROGRAMS / "models/jax_wave_tiny.mlir")
+    after = (
+        "--canonicalize",
+        "--buffer-deallocation-pipeline",
+        "--convert-bufferization-to-memref",
+    )
+    status, out, _ = opt(wave, BOUNDARIES, *after)
+    assert status == 0 and "bufferization." not in out
+
+
 def test_each_bufferization_of_several_is_insitus(opt):
     first = "--one-shot-bufferize=dialect-filter=tensor report=first.json"
     status, out, _ = opt(*PREPARED, first, "--cse", f"{BOUNDARIES} report=second.json")
