@@ -136,19 +136,27 @@ def _groups(rank: int, at: int) -> list[list[int]]:
 
 @step(9)
 def collapse(d: Draft) -> None:
-    tensor = pick(
-        d, lambda form: form.rank > 1 or (form.shape == (1,) and not form.dynamic), (2, 2)
+    _collapsed(
+        d, pick(d, lambda form: form.rank > 1 or (form.shape == (1,) and not form.dynamic), (2, 2))
     )
+
+
+def _collapsed(d: Draft, tensor: Tensor) -> Tensor:
     old = tensor.form
     groups = _groups(old.rank, d.dice.below(old.rank - 1)) if old.rank > 1 else []
     dynamic = (at for at, group in enumerate(groups) if old.dynamic & set(group))
     form = old.shaped((math.prod(old.shape[n] for n in group) for group in groups), dynamic)
-    d.define(form, f"tensor.collapse_shape {tensor} {groups} : {old} into {form}", origin="a view")
+    return d.define(
+        form, f"tensor.collapse_shape {tensor} {groups} : {old} into {form}", origin="a view"
+    )
 
 
 @step(8)
 def expand(d: Draft) -> None:
-    tensor = pick(d, lambda form: form.rank < 3, (4,))
+    _expanded(d, pick(d, lambda form: form.rank < 3, (4,)))
+
+
+def _expanded(d: Draft, tensor: Tensor) -> Tensor:
     old = tensor.form
     form, groups = old.shaped([1]), []
     if old.rank:
@@ -160,7 +168,29 @@ def expand(d: Draft) -> None:
         groups = _groups(form.rank, at)
     sizes = listed(exactly(d, n) if at in form.dynamic else n for at, n in enumerate(form.shape))
     text = f"tensor.expand_shape {tensor} {groups} output_shape [{sizes}] : {old} into {form}"
-    d.define(form, text, origin="a view")
+    return d.define(form, text, origin="a view")
+
+
+@step(5, ops=7)
+def nested_tiles(d: Draft) -> None:
+    """One view of a view is written, and another, which it may or may not meet, is read."""
+    whole = pick(d, lambda form: form.rank and form.size > 3, (8,))
+
+    def tile() -> Tensor:
+        part = whole
+        for _ in range(d.dice.between(1, 2)):
+            if not part.form.rank or part.form.ragged:
+                break
+            if d.dice.chance(0.3):
+                part = (_collapsed if part.form.rank > 1 else _expanded)(d, d.use(part))
+            part = extract_slice(d, d.use(part), any_window(d, part.form))
+        return part
+
+    kept, written = tile(), touch(d, tile())
+    if written.home and d.dice.chance(0.5):
+        _put_back(d, written)
+    if kept.form.size:
+        d.place.scope.append(operands.extract_from(d, d.use(kept)))
 
 
 @step(4, ops=2)
