@@ -66,6 +66,8 @@ class Buffers:
             b = self.builders[link.scope]
             location, b.location = b.location, link.op.location
             self.bind(link, self._make(b, link))
+            if (move := self.plan.move(link)) and move.is_deferred:
+                self.settle(b, link)
             b.location = location
         return self.made[node]
 
@@ -203,7 +205,7 @@ class Buffers:
             scalar = b.value("arith.constant", [], refill.scalar.type, {"value": refill.scalar})
             emit.fill(b, scalar, target)
         elif refill.scalar:
-            emit.fill(b, refill.scalar, target)
+            emit.fill(b, self.scalar(b, refill.scalar), target)
         else:
             assert refill.producer
             op, body = refill.producer, refill.producer.body

@@ -8,7 +8,17 @@ from dataclasses import dataclass
 
 GREEDY_ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "random")
 STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
-MOVES = ("inplace", "disjoint", "refill", "overwrite", "place", "elide", "rotate", "reuse")
+MOVES: tuple[str, ...] = (
+    "inplace",
+    "disjoint",
+    "refill",
+    "overwrite",
+    "place",
+    "elide",
+    "rotate",
+    "reuse",
+)
+MOVES += ("prefill", "preslice", "rowwise")
 LIBERTIES = ("reorder", "view", "guard")
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs", "moved")
 SCHEDULED = ("peak", "allocated", "allocs")  # the criteria that rest on the memory schedule

@@ -30,6 +30,7 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
     for (node, kind), target in zip(written, targets, strict=True):
         node.is_computed = True
         node.in_step = tuple(inputs[i] for i in kind.in_step)
+        node.by_rows = isinstance(kind, Update) and kind.by_rows
         d.write(target, spares=None if target is node else node)
     for read in reads:
         d.graph.taken.setdefault((op, read.operand), inputs[read.operand])

@@ -100,7 +100,7 @@ class LocalFacts:
     def _move(self, node: Node, move: Offer, at: Callable[[Point], str]) -> Iterator[str]:
         if source := node.source or (node.base if node.inherits else None):
             yield f"starts_as({_t(node)},{_t(source)})."
-        if move.source or move.refill:
+        if move.source or move.refill or move.is_filled:
             yield f"filled({_t(node)})."
         if (parent := move.parent) is None:
             yield f"allocates({_t(node)})."

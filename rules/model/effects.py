@@ -31,6 +31,7 @@ class Update:
     window: Slice | None = None  # nothing outside it is read or written
     fills_window: bool = False  # everything inside it is written, and nothing read
     in_step: Sequence[int] = ()  # operands read only at the element being written
+    by_rows: bool = False  # or rather at its row, all of which is read before any is written
     must_stay_in_place: bool = False
 
 

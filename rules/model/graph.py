@@ -124,6 +124,19 @@ class Excuse:
     unless: tuple[Offer, ...]
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Ahead:
+    """What an update starts from, had before the program makes it: a fill, or views."""
+
+    update: Node
+    before: Point  # in the update's block
+    sizes: tuple[Term, ...] | None = None
+    fill: Refill | None = None
+    older: Node | None = None  # the tensor that is viewed
+    steps: tuple[Step, ...] = ()
+    spares: Use | None = None  # the read by which the program's own views start
+
+
 class Rank(IntEnum):
     """The order in which a greedy strategy tries a site's offers."""
 
@@ -145,7 +158,10 @@ class Offer:
     source: Node | None = None  # copied in first
     _: KW_ONLY
     through: Views | None = None  # from the parent. In the graph, the last of them is the parent
+    ahead: Ahead | None = None  # stands for the parent, until the offer is in the graph
     refill: Refill | None = None  # made again, in place of a copy
+    is_deferred: bool = False  # that refill waits until the buffer is first needed
+    is_filled: bool = False  # the parent has the contents that it starts with
     reads: tuple[tuple[Node, Point], ...] = ()  # further contents that it needs, and when
     borrows: bool = False  # writes storage that the program did not name as a destination
     is_eager: bool = False  # saves a temporary, but holds a larger buffer for longer
@@ -181,6 +197,7 @@ class Node:
     copied_parts: tuple[Slice, ...] = ()  # if any, a copy need only set these
     filled_parts: tuple[Slice, ...] = ()  # and a fill these
     in_step: tuple[Node, ...] = ()  # inputs read at the very element that is being written
+    by_rows: bool = False  # or rather at its row, all of which is read before any is written
     pin: Pin | None = None
     operand: int | None = None  # the operand of `op` whose storage this settles
     moves: list[Offer] = field(default_factory=list)

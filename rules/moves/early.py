@@ -7,11 +7,13 @@ keeps the element until the program's own read, so the rules need not know of th
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from insitu.ir import INDEX, Op, Value
 from insitu.ir.indices import Formula, Term, width
 from insitu.ir.intervals import Intervals
-from insitu.rules.model.graph import Graph, Node, Point, Recipe, Scope
+from insitu.rules.model.graph import Graph, Node, Point, Recipe, Scope, Step
+from insitu.rules.model.views import Expand, Slice, View, static
 
 _DEEPEST = 32  # ops in a row; a value with a longer history stays where it is
 _DIVISIONS = ("div", "rem")
@@ -27,6 +29,29 @@ class EarlyValues:
         """The same numbers, in terms of what can be known at a point."""
         found = [self._term(term, scope, point, 0) for term in terms]
         return None if None in found else tuple(term for term in found if term is not None)
+
+    def steps(self, steps: Sequence[Step], scope: Scope, point: Point) -> tuple[Step, ...] | None:
+        """The same views, in terms of what can be known at a point."""
+        found = []
+        for view, type_ in steps:
+            if (known := self._view(view, scope, point)) is None:
+                return None
+            found.append((known, type_))
+        return tuple(found)
+
+    def _view(self, view: View, scope: Scope, point: Point) -> View | None:
+        if isinstance(view, Slice):
+            parts = view.offsets, view.sizes, view.strides
+            offsets, sizes, strides = (self.terms(p, scope, point) for p in parts)
+            if offsets is None or sizes is None or strides is None:
+                return None
+            kept = [size for d, size in enumerate(sizes) if d not in view.dropped]
+            known = Slice(offsets, sizes, strides, static(kept))
+            return known if known.dropped == view.dropped else None
+        if isinstance(view, Expand):
+            sizes = self.terms(view.sizes, scope, point)
+            return None if sizes is None else replace(view, sizes=sizes)
+        return view
 
     def value(self, value: Value, scope: Scope, point: Point, depth: int = 0) -> Value | None:
         if self._is_known(value, scope, point):

@@ -9,6 +9,7 @@ from itertools import count
 
 from insitu.rules.model.graph import Graph, Guard, Need, Node, Offer, Point, Rank, Use, Views
 from insitu.rules.model.liveness import arrival
+from insitu.rules.moves.install_ahead import Aheads
 
 
 class Installer:
@@ -16,9 +17,12 @@ class Installer:
         self._graph = graph
         self._serial = count()
         self._chains: list[tuple[Node, list[Node]]] = []  # each site with views that it may lie in
+        self._aheads = Aheads(graph, self._just_before)
 
     def add(self, offer: Offer) -> None:
         site = offer.site
+        if offer.ahead and not offer.parent:
+            offer = replace(offer, parent=self._aheads.node(offer.ahead, site))
         if offer.parent and offer.through:
             offer = replace(
                 offer, parent=self._take(site, offer.parent, offer.through), through=None
@@ -40,6 +44,7 @@ class Installer:
             served = [offer for offer in site.moves if offer.parent is chain[-1]]
             for node in chain:
                 node.serves = served
+        self._aheads.finish()
         for position, write in enumerate(graph.writes):
             if write.node.moves and write.node.moves[0].is_view:
                 running = tuple(offer for offer in write.node.moves if not offer.is_view)

@@ -12,12 +12,25 @@ from insitu.rules.moves.inplace import inplace
 from insitu.rules.moves.install import Installer
 from insitu.rules.moves.overwrite import overwrite
 from insitu.rules.moves.place import place
+from insitu.rules.moves.prefill import prefill
+from insitu.rules.moves.preslice import preslice
 from insitu.rules.moves.refill import refill
+from insitu.rules.moves.rowwise import rowwise
 from insitu.rules.moves.survey import Survey
 
 Move = Callable[[Survey], Iterable[Offer]]
 
-_MOVES: tuple[Move, ...] = inplace, place, elide, overwrite, refill, guard
+_MOVES: tuple[Move, ...] = (
+    inplace,
+    place,
+    prefill,
+    preslice,
+    elide,
+    overwrite,
+    rowwise,
+    refill,
+    guard,
+)
 
 
 def offer_moves(graph: Graph, *, prune: bool = True) -> None:

@@ -42,7 +42,10 @@ def credited_fills(graph: Graph) -> dict[Node, Node]:
         if any(move.refill for move in node.moves)
     }
     used = surely_used(graph) if takers else set()
-    return {node: fill for fill, node in takers.items() if fill not in used}
+    credits = {node: fill for fill, node in takers.items() if fill not in used}
+    for node, fill in list(credits.items()):  # it may have its fill made early instead
+        credits.update((move.parent, fill) for move in node.moves if move.is_filled and move.parent)
+    return credits
 
 
 def _is_fill(node: Node) -> bool:

@@ -158,7 +158,7 @@ class Lifetimes:
             is_idle = not (node.is_needed and node.is_defined) and node not in touched
             may_be_unmade = is_idle and not node.is_lazy
             for move in node.moves:
-                if move.source or move.refill:
+                if move.source or (move.refill and not move.is_deferred):
                     yield self._during(node, node.point, node, move)
                 for taken in taken_up_by(move):
                     if taken is not move.parent:

@@ -67,9 +67,15 @@ def _into_second(op: Op) -> Effects:
     return Effects(reads=[0], results=[Update(operand=1, keeps_old=False)])
 
 
+def _softmax(op: Op) -> Effects:
+    return Effects(
+        reads=[0], results=[Update(operand=1, keeps_old=False, in_step=[0], by_rows=True)]
+    )
+
+
 STRUCTURED = Declared(structured)
 MODELS: dict[str, Model] = {
-    "linalg.softmax": Declared(_into_second),
+    "linalg.softmax": Declared(_softmax),
     "linalg.pack": Declared(_into_second),
     "linalg.unpack": Declared(_into_second),
 }

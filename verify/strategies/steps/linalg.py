@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from insitu.verify.strategies import operands
 from insitu.verify.strategies.draft import Draft
-from insitu.verify.strategies.operands import cast, destination, like, pick, static
+from insitu.verify.strategies.operands import cast, destination, empty, like, pick, static
 from insitu.verify.strategies.scalars import combine, scalar
 from insitu.verify.strategies.structured import binary, derive, generic, named, touch, whole
 from insitu.verify.strategies.table import step
@@ -140,11 +140,16 @@ def contract(d: Draft, target: Tensor | None = None) -> Tensor:
     return named(d, name, [like(d, form.shaped(shape)) for shape in shapes], target)
 
 
-@step(3)
+@step(5, ops=3)
 def softmax(d: Draft) -> None:
     form = pick(d, lambda form: form.rank).form.static()
     form = form if is_float(form.element) else form.of("f32")
-    source, target = static(d, like(d, form)), static(d, destination(d, form))
+    source = like(d, form)
+    if d.dice.chance(0.6):  # an input that dies here
+        source, target = static(d, derive(d, source)), empty(d, form)
+        d.place.scope.remove(d.use(source))
+    else:
+        source, target = static(d, source), static(d, destination(d, form))
     operands_ = f"ins({typed(source)}) outs({typed(target)}) -> {form}"
     d.update(target, f"linalg.softmax dimension({d.dice.below(form.rank)}) {operands_}")
 
