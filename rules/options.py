@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 GREEDY_ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "random")
 STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
-MOVES: tuple[str, ...] = (
+MOVES = (
     "inplace",
     "disjoint",
     "refill",
@@ -17,8 +17,10 @@ MOVES: tuple[str, ...] = (
     "elide",
     "rotate",
     "reuse",
+    "prefill",
+    "preslice",
+    "rowwise",
 )
-MOVES += ("prefill", "preslice", "rowwise")
 LIBERTIES = ("reorder", "view", "guard")
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs", "moved")
 SCHEDULED = ("peak", "allocated", "allocs")  # the criteria that rest on the memory schedule

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from insitu.rules.engine.syntax import Atom, Rule, Signature, Variable, within
 
 VERSION = 2  # a later one may add relations, and keeps the meaning of these
-KINDS = ("inplace", "place", "overwrite", "fresh")
+KINDS = ("inplace", "place", "overwrite", "fresh", "prefill", "preslice", "rowwise")
 
 
 class Sort(Enum):
