@@ -10,7 +10,6 @@ hold the best plan against the bounds of all                         bounds
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -24,12 +23,12 @@ from insitu.analysis.memory.finish import Finished
 from insitu.analysis.memory.limit import too_high
 from insitu.analysis.memory.order.forcing import Forcing
 from insitu.analysis.settle import Settled, carried_out, settle
+from insitu.analysis.solve.assignment import Decide
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome, Progress
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import InputError
 from insitu.rules.cost import Standing
-from insitu.rules.model.graph import Node
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +54,7 @@ def plan(
     clock: Stopwatch,
     progress: Progress | None = None,
     budget: Budget | None = None,
+    decide: Decide | None = None,
 ) -> Planned:
     """Raises InputError. On Ctrl-C, a caller who watches the `progress` gets the best so far."""
     budget = budget or Budget.of(poser.options)
@@ -67,7 +67,13 @@ def plan(
             try:
                 problem = poser.pose(form.program, clock)
                 found = settle(
-                    problem, strategy, budget, clock, floors=form.floors, progress=progress
+                    problem,
+                    strategy,
+                    budget,
+                    clock,
+                    floors=form.floors,
+                    decide=decide,
+                    progress=progress,
                 )
             except InputError as error:
                 family.note_failure(form, error)
@@ -106,15 +112,15 @@ def replan(
     strategy: str,
     clock: Stopwatch,
     *,
-    order: Sequence[Node] | None = None,
+    decide: Decide | None = None,
     outcome: Outcome | None = None,
 ) -> Planned:
-    """For experiments on what `posed` gives: by a strategy, in an order, or with given moves."""
+    """For experiments on what `posed` gives: by a strategy, a user's own, or with given moves."""
     budget = Budget.of(problem.graph.options)
     if outcome:
         found = carried_out(problem, outcome, clock)
     else:
-        found = settle(problem, strategy, budget, clock, order=order)
+        found = settle(problem, strategy, budget, clock, decide=decide)
     if budget.was_interrupted:
         raise KeyboardInterrupt
     # Restrictions name the sites of this form, so they leave no other.

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import floor
 
 from insitu.analysis.bounds import OWN, PINS, Bounds, floors_of, ranked_by
 from insitu.analysis.budget import Budget
+from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.memory.finish import Finished, finish
 from insitu.analysis.memory.policy import scheduled_criteria
+from insitu.analysis.solve.assignment import Decide
 from insitu.analysis.solve.check import check
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome, Progress
@@ -17,7 +19,6 @@ from insitu.analysis.solve.strategies import solve
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import InputError
 from insitu.rules.cost import in_units
-from insitu.rules.model.graph import Node
 from insitu.rules.options import SCHEDULED
 
 
@@ -36,7 +37,7 @@ class Settled:
 
     @property
     def costs(self) -> tuple[float, ...]:
-        weights = dict(zip((PINS, OWN), self.outcome.cost, strict=False))
+        weights = {PINS: self.outcome.cost[0], OWN: self.finished.amount(self.outcome.cost[MAIN])}
         return tuple(weights[n] if n in weights else self.finished.cost[n] for n in self.names)
 
     @property
@@ -57,13 +58,13 @@ def settle(
     clock: Stopwatch,
     *,
     floors: Mapping[str, float] | None = None,
-    order: Sequence[Node] | None = None,
+    decide: Decide | None = None,
     progress: Progress | None = None,
 ) -> Settled:
     """Only the optimal strategy searches over schedules. It stops at the `floors`."""
     graph = problem.graph
     with clock.phase("search"):
-        outcome = solve(problem, strategy, budget, order=order, progress=progress)
+        outcome = solve(problem, strategy, budget, decide=decide, progress=progress)
     is_open = strategy == "optimal" and bool(graph.nodes) and not problem.is_cut_short
     if is_open and scheduled_criteria(graph.options):
         from insitu.analysis.memory.bounds.search import MemorySearch  # most runs never need it
@@ -120,8 +121,10 @@ def _bounded(found: Settled, scheduled: Mapping[str, int]) -> Settled:
 def _bound(found: Settled, name: str, scheduled: Mapping[str, int]) -> float:
     finished, outcome = found.finished, found.outcome
     prices = finished.problem.prices
-    if name in (PINS, OWN):
-        return outcome.bound[found.names.index(name)]
+    if name == PINS:
+        return outcome.bound[0]
+    if name == OWN:
+        return finished.amount(outcome.bound[MAIN])
     if name in SCHEDULED:
         return scheduled.get(name, 0)
     stage = prices.stages.index(name)

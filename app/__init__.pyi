@@ -20,6 +20,8 @@ from ._report import Report as Report
 from ._run import run as run
 from ._sites import Move as Move
 from ._sites import Site as Site
+from ._strategy import Assignment as Assignment
+from ._strategy import Strategy as Strategy
 from ._verify import verify as verify
 from .ir import InputError as InputError
 from .ir import Program as Program

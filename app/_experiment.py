@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,22 +14,26 @@ from insitu._bufferize import Bufferized
 from insitu._explain.plan import explain_plan
 from insitu._explain.records import Explanation
 from insitu._files import Source, as_program
+from insitu._output_sites import OutputSites
+from insitu._own_cost import PricedBy
 from insitu._posing import poser_of
 from insitu._query import rows_of, vocabulary_of
-from insitu._sites import Cost, Move, Order, Site, in_order, priced_by, site_of
+from insitu._sites import AMOUNTS, Cost, Move, Order, Site, Sites, UnknownSite, in_order
+from insitu._strategy import Assignment, Strategy
+from insitu.analysis.bounds import OWN
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.alternatives import copying
 from insitu.analysis.explain.ranking import ranked
-from insitu.analysis.plan import Planned, posed, replan
-from insitu.analysis.solve import greedy
+from insitu.analysis.plan import Planned, plan, posed, replan
+from insitu.analysis.solve import assignment, greedy
 from insitu.analysis.solve.circuit import Body
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.strategies import solve
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.orders import top_down
 from insitu.rules.model.graph import Node
-from insitu.rules.options import GREEDY_ORDERS, Options
+from insitu.rules.options import GREEDY_ORDERS, SCHEDULED, Options
 from insitu.rules.query.vocabulary import Vocabulary
 
 
@@ -44,18 +49,18 @@ class Experiment:
     ) -> None:
         self._options, self._clock = options or Options(), Stopwatch()
         program = as_program(source, self._options)
-        priced = partial(priced_by, cost) if cost else None
-        poser = poser_of(program, self._options, cost=priced, every_move=True)
-        problem, self._of_all_forms = posed(poser, self._clock)
-        self._problem = problem
+        priced = partial(PricedBy, cost) if cost else None
+        self._poser = poser_of(program, self._options, cost=priced, every_move=True)
+        problem, self._of_all_forms = posed(self._poser, self._clock)
+        self._take_up(problem)
+
+    def _take_up(self, problem: Problem) -> None:
+        self._problem, self._records = problem, Sites(problem.graph, problem.prices, problem.names)
         ranks: dict[Node, dict[str, int]] = {node: {} for node in problem.sites}
         for name in GREEDY_ORDERS:
             for rank, node in enumerate(greedy.in_named_order(problem.graph, problem.sites, name)):
                 ranks[node][name] = rank
-        self._known = {
-            node: replace(site_of(node, problem.prices, problem.names), _ranks=ranks[node])
-            for node in ranks
-        }
+        self._known = {node: replace(self._records.of(node), _ranks=ranks[node]) for node in ranks}
         self.sites: tuple[Site, ...] = tuple(top_down(self._known.values()))
 
     def site(self, name: str, *, function: str | None = None, line: int | None = None) -> Site:
@@ -79,6 +84,9 @@ class Experiment:
     def pin(self, site: Site, move: Move | str) -> Experiment:
         """This experiment, with a site held to one of its moves, or to those of one kind."""
         node = self._node(site)
+        if isinstance(move, Move) and move.position < len(site.moves):
+            offered = site.moves[move.position]  # a plan's move may have had other work to do
+            move = offered if (offered.kind, offered.target) == (move.kind, move.target) else move
         others = [each.position for each in site.moves if move not in (each, each.kind)]
         if len(others) == len(site.moves):
             kinds = ", ".join(dict.fromkeys(each.kind for each in site.moves)) or "none"
@@ -91,23 +99,47 @@ class Experiment:
         node = self._node(site)
         return self._forbidding("copy_forbidden", node, copying(self._problem).get(node, []))
 
-    def solve(self, order: Order | None = None, *, in_stages: bool = True) -> Plan:
-        """By the options' strategy, or greedily in `order`. Raises InputError if none is legal.
+    def solve(self, order: Order | Strategy | None = None, *, in_stages: bool = True) -> Plan:
+        """By the options' strategy, by a `Strategy`, or greedily in `order`.
 
         As in One-Shot, the order holds within stages: a callee comes before its callers, and what
         a loop carries before its init. Without `in_stages` it is followed to the letter.
+        Raises InputError if no plan is legal.
         """
-        visits = None
-        if order:
-            visits = [self._node(site) for site in in_order(order, self.sites)]
-            visits = greedy.in_stages(self._problem.graph, visits) if in_stages else visits
         strategy, clock = "custom" if order else self._options.strategy, self._clock.copy()
-        planned = replan(self._problem, self._of_all_forms, strategy, clock, order=visits)
+        forms: dict[Problem, Experiment] = {}
+        visits: dict[Problem, list[Node]] = {}
+
+        def decide(state: assignment.Assignment) -> None:
+            form = forms[state.problem] = self._in_form_of(state.problem)
+            if isinstance(order, Strategy):
+                order(Assignment(form, state))
+            elif order:
+                nodes = [form._node(site) for site in in_order(order, form.sites)]
+                nodes = greedy.in_stages(state.problem.graph, nodes) if in_stages else nodes
+                visits[state.problem] = nodes
+                state.descend(nodes)
+
+        own, planned = decide if order else None, None
+        if order and not self._has_one_form:
+            # A built-in strategy gets to try each form. One that names these sites cannot.
+            with suppress(UnknownSite):
+                planned = plan(self._poser, strategy, clock, decide=own)
+        if planned is None:
+            planned = replan(self._problem, self._of_all_forms, strategy, clock, decide=own)
         is_proved = planned.standing.proved[:1] == (self._problem.prices.main,)
         is_proved |= (
             self._has_one_form and self._options.rests_on_peak and planned.outcome.is_proved
         )
-        return Plan(self, planned, clock, is_proved, visits)
+        problem = planned.problem
+        return Plan(forms.get(problem, self), planned, clock, is_proved, visits.get(problem))
+
+    def _in_form_of(self, problem: Problem) -> Experiment:
+        if problem is self._problem:
+            return self
+        other = copy(self)
+        other._take_up(problem)
+        return other
 
     @property
     def _has_one_form(self) -> bool:
@@ -136,14 +168,14 @@ class Experiment:
 
     def _site(self, node: Node) -> Site:
         if node not in self._known:
-            self._known[node] = site_of(node, self._problem.prices, self._problem.names)
+            self._known[node] = self._records.of(node)
         return self._known[node]
 
     def _node(self, site: Site) -> Node:
         nodes = self._problem.graph.nodes
         is_known = isinstance(site, Site) and 1 <= site.id <= len(nodes)
         if not is_known or self._site(nodes[site.id - 1]) != site:
-            raise ValueError(f"{site!r} is not a site of this experiment")
+            raise UnknownSite(f"{site!r} is not a site of this experiment")
         return nodes[site.id - 1]
 
 
@@ -171,6 +203,8 @@ class Plan:
         self._problem: Problem = planned.problem
         self.criterion: str = planned.problem.prices.main
         self.cost: float = planned.finished.amount(planned.outcome.cost[MAIN])
+        if self.criterion not in (OWN, *SCHEDULED):
+            self.cost = planned.finished.cost[self.criterion]
         self.is_proved = is_proved
 
     def __repr__(self) -> str:
@@ -178,12 +212,21 @@ class Plan:
 
     @cached_property
     def moves(self) -> Mapping[Site, Move]:
-        """For each site that needs a buffer at all."""
-        plan, site = self._planned.finished.plan, self._experiment._site
-        made = (node for node in self._problem.sites if node not in plan.unused)
-        return MappingProxyType(
-            {site(node): site(node).moves[node.moves.index(plan.moves[node])] for node in made}
-        )
+        """All that the plan pays for, so they add up to its cost.
+
+        These are the sites that need a buffer, the tensors that have no choice and yet have work to
+        do, and the ops of the output that no move can change.
+        """
+        experiment, finished = self._experiment, self._planned.finished
+        chosen, idle = finished.plan.moves, dict.fromkeys(AMOUNTS, 0.0)
+        work = {chosen[n]: idle for n in self._problem.sites if n not in finished.plan.unused}
+        work |= self._problem.work(finished.checked.charges)
+        moves = {
+            experiment._site(offer.site): experiment._records.as_made(offer, amounts)
+            for offer, amounts in work.items()
+        }
+        fixed = OutputSites(finished.program, experiment._options).fixed(finished.priced)
+        return MappingProxyType(moves | {site: site.moves[0] for site in fixed})
 
     def query(self, relation: str) -> list[tuple[object, ...]]:
         """The rows of a relation under this plan, each tensor as a `Site`.

@@ -10,6 +10,7 @@ from insitu.analysis.cost.prices import CostFunction
 from insitu.analysis.forms.poser import Poser
 from insitu.analysis.solve.pose import OwnRules
 from insitu.ir import Program
+from insitu.rules.model.graph import Graph
 from insitu.rules.model.naming import Names
 from insitu.rules.options import Options
 
@@ -18,7 +19,7 @@ def poser_of(
     program: Program,
     options: Options,
     *,
-    cost: Callable[[Names], CostFunction] | None = None,
+    cost: Callable[[Graph, Names], CostFunction] | None = None,
     every_move: bool = False,
     budget: Budget | None = None,
 ) -> Poser:

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 GREEDY_ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "random")
-STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write")
+BY_COST = "by-cost"
+STRATEGIES = ("optimal", *GREEDY_ORDERS, "copy-before-write", BY_COST)
 MOVES = (
     "inplace",
     "disjoint",

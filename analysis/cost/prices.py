@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from math import prod
+from typing import Protocol
 
 from insitu.analysis.cost.assumed import TensorSizes
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.moving import movements
-from insitu.ir import Op
+from insitu.ir import Op, Program
 from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.model.views import Slice
 from insitu.rules.moves.refill import credited_fills
@@ -36,7 +38,13 @@ class Price:
     is_slow: bool = False  # as a view, it would be slow to read
 
 
-CostFunction = Callable[["Prices", Node, Offer], float]
+class CostFunction(Protocol):
+    """A user's own."""
+
+    def of_offer(self, prices: Prices, offer: Offer, amounts: Mapping[str, float]) -> Fraction: ...
+
+    def of_output(self, output: Program, priced: Collection[Op]) -> Fraction:
+        """Of the ops that no move can change."""
 
 
 class Prices:
@@ -48,6 +56,7 @@ class Prices:
         self.criteria = tuple(dict.fromkeys([*criteria, "moved", "traffic", "allocated"]))
         self.stages = ("pins", *(["own"] if own else []), *self.criteria)
         self.zero: Vector = (0,) * len(self.stages)
+        self.own_unit = Fraction(1)  # of the weights of a user's cost, once the problem has them
         self.sizes = TensorSizes(graph, frequencies)
         self._plain: dict[tuple[object, ...], Price] = {}
         self._prices: dict[Node, Price] = {}
@@ -167,7 +176,7 @@ class Prices:
         return int(bool(site.pin) and not stays), *self.zero[2:], tie
 
     def working(self, node: Node, move: Offer, *, is_surcharge: bool = False) -> Vector:
-        """What it costs if a move's work has to be done."""
+        """What it costs if a move's work has to be done, but for a user's own cost."""
         amounts = self.amounts(node, move, is_surcharge=is_surcharge)
         if (vector := self._vectors.get(id(amounts))) is None:
             paid = {name: amounts[name] for name in self.criteria}
@@ -175,9 +184,15 @@ class Prices:
                 paid["moved"] += _slowness(self.of(node))
             weights = [round(amount * SCALE) for amount in paid.values()]
             vector = self._vectors[id(amounts)] = (*weights[:-1], weights[-1] * _TIE_SCALE)
-        if self.own is None:
-            return 0, *vector
-        return 0, 0 if is_surcharge else round(self.own(self, node, move) * SCALE), *vector
+        return (0, 0, *vector) if self.own else (0, *vector)
+
+    def alone(self, offer: Offer) -> Vector:
+        """What a move costs if its work has to be done, a user's own cost included."""
+        pins, *rest = add(self.choosing(offer.site, offer), self.working(offer.site, offer))
+        if self.own:
+            own = self.own.of_offer(self, offer, self.amounts(offer.site, offer))
+            rest[0] = int(own / self.own_unit)
+        return pins, *rest
 
     @property
     def main(self) -> str:
@@ -186,6 +201,8 @@ class Prices:
 
     def amount(self, stage: int, weight: int) -> float:
         """A stage's weight in its criterion's own unit, less what ties have added."""
+        if self.stages[stage] == "own":
+            return float(weight * self.own_unit)
         if stage == len(self.stages) - 1:
             return weight // (SCALE * _TIE_SCALE)
         return weight / SCALE

@@ -27,7 +27,7 @@ class Poser:
         registry: Registry,
         *,
         rules: OwnRules | None = None,
-        cost: Callable[[Names], CostFunction] | None = None,
+        cost: Callable[[Graph, Names], CostFunction] | None = None,
         every_move: bool = False,
         budget: Budget | None = None,
     ) -> None:
@@ -57,7 +57,7 @@ class Poser:
             return self._problem
         graph = self.graph(form, clock)
         with clock.phase("ground"):
-            cost = self._cost(Names(graph, self.written)) if self._cost else None
+            cost = self._cost(graph, Names(graph, self.written)) if self._cost else None
             problem = pose(
                 graph, cost=cost, rules=self._rules, written=self.written, budget=self._budget
             )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from math import inf
 
 from insitu.analysis.cost.measure import Measurement
@@ -16,7 +17,7 @@ from insitu.analysis.memory.plan import ARENA_SLACK
 from insitu.analysis.solve.check import Checked
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.stopwatch import Stopwatch
-from insitu.ir import Program
+from insitu.ir import Op, Program
 from insitu.rewrite.memory import apply_schedule
 from insitu.rewrite.program import Draft, rewrite
 from insitu.rules.cost import Cost, counted
@@ -33,6 +34,8 @@ class Finished:
     program: Program
     cost: Cost
     fixed: Mapping[str, float]  # by criterion, for the output's ops that no move can change
+    priced: Set[Op]  # the output's other ops
+    own_fixed: Fraction  # a user's own cost of the fixed ones
 
     @property
     def least(self) -> Mapping[str, float]:
@@ -44,7 +47,9 @@ class Finished:
     def amount(self, weight: int) -> float:
         """A plan's weight in the main stage, as the report would give it."""
         prices = self.problem.prices
-        return prices.amount(MAIN, weight) + (0 if prices.own else self.fixed[prices.main])
+        if prices.own:
+            return float(weight * prices.own_unit + self.own_fixed)
+        return prices.amount(MAIN, weight) + self.fixed[prices.main]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +77,9 @@ def finish(problem: Problem, checked: Checked, clock: Stopwatch, least: int = 0)
         priced = {new for old, new in zip(*rows, strict=True) if old in draft.priced}
         fixed = best.measurement.of_data(but_for=priced)
     plan = replace(checked.plan, schedule=best.schedule)
-    return Finished(problem, checked, plan, best.program, _cost(problem, checked, best.cost), fixed)
+    own, cost = problem.prices.own, _cost(problem, checked, best.cost)
+    own_fixed = own.of_output(best.program, priced) if own else Fraction()
+    return Finished(problem, checked, plan, best.program, cost, fixed, priced, own_fixed)
 
 
 def _cost(problem: Problem, checked: Checked, measured: Cost) -> Cost:

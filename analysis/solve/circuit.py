@@ -121,23 +121,26 @@ class Trial:
                 for literal in body:
                     self._dependents[abs(literal)].add(rank)
 
-    def move(self, site: int, position: int) -> None:
+    def move(self, site: int, position: int) -> list[int]:
+        """Gives the atoms that it has changed."""
         circuit, values = self._circuit, self.values
         old, new = (circuit.firsts[site] + p for p in (self.choice[site], position))
         values[old], values[new], self.choice[site] = 0, 1, position
         queued = self._dependents[old] | self._dependents[new]
-        pending = sorted(queued)
+        pending, changed = sorted(queued), [old, new]
         while pending:
             layer = circuit.layers[heappop(pending)]
             before = [values[atom] for atom in layer]
             circuit.derive(values, layer)
             for atom, was in zip(layer, before, strict=True):
                 if values[atom] != was:
+                    changed.append(atom)
                     if atom in self._conflicts:
                         self.violations += values[atom] - was
                     for rank in self._dependents[atom] - queued:
                         queued.add(rank)
                         heappush(pending, rank)
+        return changed
 
 
 def assemble(

@@ -5,15 +5,30 @@ from __future__ import annotations
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from operator import sub
 
+from insitu.analysis.cost.prices import Vector
+from insitu.analysis.solve.problem import Problem
 from insitu.ir import Op, Value
 from insitu.ir.call_graph import CallGraph
 from insitu.rules.model.graph import Graph, Node, Scope
+from insitu.rules.options import BY_COST
 
 
-def visiting_order(graph: Graph, sites: Sequence[Node], strategy: str) -> list[Node]:
+def greedy_order(problem: Problem, strategy: str) -> list[Node]:
     """The sites in the order in which a greedy strategy settles them."""
-    return in_stages(graph, in_named_order(graph, sites, strategy))
+    graph, sites, prices = problem.graph, problem.sites, problem.prices
+    if strategy == "copy-before-write":
+        sites = [site for site in sites if not site.is_written]
+    order = in_named_order(graph, sites, strategy)
+    if strategy == BY_COST:
+
+        def stake(site: Node) -> Vector:
+            costs = [prices.alone(offer) for offer in site.moves]
+            return tuple(map(sub, max(costs), min(costs)))
+
+        order.sort(key=stake, reverse=True)
+    return in_stages(graph, order)
 
 
 def in_named_order(graph: Graph, sites: Sequence[Node], name: str) -> list[Node]:

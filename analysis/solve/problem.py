@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from fractions import Fraction
+from math import gcd, lcm
 
-from insitu.analysis.cost.prices import Prices, Vector, add
+from insitu.analysis.cost.prices import CostFunction, Prices, Vector, add
 from insitu.analysis.solve.circuit import Body, Circuit, assemble
 from insitu.rules.ground.aspif import Ground
 from insitu.rules.ground.facts import Facts
@@ -53,6 +56,7 @@ class Problem:
         self.site_atoms = [[self.move_atoms[move] for move in site.moves] for site in self.sites]
         self.conflicts = [(n, a) for n, a in self.atoms.items() if n.startswith("conflict(")]
         self.charges = list(self._charges())
+        self._own = self._own_weights(prices.own) if prices.own else {}
         self._costs: dict[Body, Vector] = {}  # filled in place, so that copies share it
         self._whole: tuple[Circuit, dict[int, int]] | None = None
 
@@ -87,6 +91,38 @@ class Problem:
     def amounts(self, charge: Charge) -> dict[str, float]:
         """What a charge comes to, by criterion."""
         return self.prices.amounts(charge.node, charge.move, is_surcharge=charge.is_surcharge)
+
+    def work(self, charges: Iterable[Charge]) -> dict[Offer, dict[str, float]]:
+        """What some charges come to, move by move."""
+        found: dict[Offer, dict[str, float]] = {}
+        for charge in charges:
+            amounts, earlier = self.amounts(charge), found.get(charge.move, {})
+            found[charge.move] = {name: x + earlier.get(name, 0) for name, x in amounts.items()}
+        return found
+
+    def _own_weights(self, own: CostFunction) -> dict[Body, int]:
+        """Exact, in the largest unit that divides them all. A user's cost need not be additive."""
+        found: defaultdict[Body, Fraction] = defaultdict(Fraction)
+        surcharges = {each.move: each for each in self.charges if each.is_surcharge}
+        for charge in (each for each in self.charges if not each.is_surcharge):
+            move, body, amounts = charge.move, charge.body, self.amounts(charge)
+            price = own.of_offer(self.prices, move, amounts)
+            if extra := surcharges.get(move):
+                whole = own.of_offer(self.prices, move, self.work([charge, extra])[move])
+                least = min(price, whole)
+                found[extra.body] += whole - least
+                found[*body, -extra.body[-1]] += price - least
+                price = least
+            found[body] += price
+            if len(charge.node.moves) > 1 and body[-1] < 0:  # a site whose copy has nothing to do
+                idle = dict.fromkeys(amounts, 0.0)
+                found[*body[:-1], -body[-1]] += own.of_offer(self.prices, move, idle)
+        tops, bottoms = (
+            [x.numerator for x in found.values()],
+            [x.denominator for x in found.values()],
+        )
+        unit = self.prices.own_unit = Fraction(gcd(*tops) or 1, lcm(*bottoms))
+        return {body: int(price / unit) for body, price in found.items() if price}
 
     def forbidding(self, rule: str, bans: Mapping[Node, Sequence[Body]]) -> Problem:
         """The same problem, with a conflict at a node wherever one of its bodies holds."""
@@ -153,6 +189,8 @@ class Problem:
             paid = prices.working(charge.node, charge.move, is_surcharge=charge.is_surcharge)
             if paid != zero:
                 found[charge.body] = add(found.get(charge.body, zero), paid)
+        for body, weight in self._own.items():
+            found[body] = add(found.get(body, zero), (0, weight, *zero[2:]))
         return found
 
     def definitions(self, roots: Iterable[int]) -> dict[int, list[Body]]:

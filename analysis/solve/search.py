@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from insitu.analysis.budget import Budget, OutOfSteps, Work
 from insitu.analysis.cost.prices import Vector, add
-from insitu.analysis.solve.circuit import Choice, Circuit, total
+from insitu.analysis.solve.assignment import Assignment, Decide, local_order, ranks_of, visit_of
+from insitu.analysis.solve.circuit import Choice, total
 from insitu.analysis.solve.descent import cautious, cheapest_each, descend
 from insitu.analysis.solve.exact import LARGE, LONG_STAGES, Exact
-from insitu.analysis.solve.greedy import pinned_first, visiting_order
+from insitu.analysis.solve.greedy import greedy_order
 from insitu.analysis.solve.incumbent import Incumbent
-from insitu.analysis.solve.parts import Part, Parts
+from insitu.analysis.solve.parts import Parts
 from insitu.analysis.solve.problem import Problem
 from insitu.rules.model.graph import Node, Offer
-from insitu.rules.options import GREEDY_ORDERS
+from insitu.rules.options import BY_COST, GREEDY_ORDERS
 
 Progress = Callable[[int, int], None]  # the parts that are done, and how many there are
 _GRACE = 1.0  # seconds for greedy descents, once the search is out of time or interrupted
@@ -46,33 +47,16 @@ class Search:
             if id(part.circuit) not in self._shapes:
                 self._shapes[id(part.circuit)] = Incumbent(part.circuit)
 
-    def greedy(self, order: Sequence[Node]) -> Outcome:
-        """Sites that are left out of the order get a new buffer."""
-        ranks = _ranks(order)
-        results: dict[tuple[int, tuple[int, ...]], tuple[Choice, Vector | None]] = {}
-        found = []
-        for part in self._parts.open:
-            key = id(part.circuit), _local(part, ranks)
-            if key not in results:
-                results[key] = self._descend_to_legal(part.circuit, key[1])
-            found.append(results[key])
+    def by(self, decide: Decide) -> Outcome:
+        """Raises ValueError if the strategy leaves a conflict."""
+        assignment = Assignment(self._problem, self._parts, self._budget)
+        decide(assignment)
+        found = assignment.priced()
+        for part, (_, cost) in zip(self._parts.open, found, strict=True):
+            if cost is None:
+                where = self._problem.names.place(part.sites[0])
+                raise ValueError(f"the strategy has left a conflict in the part at {where}")
         return self._outcome(found)
-
-    def _descend_to_legal(
-        self, circuit: Circuit, order: Sequence[int]
-    ) -> tuple[Choice, Vector | None]:
-        """Demands to stay in place may leave no legal start. Any legal plan will do for one."""
-        choice = descend(circuit, order, budget=self._budget)
-        if (cost := circuit.cost(choice)) is not None:
-            return choice, cost
-        start = Incumbent(replace(circuit, costs=()))
-        start.offer(descend(circuit, range(len(circuit.widths)), choice, self._budget))
-        if start.cost is None:
-            Exact(self._steps).improve(start)
-        if start.cost is None:
-            raise OutOfSteps
-        choice = descend(circuit, order, start.choice, self._budget)
-        return choice, circuit.cost(choice)
 
     def optimal(self) -> Outcome:
         """Small parts go first, so that a hard one cannot use up their steps."""
@@ -103,10 +87,11 @@ class Search:
         short = [p for p in self._parts.open if not shapes[id(p.circuit)].is_proved(LONG_STAGES)]
         for best in {id(part.circuit): shapes[id(part.circuit)] for part in short}.values():
             best.offer(cautious(best.circuit))
-        for strategy in GREEDY_ORDERS if short else ():
-            ranks = _ranks(visiting_order(self._problem.graph, self._problem.sites, strategy))
-            for shape, order in dict.fromkeys((id(p.circuit), _local(p, ranks)) for p in short):
-                shapes[shape].offer(descend(shapes[shape].circuit, order, budget=budget))
+        for strategy in (*GREEDY_ORDERS, BY_COST) if short else ():
+            ranks, visit = ranks_of(greedy_order(self._problem, strategy)), visit_of(strategy)
+            orders = ((id(part.circuit), local_order(part, ranks)) for part in short)
+            for shape, order in dict.fromkeys(orders):
+                shapes[shape].offer(visit(shapes[shape].circuit, order, (), budget))
             if budget.is_over():
                 return
 
@@ -122,12 +107,3 @@ class Search:
         bounds = (tuple(self._shapes[id(part.circuit)].bound) for part in self._parts.open)
         cost, bound = (add(constant, total(each, len(constant))) for each in (costs, bounds))
         return Outcome(moves, cost, bound)
-
-
-def _ranks(order: Sequence[Node]) -> dict[Node, int]:
-    return {site: rank for rank, site in enumerate(pinned_first(order))}
-
-
-def _local(part: Part, ranks: dict[Node, int]) -> tuple[int, ...]:
-    visited = (position for position, site in enumerate(part.sites) if site in ranks)
-    return tuple(sorted(visited, key=lambda position: ranks[part.sites[position]]))

@@ -1,4 +1,4 @@
-"""Chooses the moves of one problem by their prices, with a strategy or in a user's order."""
+"""Chooses the moves of one problem by their prices, with a built-in strategy or a user's."""
 
 from __future__ import annotations
 
@@ -7,16 +7,15 @@ from dataclasses import replace
 
 from insitu.analysis.budget import Budget, OutOfSteps
 from insitu.analysis.cost.prices import Vector
+from insitu.analysis.solve.assignment import Decide, built_in
 from insitu.analysis.solve.circuit import Body
 from insitu.analysis.solve.exact import LONG_STAGES
-from insitu.analysis.solve.greedy import visiting_order
 from insitu.analysis.solve.parts import Parts, split
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.propagation import Contradiction
 from insitu.analysis.solve.search import Outcome, Progress, Search
 from insitu.ir import InputError, Location
 from insitu.ir.program import is_function
-from insitu.rules.model.graph import Node
 
 
 class NoPlanFound(InputError):
@@ -28,7 +27,7 @@ def solve(
     strategy: str,
     budget: Budget,
     *,
-    order: Sequence[Node] | None = None,
+    decide: Decide | None = None,
     banned: Sequence[Body] = (),
     progress: Progress | None = None,
 ) -> Outcome:
@@ -36,11 +35,11 @@ def solve(
 
     def search(posed: Problem) -> Outcome:
         found = Search(posed, parts_of(posed, banned), budget, progress)
-        if order is not None:
-            return found.greedy(order)
         if strategy == "optimal":
             return found.optimal()
-        return found.greedy(greedy_order(posed, strategy))
+        if posed is not problem:  # only its bound is wanted, which no greedy strategy changes
+            return found.by(built_in("top-down"))
+        return found.by(decide or built_in(strategy))
 
     try:
         try:
@@ -73,13 +72,6 @@ def solve(
 def _among_ties(cost: Vector, bound: Vector) -> Vector:
     """A stage's bound says nothing of a plan that is not at the bounds of the stages before."""
     return tuple(least if cost[:n] == bound[:n] else 0 for n, least in enumerate(bound))
-
-
-def greedy_order(problem: Problem, strategy: str) -> list[Node]:
-    sites = problem.sites
-    if strategy == "copy-before-write":
-        sites = [site for site in sites if not site.is_written]
-    return visiting_order(problem.graph, sites, strategy)
 
 
 def parts_of(problem: Problem, banned: Sequence[Body] = (), watched: Sequence[Body] = ()) -> Parts:

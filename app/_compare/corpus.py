@@ -30,6 +30,7 @@ from insitu.rules.options import Options
 
 if TYPE_CHECKING:
     from insitu._sites import Cost, Order
+    from insitu._strategy import Strategy
 
 _SUFFIXES = (".mlir", ".mlirbc")
 
@@ -40,7 +41,7 @@ def compare(
     *,
     strategies: Sequence[str] | None = None,
     tools: Sequence[str] | Mapping[str, str] = (),
-    orders: Mapping[str, Order] | None = None,
+    orders: Mapping[str, Order | Strategy] | None = None,
     costs: Mapping[str, Cost] | None = None,
     each_move: bool = False,
     trade_off: bool = False,

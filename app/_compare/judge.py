@@ -50,7 +50,8 @@ class Judge:
             freed = freed_by_insitu(freed, self._options)
             cost = replace(cost, peak=measure(freed, self._options).peak)
         yield replace(
-            blank,
+            self._priced(blank, freed, cost),
+            moves=report.moves,
             status=blank.status or report.status,
             cost=cost,
             seconds=sum(seconds.values()),
@@ -74,11 +75,30 @@ class Judge:
         cost = measured(freed, self._options)
         if blank.strategy in self._request.tools or peer.refills(blank.pipeline):
             cost = replace(cost, refilled=refilled(self._source, output, self._options))
-        yield replace(blank, cost=cost, output=self._keep(blank, freed))
+        yield replace(
+            self._priced(blank, unrolled(freed), cost), cost=cost, output=self._keep(blank, freed)
+        )
         yield from self._verdict(output, is_foreign=True)
         if self._request.detailed:
             freed = unrolled(freed)
             yield from details.of_output(blank.strategy, self._source, output, freed, self._options)
+
+    def _priced(self, row: Row, output: Program, cost: Cost) -> Row:
+        """By each of the user's cost functions. Every row is priced from its output alone."""
+        if not self._request.costs:
+            return row
+        from insitu._output_sites import OutputSites
+        from insitu._own_cost import total
+
+        sites = list(OutputSites(output, self._options).all(cost.refilled))
+        prices: dict[str, float | None] = dict.fromkeys(self._request.costs)
+        failures = []
+        for name, function in self._request.costs.items():
+            try:
+                prices[name] = float(total(function, sites))
+            except Exception as error:  # the row's other figures stand
+                failures.append(f"the cost '{name}' failed: {type(error).__name__}: {error}")
+        return replace(row, prices=prices, message="\n".join(failures))
 
     def _verdict(self, output: Program, *, is_foreign: bool) -> Iterator[Verdict]:
         if self._request.check:

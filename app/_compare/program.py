@@ -208,7 +208,8 @@ class Contest:
                         rows.append(answer)
                         is_checking = bool(answer.cost) and self._request.check and not is_survey
                     elif isinstance(answer, Verdict):
-                        rows[-1] = replace(rows[-1], verdict=answer.word, message=answer.reason)
+                        message = "\n".join(filter(None, [answer.reason, rows[-1].message]))
+                        rows[-1] = replace(rows[-1], verdict=answer.word, message=message)
                     elif answer:
                         self.details[answer.strategy] = answer
             except _sandbox.Died as death:

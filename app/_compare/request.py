@@ -9,10 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from insitu.rules.options import STRATEGIES, Options
+from insitu.rules.options import BY_COST, STRATEGIES, Options
 
 if TYPE_CHECKING:
     from insitu._sites import Cost, Order
+    from insitu._strategy import Strategy
 
 ONE_SHOT, ONE_SHOT_BEST = PEERS = "one-shot", "one-shot-best"
 _NAMED = re.compile(r"([\w.+-]+)=((\S+)\s+(\S+).*)", re.DOTALL)
@@ -26,7 +27,7 @@ class BadRequest(ValueError):
 class Request:
     options: Options
     strategies: tuple[str, ...]  # `optimal` first
-    orders: Mapping[str, Order]
+    orders: Mapping[str, Order | Strategy]
     costs: Mapping[str, Cost]
     tools: Mapping[str, str]  # commands, by the names of their rows
     each_move: bool
@@ -74,7 +75,8 @@ class Request:
 def chosen_strategies(given: Sequence[str] | None, options: Options) -> tuple[str, ...]:
     known = (*STRATEGIES, *PEERS)
     if given is None:
-        given = known if options.strategy == "optimal" else PEERS
+        usual = [name for name in known if name != BY_COST]  # stored journals go by this list
+        given = usual if options.strategy == "optimal" else PEERS
     given = given.split(",") if isinstance(given, str) else given
     for name in given:
         if name not in known:

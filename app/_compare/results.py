@@ -48,6 +48,8 @@ class Row:
     search_seconds: float | None = None  # and in choosing the plan
     output: str | None = None  # the file that holds it, if outputs are kept
     cost_model: int = COST_MODEL  # says what `moved` counts
+    # What each of the user's cost functions makes of the output. None where one has failed.
+    prices: Mapping[str, float | None] = field(default_factory=dict, hash=False)
 
     def counted(self, criterion: str) -> float | None:
         """What it adds to a summary. A wrong output adds nothing."""
@@ -113,6 +115,7 @@ class Comparison:
         text = io.StringIO()
         columns = dict.fromkeys([*_FIRST_COLUMNS, *_cells(Row(program="", strategy="", status=""))])
         del columns["insitu_version"]
+        columns |= dict.fromkeys(name for row in self.rows for name in _price_cells(row))
         writer = csv.DictWriter(text, [*columns, "insitu_version", "options"])
         writer.writeheader()
         options = json.dumps({**self.options, **self.request})
@@ -163,7 +166,12 @@ def _finite(given: dict[str, Any]) -> dict[str, Any]:
 def _cells(row: Row) -> dict[str, Any]:
     cells = asdict(row) | {criterion: row.cost and row.cost[criterion] for criterion in CRITERIA}
     cells |= {"moves": " ".join(row.moves), "allow": " ".join(row.allow)}
-    return {name: _inert(cell) for name, cell in cells.items() if name != "cost"}
+    del cells["cost"], cells["prices"]
+    return {name: _inert(cell) for name, cell in cells.items()} | _price_cells(row)
+
+
+def _price_cells(row: Row) -> dict[str, float | None]:
+    return {f"price: {name}": price for name, price in row.prices.items()}
 
 
 def _inert(cell: Any) -> Any:

@@ -54,12 +54,14 @@ def strategy_table(comparison: Comparison) -> Table:
     many = len(programs_of(comparison)) > 1
     labels = ["program"] * many + ["strategy", "status"]
     found = series_of(comparison, "strategies")
+    costs = list(dict.fromkeys(name for row in found for name in row.prices))
     rows = [
         [
             *[row.program] * many,
             row.strategy,
             row.status,
             *_figures(row, CRITERIA),
+            *(_NOTHING if (x := row.prices.get(name)) is None else f"{x:,.9g}" for name in costs),
             ratio_text(row.ratio),
             f"{row.seconds:.2f}",
             _NOTHING if row.search_seconds is None else f"{row.search_seconds:.2f}",
@@ -70,7 +72,7 @@ def strategy_table(comparison: Comparison) -> Table:
     best = [row for row in found if row.strategy == ONE_SHOT_BEST and row.pipeline and row.cost]
     notes = [f"{ONE_SHOT_BEST}{f' on {row.program}' * many}: {row.pipeline}" for row in best]
     notes += [_PEAK_NOTE] * ("peak" not in comparison.objective)
-    headings = [*labels, *CRITERIA, "ratio", "seconds", "search", "verdict"]
+    headings = [*labels, *CRITERIA, *costs, "ratio", "seconds", "search", "verdict"]
     return Table("", headings, rows, len(labels), notes)
 
 

@@ -9,7 +9,7 @@ from insitu._bufferize import Bufferized
 from insitu._explain.mentions import mention, source_of
 from insitu._explain.peak import peak_of
 from insitu._explain.records import Copy, Explanation, Mention, Mistake
-from insitu._sites import Site, site_of
+from insitu._sites import Site, Sites
 from insitu.analysis.cost.moving import copies_in
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.alternatives import Alternatives, Misstep, is_copy, is_refill
@@ -19,9 +19,8 @@ from insitu.analysis.explain.wording import in_words
 from insitu.analysis.forms.pads import hoist_pads
 from insitu.analysis.forms.poser import with_every_move
 from insitu.analysis.memory.finish import Finished
-from insitu.analysis.solve.greedy import pinned_first
+from insitu.analysis.solve.greedy import greedy_order, pinned_first
 from insitu.analysis.solve.problem import Problem
-from insitu.analysis.solve.strategies import greedy_order
 from insitu.ir import Op
 from insitu.rules.model.graph import Node, Offer
 
@@ -87,6 +86,7 @@ class _Teller:
         plan, posed, self._finished = finished.plan, finished.problem.graph.nodes, finished
         self._problem, self._names, self._strategy = problem, problem.names, strategy
         self._moves = {site: _like(plan.move(posed[site.id - 1]), site) for site in problem.sites}
+        self._sites = Sites(problem.graph, problem.prices, problem.names)
         self._causes = Causes(problem, self._moves)
         self.alternatives = Alternatives(problem, self._moves)
         self._ruled = copies_by_own_rule(problem, self._moves)
@@ -135,7 +135,7 @@ class _Teller:
         )
 
     def _site(self, node: Node) -> Site:
-        return site_of(node, self._problem.prices, self._names)
+        return replace(self._sites.of(node), operation=None)
 
     def _copies(self, nodes: Sequence[Node]) -> tuple[Mention, ...]:
         return tuple(self._mention(source_of(self._problem.graph, node), node.op) for node in nodes)

@@ -1,6 +1,8 @@
 """Costs, orders, pins, queries and runners-up from Python, and rule files."""
 
 from codecs import BOM_UTF8
+from itertools import starmap
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +10,8 @@ import insitu
 from support import case, verified
 
 FOUR_WINDOWS = case("greedy_four_windows_one_write")
+ROOT = Path(__file__).parents[2]
+CASES = sorted((ROOT / "tests/programs/cases").glob("*.mlir"))
 TOO_LARGE = "conflict(too_large, T) :- copied(T, _), bytes(T, B), B > 250.\n"
 
 
@@ -43,6 +47,64 @@ def test_a_cost_function_changes_the_plan():
     assert (plan.cost, sum(move.copied for move in plan.moves.values())) == (0, 960)
     with pytest.raises(ValueError, match="must return a number"):
         insitu.Experiment(FOUR_WINDOWS, cost=lambda site, move: -1).solve()
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-6, 1, 10**40])
+def test_a_cost_may_have_any_unit(unit):
+    def seconds(site, move):
+        return move.copies * unit * (50 if move.copied > 250 else 1)
+
+    plan = insitu.Experiment(ROOT / "examples/windows.mlir", cost=seconds).solve()
+    assert plan.is_proved and plan.cost / unit == pytest.approx(5)
+
+
+def test_a_cost_function_sees_the_op_the_strides_and_the_spaces():
+    program = insitu.parse(
+        """func.func @f(%a: tensor<4x2xi32>, %b: tensor<4x6xi32>) -> W {
+      %j = tensor.concat dim(1) %a, %b : (tensor<4x2xi32>, tensor<4x6xi32>) -> W
+      %k = bufferization.alloc_tensor() copy(%j) {memory_space = "near"} : W
+      return %k : W
+    }""".replace("W", "tensor<4x8xi32>")
+    )
+    seen = set()
+
+    def cost(site, move):
+        if move.copied:
+            sides = move.source_strides, move.strides, move.is_contiguous, move.space
+            seen.add((site.operation.get("dim"), *sides))
+        return 0
+
+    options = insitu.Options(function_boundary_type_conversion="identity-layout-map")
+    insitu.Experiment(program, options, cost=cost).solve()
+    assert seen >= {(1, (2, 1), (8, 1), False, None), (None, (8, 1), (8, 1), True, '"near"')}
+
+
+@pytest.mark.parametrize("path", CASES[::3], ids=lambda path: path.stem)
+def test_the_moves_of_a_plan_add_up_to_its_cost(path):
+    plan = insitu.Experiment(path).solve()
+    measured = plan.bufferize().report.cost
+    assert plan.cost == measured.moved
+    for name in ("moved", "traffic", "copies"):
+        total = sum(getattr(move, name) for move in plan.moves.values())
+        assert total == pytest.approx(measured[name], abs=1)
+
+    def cost(site, move):  # neither additive, nor nothing where there is no work
+        return 1e-3 + (move.moved + move.refilled) ** 0.5
+
+    own = insitu.Experiment(path, cost=cost).solve()
+    assert own.is_proved and own.cost == pytest.approx(sum(starmap(cost, own.moves.items())))
+
+
+def test_a_cost_prices_every_row_of_a_comparison():
+    costs = {"bytes": lambda site, move: move.traffic, "broken": lambda site, move: 1 / 0}
+    found = insitu.compare(FOUR_WINDOWS, strategies=["one-shot"], costs=costs, check=False)
+    priced = [row for row in found.rows if row.cost]
+    assert [row.strategy for row in priced] == ["optimal", "one-shot", "bytes"]
+    for row in priced:
+        assert row.prices == {"bytes": row.cost.traffic, "broken": None}
+        assert "ZeroDivisionError" in row.message
+    assert insitu.Comparison.from_json(found.to_json()).rows == found.rows
+    assert "price: bytes" in found.to_csv()
 
 
 def test_a_query_gives_sites(experiment):

@@ -226,6 +226,8 @@ class Queries:
         return self._paid[key]
 
     def _weight(self, stage: int, weight: int) -> int:
+        if self._prices.stages[stage] == "own":
+            return weight
         return round(self._prices.amount(stage, weight) * SCALE)
 
 
