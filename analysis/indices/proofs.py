@@ -32,14 +32,14 @@ class WindowProver:
             return self._is_steady(border, box, loop) and self._within(border, box)
         if len(later.sizes) != len(earlier.sizes):
             return False
+        if (first := spans(later)) is not None and (second := spans(earlier)) is not None:
+            return not all(map(_meet, first, second))
         pairs = list(zip(_axes(later), _axes(earlier), strict=True))
         steady = self._is_steady(later, earlier, loop)
         if steady and any(self._ends_before(a, b) or self._ends_before(b, a) for a, b in pairs):
             return True
         if steady and later == earlier:
             return False
-        if (first := spans(later)) is not None and (second := spans(earlier)) is not None:
-            return not all(map(_meet, first, second))
         from insitu.analysis.indices.queries import prove_apart
 
         trips = self._counters(loop, steady)

@@ -14,6 +14,7 @@ from insitu.rules.ground.windows import Fit, Windows
 from insitu.rules.model.graph import Point
 
 _TRUTH = Number(0), Number(1)
+_MUST = Function("must")
 
 
 class IndexProofs:
@@ -22,14 +23,19 @@ class IndexProofs:
     def __init__(self, windows: Windows, points: Sequence[Point]) -> None:
         self._windows, self._points = windows, points
         # clingo asks the same of many pairs of tensors.
-        self.compose, self.after = cache(self._compose), cache(self._after)
+        self._composed, self.after = cache(self._compose), cache(self._after)
 
-    def _compose(self, certainty: Symbol, first: Symbol, second: Symbol) -> list[Symbol]:
-        fit = self._windows.compose(_read_fit(first), _read_fit(second))
-        if fit and certainty.name == "must":  # only what may show a copy to be in its place
-            is_within = not (fit[1] in self._windows.boxes and fit[2] in self._windows.boxes)
-            fit = fit if fit[0] == "exact" and is_within else None
-        return [_fit_term(fit)] if fit else []
+    def compose(self, certainty: Symbol, first: Symbol, second: Symbol) -> list[Symbol]:
+        may, must = self._composed(first, second)
+        return must if certainty == _MUST else may
+
+    def _compose(self, first: Symbol, second: Symbol) -> tuple[list[Symbol], list[Symbol]]:
+        """The fit that may hold. It must too, if it can show a copy to be in its place."""
+        if (fit := self._windows.compose(_read_fit(first), _read_fit(second))) is None:
+            return [], []
+        is_within = not (fit[1] in self._windows.boxes and fit[2] in self._windows.boxes)
+        found = [_fit_term(fit)]
+        return found, found if fit[0] == "exact" and is_within else []
 
     def _after(self, fit: Symbol, step: Symbol) -> Symbol:
         number = step.number if step.type == SymbolType.Number else step.arguments[0].number
@@ -51,6 +57,7 @@ def _read_fit(term: Symbol) -> Fit:
     return kind.name, own.number, other.number
 
 
+@cache
 def _fit_term(fit: Fit) -> Symbol:
     return Tuple_([Function(fit[0]), Number(fit[1]), Number(fit[2])])
 

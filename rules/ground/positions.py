@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product
 from math import gcd, prod
 from operator import mul
@@ -141,6 +142,7 @@ def _weights(shape: Sequence[int]) -> list[int]:
     return [prod(shape[at + 1 :]) for at in range(len(shape))]
 
 
+@lru_cache(maxsize=1 << 12)
 def spans(box: Window) -> list[Span] | None:
     """The axes of a box that is constant, has elements, and runs forwards."""
     found = [_span(*axis) for axis in zip(box.offsets, box.sizes, box.strides, strict=True)]

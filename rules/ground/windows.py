@@ -71,12 +71,12 @@ class Windows:
         return self._by_view[key]
 
     def _number(self, path: Path) -> int:
-        if path not in self._numbers:
-            self._numbers[path] = len(self._paths)
+        number = self._numbers.setdefault(path, len(self._paths))
+        if number == len(self._paths):
             self._paths.append(path)
             if box := positions.cover(path):
-                self.boxes[self._numbers[path]] = box
-        return self._numbers[path]
+                self.boxes[number] = box
+        return number
 
     def _reshape(self, view: Collapse | Expand, wide: tuple[int | None, ...], node: Node) -> int:
         is_ambiguous = any(sum(wide[d] is None for d in group) > 1 for group in view.groups)
@@ -137,6 +137,8 @@ class Windows:
     def _around(self, number: int) -> list[Window]:
         """The boxes around a window, the widest first. Only they bound an index that is unknown."""
         path = self._paths[number]
+        if len(path) == 1:
+            return [self.boxes[number]]
         wider = (positions.cover(path[:end]) for end in range(1, len(path)))
         return [*filter(None, wider), self.boxes[number]]
 
