@@ -132,7 +132,10 @@ class Windows:
         boxes = (step for step in path if isinstance(step, Window))
         terms = (term for box in boxes for term in (*box.offsets, *box.sizes, *box.strides))
         births = (self._graph.born.get(value) for term in terms for value in unknowns(term))
-        return max((birth[1] if birth else NEVER for birth in births), default=(0,))
+        points = [birth[1] if birth else NEVER for birth in births]
+        # A reshape goes by its tensor if its types leave its sizes open.
+        keys = (step.key for step in path if isinstance(step, Reshape))
+        return max([*points, *(key.point for key in keys if isinstance(key, Node))], default=(0,))
 
     def _around(self, number: int) -> list[Window]:
         """The boxes around a window, the widest first. Only they bound an index that is unknown."""

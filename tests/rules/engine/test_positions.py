@@ -105,3 +105,18 @@ def test_a_loop_that_slices_its_own_result_for_ever_is_planned():
       %x = tensor.extract %a[%n] : tensor<?xi32>
       return %u, %x : tensor<?xi32>, i32 }""")
     assert insitu.bufferize(program).report.cost.copied > 0
+
+
+def test_two_calls_may_give_one_tensor_two_shapes():
+    program = insitu.parse("""
+    func.func private @rows(%w: tensor<?xi32>, %m: index, %n: index) -> tensor<?x?xi32> {
+      %e = tensor.expand_shape %w [[0, 1]] output_shape [%m, %n] : tensor<?xi32> into tensor<?x?xi32>
+      return %e : tensor<?x?xi32> }
+    func.func @f(%a: tensor<?xi32>, %m: index, %n: index) {
+      %p = func.call @rows(%a, %m, %n) : (tensor<?xi32>, index, index) -> tensor<?x?xi32>
+      %q = func.call @rows(%a, %n, %m) : (tensor<?xi32>, index, index) -> tensor<?x?xi32>
+      %x = tensor.extract_slice %p[1, 0] [1, 1] [1, 1] : tensor<?x?xi32> to tensor<1x1xi32>
+      %y = tensor.extract_slice %q[0, 2] [1, 1] [1, 1] : tensor<?x?xi32> to tensor<1x1xi32>
+      return }""")
+    assert len(insitu.query(program, "alias(%x, %y)", all_in_place=True)) == 1
+    assert len(insitu.query(program, "equivalent(%p, %q)", all_in_place=True)) == 0
