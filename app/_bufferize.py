@@ -13,7 +13,7 @@ from insitu._report import Report
 from insitu.analysis.budget import Budget
 from insitu.analysis.plan import Planned, plan
 from insitu.analysis.stopwatch import Stopwatch
-from insitu.ir import Program, write
+from insitu.ir import InputError, Program, write
 from insitu.ir.writer import write_bytecode, write_to
 from insitu.rewrite.stand_ins import with_own_ops
 from insitu.rules.options import Options
@@ -75,4 +75,22 @@ def bufferize(
         program = as_program(source, options)
     budget = Budget.of(options)
     poser = poser_of(program, options, budget=budget)
-    return Bufferized(plan(poser, options.strategy, clock, progress, budget), clock)
+    return checked(Bufferized(plan(poser, options.strategy, clock, progress, budget), clock))
+
+
+def checked(done: Bufferized) -> Bufferized:
+    """The rules take a plugin's word for what the ops of its move do, and the prover does not."""
+    problem, chosen = done._planned.problem, done._planned.finished.plan
+    if not problem.graph.registry.moves or problem.graph.options.test_analysis_only:
+        return done
+    moves = done._planned.outcome.moves.items()
+    if own := [move for site, move in moves if move.work and site not in chosen.unused]:
+        from insitu._verdict import verdict_on
+
+        source, options = problem.names.written, problem.graph.options
+        verdict, reason = verdict_on(source, done.program, options, is_foreign=False)
+        if verdict == "wrong":
+            names = " or ".join(sorted({f"'{move.kind}'" for move in own}))
+            where = min(own, key=lambda move: move.site.id).site.op.location
+            raise InputError(where, f"the output is wrong with the move {names}: {reason}")
+    return done

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from itertools import islice
 from types import MappingProxyType
 
-from insitu._bufferize import Bufferized
+from insitu._bufferize import Bufferized, checked
 from insitu._explain.plan import explain_plan
 from insitu._explain.records import Explanation
 from insitu._files import Source, as_program
@@ -239,7 +239,7 @@ class Plan:
         return explain_plan(self.bufferize(), self._order)
 
     def bufferize(self) -> Bufferized:
-        return Bufferized(self._planned, self._clock.copy())
+        return checked(Bufferized(self._planned, self._clock.copy()))
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

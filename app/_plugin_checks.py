@@ -16,6 +16,7 @@ from insitu.ir.types import PlainType, is_static
 from insitu.rules.extract.describe import is_built_in
 from insitu.rules.model.effects import Alias, Effects, New, Read, RegionRuns, Update
 from insitu.rules.model.registry import Registry
+from insitu.rules.options import LIBERTIES, MOVES
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -101,6 +102,14 @@ def type_name(name: str, known: Collection[str]) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"!\w+\.[\w.$]+", name):
         raise ValueError(f"{name!r} is not the name of a dialect's type, such as '!my.grid'")
     is_new(name, known, "a description")
+
+
+def move_name(name: str, known: Collection[str]) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+        raise ValueError(f"{name!r} is not the name of a move, such as 'undo'")
+    if name in (*MOVES, *LIBERTIES, "all", "fresh", "fixed"):
+        raise ValueError(f"the name '{name}' is built in")
+    is_new(name, known, "a move")
 
 
 def buffer_type(found: object, type_: Type, is_complete: bool, where: Location) -> Type:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
@@ -13,8 +14,7 @@ from insitu._extensions import Extensions
 from insitu._plugin_checks import blaming
 from insitu.ir import InputError, Location
 from insitu.ir.reader import load
-
-GROUP = "insitu.plugins"
+from insitu.rules.options import MOVES, PLUGIN_GROUP, EveryMove, Options
 
 
 def load_plugins(paths: Sequence[str | os.PathLike[str]]) -> Extensions:
@@ -29,9 +29,23 @@ def load_plugins(paths: Sequence[str | os.PathLike[str]]) -> Extensions:
     return extensions
 
 
+def with_own_moves(options: Options) -> tuple[Options, Extensions]:
+    """The options with the plugins' moves spelled out, and the plugins with only those moves."""
+    extensions = load_plugins(options.plugins)
+    known = (*MOVES, *extensions.moves)
+    for name in options.moves:
+        if name not in known:
+            where = Location(os.fspath(options.plugins[0]) if options.plugins else "<plugins>")
+            raise InputError(where, f"unknown move '{name}': choose from {', '.join(known)}")
+    if extensions.moves and isinstance(options.moves, EveryMove):
+        options = replace(options, moves=known)
+    extensions.moves = {n: move for n, move in extensions.moves.items() if n in options.moves}
+    return options, extensions
+
+
 @cache
 def _installed() -> list[EntryPoint]:
-    return sorted(entry_points(group=GROUP), key=lambda point: point.name)
+    return sorted(entry_points(group=PLUGIN_GROUP), key=lambda point: point.name)
 
 
 def _register(get: Callable[[], object], extensions: Extensions, where: Location) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from insitu._plugins import load_plugins
+from insitu._plugins import with_own_moves
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import CostFunction
 from insitu.analysis.forms.poser import Poser
@@ -23,7 +23,8 @@ def poser_of(
     every_move: bool = False,
     budget: Budget | None = None,
 ) -> Poser:
-    registry, rules = load_plugins(options.plugins), _own_rules(options)
+    options, registry = with_own_moves(options)
+    rules = _own_rules(options)
     return Poser(
         program, options, registry, rules=rules, cost=cost, every_move=every_move, budget=budget
     )

@@ -1,4 +1,4 @@
-"""Teach insitu ops and types of your own. A plugin is a module with `register(plugin)`."""
+"""Teach insitu ops, types and moves of your own. A plugin is a module with `register(plugin)`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from insitu import _plugin_checks as checks
 from insitu._extensions import Extensions
+from insitu._plugin_moves import Offer, Offers, PluginMove, Site
 from insitu.ir import Attribute, Builder, MemRefType, Op, PlainType, TensorType, Type, Value
 from insitu.ir.properties import with_properties
 from insitu.rules.model.effects import Alias, Effects, New, Update
@@ -20,9 +21,11 @@ __all__ = [
     "Effects",
     "MemRefType",
     "New",
+    "Offer",
     "Op",
     "PlainType",
     "Plugin",
+    "Site",
     "TensorType",
     "Type",
     "Update",
@@ -33,7 +36,7 @@ _REPLACEABLE = ("memref.alloc", "memref.copy", "memref.dealloc")
 
 
 class Plugin:
-    """What `register` is handed. Each op, type, meaning and replacement may be given once."""
+    """What `register` is handed. Each op, type, move, meaning and replacement may be given once."""
 
     def __init__(self, extensions: Extensions) -> None:
         self._all = extensions
@@ -93,6 +96,12 @@ class Plugin:
             copy=guarded(copy, "copy"),
             size=cache(lambda type_: checks.size(measure(type_), type_, where)),
         )
+
+    def move(self, name: str, offers: Offers) -> None:
+        """Add a move. `offers` is given each site in turn, and returns or yields its offers."""
+        checks.move_name(name, self._all.moves)
+        checks.function(offers, f"the move '{name}'")
+        self._all.moves[name] = PluginMove(name, offers, checks.caller())
 
     def replace(
         self, name: str, replacement: Callable[[Builder, Op], Sequence[Value] | None]

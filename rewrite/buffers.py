@@ -22,6 +22,7 @@ from insitu.ir import (
 from insitu.ir.indices import Formula, Term
 from insitu.rewrite import emit
 from insitu.rewrite.constants import Constants
+from insitu.rewrite.own_work import OwnWorks
 from insitu.rewrite.storage import Storage
 from insitu.rules.model.buffer_types import allocated_type
 from insitu.rules.model.graph import Graph, Guard, Node, Refill, Scope
@@ -45,6 +46,7 @@ class Buffers:
         self._stays = set(plan.stays)
         self.unused = set(plan.unused)
         self.priced: set[Op] = set()  # those that it has built, and that depend on the moves
+        self.own_works = OwnWorks(graph)
         self.passed: set[Op] = set()  # the ops that have been rewritten so far
         self._early: dict[tuple[Builder, Value], Value] = {}
 
@@ -87,6 +89,8 @@ class Buffers:
         elif move.refill:
             for part in self._parts(b, node.filled_parts, self.buffer(node)):
                 self._refill(b, move.refill, part)
+        if move.work:
+            self.own_works.save(b, move, self.buffer(node))
         self.priced.update(b.ops[start:])
 
     def _parts(self, b: Builder, parts: Sequence[Slice], buffer: Value) -> list[Value]:

@@ -20,7 +20,7 @@ from insitu.rewrite.dialects import (
 from insitu.rewrite.plugged import rewrite_plugged
 from insitu.rewrite.rewriter import Rewrite, Rewriter
 from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS
-from insitu.rules.model.graph import Graph
+from insitu.rules.model.graph import Graph, Offer
 from insitu.rules.model.plan import Plan
 
 _DIALECTS = (arith, bufferization, builtin, func, linalg, ml_program, scf, tensor, vector)
@@ -36,12 +36,14 @@ class Draft:
     program: Program
     allocations: list[Op]  # and the calls of external functions whose results are ours to free
     priced: set[Op]  # the ops that another choice of moves might do without
+    plugged: dict[Op, Offer]  # those of them that plugins' moves have built
 
 
 def rewrite(graph: Graph, plan: Plan) -> Draft:
     r = Rewriter(graph, plan, _choose)
     r.visit(graph.program.module)
-    return Draft(replace(graph.program, module=r.b.ops[0]), r.storage.allocations, r.priced)
+    program, plugged = replace(graph.program, module=r.b.ops[0]), r.own_works.built
+    return Draft(program, r.storage.allocations, r.priced.union(plugged), plugged)
 
 
 def _choose(r: Rewriter, op: Op) -> Rewrite:

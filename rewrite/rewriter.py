@@ -36,6 +36,8 @@ class Rewriter(Buffers):
         else:
             self.prepare(op)
             self._emit(op)
+        if op in self.own_works.waiting:
+            self.own_works.restore(self.b, op)
         self.passed.add(op)
 
     def _emit(self, op: Op) -> None:

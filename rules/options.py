@@ -28,7 +28,14 @@ SCHEDULED = ("peak", "allocated", "allocs")  # the criteria that rest on the mem
 EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
 LAYOUT_CONVERSIONS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
 EXPORT_FORMATS = ("facts", "souffle", "smt2", "wcnf")
+PLUGIN_GROUP = "insitu.plugins"  # of entry points
 COPY_OPS = ("memref.copy", "linalg.copy")
+
+
+class EveryMove(tuple[str, ...]):
+    """The built-in moves, and whichever the plugins turn out to have. A list of names is exact."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +43,7 @@ class Options:
     """How to bufferize. Each field is the flag of the same name; a bad value is a ValueError."""
 
     strategy: str = "optimal"
-    moves: tuple[str, ...] = MOVES
+    moves: tuple[str, ...] = EveryMove(MOVES)
     objective: tuple[str, ...] = ()  # empty for the default, which `criteria` spells out
     effort: float = 1  # times the steps that each search may take
     time_limit: float | None = None
@@ -81,14 +88,18 @@ class Options:
     use_encoding_for_memory_space: bool = False
 
     def __post_init__(self) -> None:
+        is_every_move = isinstance(self.moves, EveryMove)
         for name in _LISTS:
             given = getattr(self, name)
             if isinstance(given, str | os.PathLike):
                 given = [given] if name in ("rules", "plugins") else str(given).split(",")
             object.__setattr__(self, name, tuple(given))
-        _check("move", self.moves, (*MOVES, "all"))
-        moves = (m for m in MOVES if m == "inplace" or m in self.moves or "all" in self.moves)
-        object.__setattr__(self, "moves", tuple(moves))
+        own = sorted(set(self.moves) - {*MOVES, "all"}, key=str)  # checked once plugins are loaded
+        if own and not self.plugins and not _has_installed_plugins():
+            _check("move", own, (*MOVES, "all"))
+        is_every_move |= "all" in self.moves
+        moves = [*(m for m in MOVES if m == "inplace" or m in self.moves or is_every_move), *own]
+        object.__setattr__(self, "moves", EveryMove(moves) if is_every_move else tuple(moves))
         _check("liberty", self.allow, (*LIBERTIES, "all"))
         allowed = (name for name in LIBERTIES if name in self.allow or "all" in self.allow)
         object.__setattr__(self, "allow", tuple(allowed))
@@ -148,6 +159,12 @@ _MOST_BITS = {
     "buffer_alignment": 63,
     "analysis_fuzzer_seed": 64,
 }
+
+
+def _has_installed_plugins() -> bool:
+    from importlib.metadata import entry_points  # which takes long to load
+
+    return bool(entry_points(group=PLUGIN_GROUP))
 
 
 def _check(kind: str, given: Iterable[str], known: tuple[str, ...]) -> None:

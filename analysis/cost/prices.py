@@ -104,7 +104,8 @@ class Prices:
             read = sum(self.sizes.total(each, node) for each in refill.inputs)
         is_credited = not is_surcharge and self.replaced_fill(node, move) is not None
         work = bool(move.source), move.is_view, move.parent is None, is_credited, is_surcharge
-        key = price, odds, filled, read, work
+        own = (move.work.moved, move.work.copied) if move.work else None
+        key = price, odds, filled, read, work, own
         if key in self._amounts:
             return self._amounts[key]
         amounts = self._amounts[key] = dict.fromkeys(CRITERIA, 0.0)
@@ -119,10 +120,19 @@ class Prices:
             if price.is_copy and not move.is_view:
                 amounts["copied"] += price.bytes
                 amounts["copies"] += price.times
+            for name, amount in self.stated(move).items():
+                amounts[name] += amount
             if move.parent is None:
                 amounts["allocated"], amounts["allocs"] = price.bytes, price.times
         amounts["traffic"] = 2 * amounts["copied"] + amounts["refilled"]
         return amounts
+
+    def stated(self, move: Offer) -> dict[str, float]:
+        """What a plugin says that the ops of its move come to."""
+        if not (work := move.work):
+            return {}
+        once = {"moved": work.moved, "copied": work.copied, "copies": bool(work.copied)}
+        return {name: amount * self.of(move.site).times for name, amount in once.items()}
 
     def replaced_fill(self, node: Node, move: Offer) -> Node | None:
         """A fill that goes unused has only moved to where it is run again, so that is no refill."""

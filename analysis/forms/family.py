@@ -112,7 +112,7 @@ def _literal(form: Form, found: Settled) -> Form:
     graph, prices = problem.graph, problem.prices
     read = {use.node for use in graph.uses if use.need is Need.CONTENTS and not use.feeds}
     again = 0.0
-    for each in graph.extensions:
+    for each in () if graph.registry.moves else graph.extensions:
         is_sure = each.prefix.is_static and all(part.is_defined for part in each.parts)
         if is_sure and each.prefix in read and each.whole.is_needed:
             is_copied = not any(part.refill for part in each.parts)

@@ -47,7 +47,8 @@ class Reordering:
         )
         self._lowest: dict[object, Order] = {}  # for the problems that have been searched
         self._bounding: list[list[tuple[Relaxation, Lowest]]] = []  # for each public function
-        if self._is_memory_first or "peak" in self._options.criteria:
+        # The relaxations know only the built-in moves, and any order may get a plugin's offer.
+        if not graph.registry.moves and (self._is_memory_first or "peak" in self._options.criteria):
             for problems in bounding(graph, self._sizes.sure, self._blocks):
                 self._bounding.append(self._searched(problems))
         self.has_listed_every_order = False
@@ -68,6 +69,8 @@ class Reordering:
 
     def data_floors(self, finished: Finished) -> dict[str, float]:
         """`finished` is a plan in any order."""
+        if self._graph.registry.moves:
+            return {}
         return least_in_any_order(self._graph, self._blocks, finished, self._budget)
 
     @property

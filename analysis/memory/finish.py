@@ -17,10 +17,11 @@ from insitu.analysis.memory.plan import ARENA_SLACK
 from insitu.analysis.solve.check import Checked
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.stopwatch import Stopwatch
-from insitu.ir import Op, Program
+from insitu.ir import InputError, Op, Program
 from insitu.rewrite.memory import apply_schedule
 from insitu.rewrite.program import Draft, rewrite
 from insitu.rules.cost import Cost, counted
+from insitu.rules.model.graph import Offer
 from insitu.rules.model.plan import Plan
 from insitu.rules.options import Options
 from insitu.rules.schedule import Schedule
@@ -74,17 +75,21 @@ def finish(problem: Problem, checked: Checked, clock: Stopwatch, least: int = 0)
         rows = (
             [op for _, op in ops_of(p) if may_move_data(op)] for p in (draft.program, best.program)
         )
-        priced = {new for old, new in zip(*rows, strict=True) if old in draft.priced}
+        pairs = list(zip(*rows, strict=True))
+        priced = {new for old, new in pairs if old in draft.priced}
+        plugged = {new: draft.plugged[old] for old, new in pairs if old in draft.plugged}
         fixed = best.measurement.of_data(but_for=priced)
     plan = replace(checked.plan, schedule=best.schedule)
-    own, cost = problem.prices.own, _cost(problem, checked, best.cost)
+    own, cost = problem.prices.own, _cost(problem, checked, best.measurement, plugged)
     own_fixed = own.of_output(best.program, priced) if own else Fraction()
     return Finished(problem, checked, plan, best.program, cost, fixed, priced, own_fixed)
 
 
-def _cost(problem: Problem, checked: Checked, measured: Cost) -> Cost:
+def _cost(
+    problem: Problem, checked: Checked, output: Measurement, plugged: Mapping[Op, Offer]
+) -> Cost:
     """No op of the output shows which fills are refills, or what a plugin's own ops move."""
-    unseen = Counter[str]()
+    measured, unseen = output.cost, _stated_beyond(problem, checked, output, plugged)
     for charge in checked.charges:
         if problem.prices.is_a_plugins_work(charge.node, charge.move):
             unseen.update(problem.amounts(charge))
@@ -95,6 +100,30 @@ def _cost(problem: Problem, checked: Checked, measured: Cost) -> Cost:
         copied=round(measured.copied + unseen["copied"]),
         copies=counted(measured.copies + unseen["copies"]),
     )
+
+
+def _stated_beyond(
+    problem: Problem, checked: Checked, output: Measurement, plugged: Mapping[Op, Offer]
+) -> Counter[str]:
+    """A plugin's move costs what it states, as the bounds assume. It may not state too little."""
+    if not problem.graph.registry.moves:
+        return Counter()
+    offers = (move for move in checked.plan.moves.values() if move.work)
+    made = (move for move in offers if move.site not in checked.plan.unused)
+    left = {move: Counter(problem.prices.stated(move)) for move in made}
+    for each in output.movements if plugged else ():
+        if each.op in plugged:
+            seen = {"moved": each.moved, "copied": each.copied, "copies": each.copies}
+            left[plugged[each.op]].subtract(seen)
+    beyond = Counter[str]()
+    for move, amounts in left.items():
+        for name in ("moved", "copied"):
+            if move.work and (lack := -round(amounts[name])) > 0:
+                cause = f"the move '{move.kind}' states {lack:,} bytes too few as `{name}`"
+                note = move.work.where, "the move is registered here"
+                raise InputError(move.site.op.location, cause, (note,))
+        beyond.update(amounts)
+    return beyond
 
 
 class _Scheduler:

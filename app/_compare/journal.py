@@ -19,7 +19,7 @@ from insitu._tool import files_of, seconds_for_a_run
 from insitu.ir import InputError, Location
 from insitu.ir.reader import load
 from insitu.rules.cost import COST_MODEL
-from insitu.rules.options import MOVES, Options
+from insitu.rules.options import MOVES, EveryMove, Options
 
 _HEADER = b'{"journal": "insitu compare", "version": 1}\n'
 # Release 0.1 made its keys of these options, all spelled out, and had these moves.
@@ -128,6 +128,8 @@ def _question(request: Request, extensions: list[bytes]) -> str:
     ]
     asked = request.strategies, request.tools, request.each_move, request.trade_off, request.check
     given = _given(request.options), request.timeout, request.outputs
+    if extensions and not isinstance(request.options.moves, EveryMove):
+        given[0].setdefault("moves", request.options.moves)  # without those of the plugins
     return repr((asked, given, functions, extensions))
 
 

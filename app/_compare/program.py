@@ -16,7 +16,7 @@ from insitu._compare.results import Row
 from insitu._compare.runs import File
 from insitu._compare.summary import STEPS, ratio_of
 from insitu._provenance import insitu_version
-from insitu.rules.options import LIBERTIES, Options
+from insitu.rules.options import LIBERTIES, EveryMove, Options
 
 _TRADE_OFF_STEPS = 16  # at most, from the peak of the least traffic down to the lowest
 _GRACE_SECONDS = 5  # for the sandbox to stop a tool that is out of time
@@ -40,7 +40,7 @@ class Contest:
         self._run, self._request, self._file = run, request, file
         # The default objective depends on other options, and must not change with them here.
         self._options = replace(request.options, objective=request.options.criteria)
-        self._solved: dict[tuple[Options, str], Row] = {}
+        self._solved: dict[tuple[Options, bool, str], Row] = {}
         self.details: dict[str, Detail] = {}
 
     def rows(self) -> list[Row]:
@@ -88,11 +88,12 @@ class Contest:
     def _solve(self, names: Sequence[str], *, detailed: bool = False, **changes: Any) -> list[Row]:
         options = replace(self._options, **changes)
         request = replace(self._request, options=options, detailed=detailed)
-        blanks = [self._blank(n, options) for n in names if (options, n) not in self._solved]
+        key = options, isinstance(options.moves, EveryMove)
+        blanks = [self._blank(n, options) for n in names if (*key, n) not in self._solved]
         solve = partial(runs.strategies, self._file, request)
         rows = self._guarded(blanks, lambda left: partial(solve, left), detailed=detailed)
-        self._solved.update(((options, row.strategy), row) for row in rows)
-        return [self._solved[options, name] for name in names]
+        self._solved.update(((*key, row.strategy), row) for row in rows)
+        return [self._solved[*key, name] for name in names]
 
     @cached_property
     def _default_pipeline(self) -> Row:
@@ -123,7 +124,10 @@ class Contest:
 
     def _each_move(self, names: Sequence[str]) -> list[Row]:
         """Every strategy with no move and with all, and the optimum with or without each."""
-        moves, liberties = self._options.moves[1:], self._options.allow
+        (known,) = _sandbox.stream(
+            self._run, self._request.timeout, partial(runs.moves, self._options)
+        )
+        moves, liberties = known[1:], self._options.allow
         every = (*moves, *liberties)
         without = [tuple(other for other in every if other != one) for one in every]
         rows: list[Row] = []

@@ -43,6 +43,13 @@ def names(file: File) -> Iterator[Named]:
     yield named_in(parse(file.data, file.name))
 
 
+def moves(options: Options) -> Iterator[tuple[str, ...]]:
+    """With those of the plugins."""
+    from insitu._plugins import with_own_moves
+
+    yield with_own_moves(options)[0].moves
+
+
 def strategies(file: File, request: Request, blanks: Sequence[Row]) -> Iterator[Answer]:
     """They share one posed problem, and each is charged the seconds that posing it took."""
     from insitu._bufferize import Bufferized

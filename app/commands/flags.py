@@ -31,7 +31,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         return ", ".join(names)
 
     flag("--strategy", f"{listed(known.STRATEGIES)} (default: optimal)", metavar="S")
-    flag("--moves", f"some of {listed(known.MOVES)} (default: all)", metavar="A,B", type=_names)
+    flag(
+        "--moves",
+        f"some of {listed(known.MOVES)}, or a plugin's (default: all)",
+        metavar="A,B",
+        type=_names,
+    )
     flag(
         "--allow",
         f"liberties that change the program: some of {listed(known.LIBERTIES)}, or all",

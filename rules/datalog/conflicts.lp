@@ -50,6 +50,10 @@ changed(P) :- written(T, N), overlaps(may, N, P, F), parameter(P).
 guarded(R, Why) :- returns(_, R, X), guarded(X, Why).
 lent(P) :- lends(_, N, P), lent(N).
 
+#program undoing.
+% A plugin's move may put back what was written, before the parent is next used.
+spares(W, V) :- undoes(M, W, V), chosen(M).
+
 #program demands.
 conflict(shared_storage, N, V) :- separate(N, V), overlaps(may, N, V, F).
 

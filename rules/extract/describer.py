@@ -71,6 +71,8 @@ class Describer(Steps):
             if self._watch and not is_function(op):
                 self.op = op
                 self._watch.after(self, op)
+            if self.graph.registry.moves:
+                self.graph.ends[op] = self.now
             if op.results:
                 self.graph.born.update(dict.fromkeys(op.results, (self.scope, self.now)))
                 if width(op.results[0].type):  # of equal values, the first must be numbered first

@@ -107,7 +107,7 @@ class Facts:
         numbers = self.conditions(node, move)
         fit = self.windows.fit(node) if parent is node.base else SAME
         write = self._own_writes.get(node) if node.may_move and not self._complete else None
-        if write and (use := self._sure_observer(write, parent)):
+        if write and move not in self.graph.undone and (use := self._sure_observer(write, parent)):
             yield f"spoils({numbers[0]},{write.node.id},{use})."
             return
         yield from self._edges(numbers, node, parent, fit)
@@ -149,6 +149,11 @@ class Facts:
                     yield f"frees({step},{node.id})."
         for written, spared in self._pairs(self.graph.spared):
             yield f"spares({written},{spared})."
+        for move, nodes in self.graph.undone.items():
+            if move.parent in self._relevant:
+                self.programs.add("undoing")
+                number, parent = self.numbers[move], move.parent.id
+                yield from (f"undoes({number},{node.id},{parent})." for node in nodes)
 
     def _jumps(self) -> Iterator[str]:
         wide = []

@@ -88,6 +88,9 @@ class LocalFacts:
                 if write.frees:
                     yield f"frees({at(write.point)},{_t(write.node)})."
         pieces = [(write.node, write.spares) for write in graph.writes if write.spares]
+        for move, undone in graph.undone.items():
+            if move in self._chosen and move.parent:
+                pieces += [(node, move.parent) for node in undone]
         for relation, pairs in (
             ("spares", [*pieces, *graph.spared]),
             ("separate", graph.separate),

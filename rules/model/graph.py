@@ -6,10 +6,11 @@ offered, a graph is frozen.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, IntEnum
 
-from insitu.ir import Attribute, Block, Op, Program, TensorType, Type, Value
+from insitu.ir import Attribute, Block, Builder, Location, Op, Program, TensorType, Type, Value
 from insitu.ir.dominance import ControlFlow
 from insitu.ir.indices import Indices, Term
 from insitu.ir.types import is_static
@@ -137,6 +138,18 @@ class Ahead:
     spares: Use | None = None  # the read by which the program's own views start
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OwnWork:
+    """The ops that a plugin's move builds around its site's op, and their price each time."""
+
+    save: Callable[[Builder, Value], Sequence[Value] | None] | None
+    restore: Callable[[Builder, Value, Sequence[Value]], None] | None
+    until: Op | None  # after this, what the op has written is put back
+    moved: float
+    copied: float
+    where: Location  # in the plugin
+
+
 class Rank(IntEnum):
     """The order in which a greedy strategy tries a site's offers."""
 
@@ -169,6 +182,7 @@ class Offer:
     is_strided: bool = False  # that view has other strides than the result would
     condition: Condition | None = None  # the op runs only under this
     excuses: Excuse | None = None
+    work: OwnWork | None = None  # set if the move is a plugin's
     supersedes: Offer | None = None  # which is never better
     rank: int = Rank.BORROW
 
@@ -364,6 +378,10 @@ class Graph:
     lasting: list[tuple[Node, Point, Point]] = field(default_factory=list)  # storage held between
     also_feeds: list[tuple[Node, Node]] = field(default_factory=list)  # contents pass on unseen
     spared: list[tuple[Node, Node]] = field(default_factory=list)  # is meant to see those writes
+    undone: dict[Offer, tuple[Node, ...]] = field(
+        default_factory=dict
+    )  # writes that spare its parent
+    ends: dict[Op, Point] = field(default_factory=dict)  # kept only for plugins' moves
     tiles: set[Node] = field(default_factory=set)  # pieces that are apart by construction
     captured: set[Node] = field(default_factory=set)  # by regions that may run at any later time
     inspected: set[Node] = field(default_factory=set)  # unranked, and asked for their shapes
@@ -395,6 +413,11 @@ class Graph:
     @property
     def may_place(self) -> bool:
         return "place" in self.options.moves and not self.program.is_literal
+
+    @property
+    def has_own_offers(self) -> bool:
+        """The bounds on memory know only the built-in moves."""
+        return bool(self.ends) and any(move.work for node in self.nodes for move in node.moves)
 
     def only_moves_data(self, node: Node) -> bool:
         """True for the result of a transpose, a fill or the like, which need not run."""

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from insitu.ir import Builder, MemRefType, Op, PlainType, Type, Value
 from insitu.rules.model.effects import Effects
 
+if TYPE_CHECKING:
+    from insitu.rules.model.graph import Offer
+
+Move = Callable[[Any], Iterable["Offer"]]  # given a survey
 # Both build ops, and return the values that stand for the op's results.
 OwnRewrite = Callable[[Builder, Op, Sequence[Value]], Sequence[Value] | None]
 Replacement = Callable[[Builder, Op], Sequence[Value] | None]
@@ -38,6 +43,7 @@ class Registry:
     models: dict[str, Declared] = field(default_factory=dict)
     types: dict[str, TensorLike] = field(default_factory=dict)  # by name, as in `!my.grid`
     replacements: dict[str, Replacement] = field(default_factory=dict)  # by the op replaced
+    moves: dict[str, Move] = field(default_factory=dict)  # those that the options leave on
 
     def tensor_like(self, type_: Type) -> TensorLike | None:
         if self.types and isinstance(type_, PlainType):

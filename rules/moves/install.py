@@ -10,12 +10,14 @@ from itertools import count
 from insitu.rules.model.graph import Graph, Guard, Need, Node, Offer, Point, Rank, Use, Views
 from insitu.rules.model.liveness import arrival
 from insitu.rules.moves.install_ahead import Aheads
+from insitu.rules.moves.restoring import install_restoring
 
 
 class Installer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._serial = count()
+        self._restoring: list[Offer] = []
         self._chains: list[tuple[Node, list[Node]]] = []  # each site with views that it may lie in
         self._aheads = Aheads(graph, self._just_before)
 
@@ -31,6 +33,8 @@ class Installer:
             site.moves[site.moves.index(offer.supersedes)] = replace(offer, supersedes=None)
         else:
             insort(site.moves, offer, key=lambda each: each.rank)
+        if offer.work and offer.work.until:
+            self._restoring.append(offer)
         if offer.condition:
             self._graph.conditions[site.op] = offer.condition
         if excuse := offer.excuses:
@@ -56,6 +60,8 @@ class Installer:
                     readers[read].append(offer)
             for (node, point), offers in readers.items():
                 graph.uses.append(Use(node, point, site.scope, site.op, only_for=tuple(offers)))
+        if self._restoring:
+            install_restoring(graph, self._restoring)
 
     def _take(self, site: Node, anchor: Node, views: Views) -> Node:
         """The views are taken just before the tensor that may be stored in them is born."""

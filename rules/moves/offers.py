@@ -36,7 +36,7 @@ _MOVES: tuple[Move, ...] = (
 def offer_moves(graph: Graph, *, prune: bool = True) -> None:
     """Completes the graph. Pruning leaves out moves that no legal or cheapest plan would make."""
     survey, installer = Survey(graph, prunes=prune), Installer(graph)
-    for move in _MOVES:
+    for move in (*_MOVES, *graph.registry.moves.values()):
         for offer in move(survey):
             installer.add(offer)
     installer.finish()

@@ -142,7 +142,7 @@ for name in ("alloc", "copy", "dealloc"):
 
 def test_an_installed_plugin_needs_no_flag(monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    point = EntryPoint("grid", "grid_plugin", _plugins.GROUP)
+    point = EntryPoint("grid", "grid_plugin", _plugins.PLUGIN_GROUP)
     with patch.object(_plugins, "_installed", return_value=[point]):
         assert "grid.copy" in insitu.bufferize(EXAMPLES / "grid.mlir").text
 

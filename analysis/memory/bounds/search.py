@@ -57,6 +57,8 @@ class MemorySearch:
         self._trials: list[_Trial] = []
         # Z3 sees only the plans that were offered, and that the fast rules accept.
         self._is_covered = not problem.graph.dropped_offers and problem.relaxed() is problem
+        self._has_own_offers = problem.graph.has_own_offers  # which the models do not know
+        self._is_covered &= not self._has_own_offers
         self._moves, self._best = base.moves, self._try(base.moves)
         self._bounds, self._least_peak = dict.fromkeys(self._models, 0), 0
         self._stage_bounds = [*base.bound[:2], *[0] * (len(base.bound) - 2)]
@@ -235,6 +237,8 @@ class MemorySearch:
 
     def _try(self, moves: Moves) -> Finished:
         least = {name: model.least(moves) for name, model in self._models.items()}
+        if self._has_own_offers:
+            least = dict.fromkeys(least, 0)
         checked = check(self._problem, moves)
         found = finish(self._problem, checked, Stopwatch(), least.get("peak", 0))
         for name, bound in least.items():
