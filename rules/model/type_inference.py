@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from insitu.ir import MemRefType, TensorType, Type, layouts
+from insitu.ir.types import MapLayout
 from insitu.rules.model.buffer_types import allocated_type, satisfies
 from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Node, Offer
@@ -151,6 +152,9 @@ def _taken(node: Node, move: Offer | None, given: Type, so_far: Type | None) -> 
         return _shaped_as(node, given)
     if node.serves is not None:  # without a type, no move that it serves was chosen
         return _shaped_as(node, view_type(view, given) or given)
+    if isinstance(given, MemRefType) and isinstance(given.layout, MapLayout):
+        # No legal plan takes a view that a map forbids, but a cost function is shown others too.
+        return _shaped_as(node, view_type(view, given) or replace(given, layout=None))
     return _shaped_as(node, trusted_view_type(view, given))
 
 
