@@ -49,6 +49,19 @@ class Buffers:
         self.own_works = OwnWorks(graph)
         self.passed: set[Op] = set()  # the ops that have been rewritten so far
         self._early: dict[tuple[Builder, Value], Value] = {}
+        # MLIR can change a buffer's element type only if it was allocated as bytes.
+        retyped = (each.site for each in graph.retypings if plan.move(each.site) is each)
+        self._byte_roots = {self._root(site) for site in retyped}
+        self._bytes: dict[Node, Value] = {}
+
+    def _root(self, node: Node) -> Node:
+        while (move := self.plan.move(node)) and move.parent:
+            node = move.parent
+        return node
+
+    def allocation(self, node: Node) -> Value:
+        """What was allocated for a tensor that has a buffer of its own."""
+        return self._bytes.get(node) or self.made[node]
 
     def type(self, node: Node) -> Type:
         if (found := self._types.get(node)) is None:
@@ -145,6 +158,11 @@ class Buffers:
         move, type_ = self.plan.move(node), self.type(node)
         if move is None:
             return self._supplied(b, node, type_)
+        if node in self._byte_roots:
+            self._bytes[node] = self.storage.allocate_bytes(b, type_)
+            return emit.view_bytes(b, self._bytes[node], type_)
+        if move.is_retyped:
+            return emit.view_bytes(b, self._bytes[self._root(node)], type_)
         if move.parent is None:
             return self.storage.allocate(b, node, type_, self.indices(b, node.sizes or ()))
         if piece := self.graph.resizable.get(node):
@@ -175,7 +193,7 @@ class Buffers:
         assert supply is not None, f"nothing has given {node} its buffer"
         if isinstance(supply, Value):
             if supply.type != node.type or self.graph.registry.tensor_like(node.type):
-                return emit.cast(b, supply, type_)
+                return emit.cast(b, self.scalar(b, supply), type_)
             marks = {"read_only": UNIT} if node.guard is Guard.READ_ONLY else {}
             return b.value("bufferization.to_buffer", [supply], type_, marks)
         if isinstance(supply, Attribute):

@@ -151,6 +151,11 @@ def _expansion(groups: Groups, shape: Shape) -> PMap[str, Attribute]:
     return pmap(reassociation(groups) | {"static_output_shape": static_list(shape)})
 
 
+def view_bytes(b: Builder, row: Value, type_: Type) -> Value:
+    """All of a row of bytes, as a dense buffer of static shape."""
+    return b.value("memref.view", [row, b.index(0)], type_)
+
+
 def transpose(b: Builder, source: Value, order: Sequence[int]) -> Value:
     names = [f"d{d}" for d in range(len(order))]
     map_ = f"affine_map<({', '.join(names)}) -> ({', '.join(names[d] for d in order)})>"

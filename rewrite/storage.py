@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 from insitu.ir import (
     Attribute,
@@ -18,6 +19,7 @@ from insitu.ir import (
     layouts,
 )
 from insitu.ir.builder import segment_sizes
+from insitu.ir.types import I8, element_bytes
 from insitu.rewrite import emit
 from insitu.rewrite.splicing import check_built
 from insitu.rules.model.graph import Graph, Node
@@ -49,6 +51,17 @@ class Storage:
         if layouts.fits(dense, type_):
             return emit.cast(b, self._plain(b, dense, sizes), type_)
         return self._with_gaps(b, type_, strided, sizes)
+
+    def allocate_bytes(self, b: Builder, type_: Type) -> Value:
+        """Room for a dense buffer of static shape, aligned as its elements need."""
+        assert isinstance(type_, MemRefType)
+        width = element_bytes(type_.element)
+        size = width * prod(size or 0 for size in type_.shape or ())
+        alignment = Attribute.integer(max(self._options.buffer_alignment, width))
+        row = MemRefType((size,), I8, None, type_.space)
+        attributes = {"alignment": alignment} | segment_sizes(0, 0)
+        self.allocations.append(b.op("memref.alloc", [], [row], attributes))
+        return self.allocations[-1].result
 
     def _own(self, b: Builder, kind: TensorLike, node: Node, type_: Type) -> Value:
         own, who = Builder(b.location), f"`allocate` of {node.type}"

@@ -21,6 +21,8 @@ MOVES = (
     "prefill",
     "preslice",
     "rowwise",
+    "retype",
+    "deliver",
 )
 LIBERTIES = ("reorder", "view", "guard")
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs", "moved")

@@ -20,6 +20,7 @@ from insitu.analysis.buffers.ops import FOREIGN, is_buffer, successor_rows
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.dominance import ControlFlow, successor_operands
 from insitu.ir.program import Block, Op, Region, Value
+from insitu.ir.types import INDEX
 from insitu.rules.model.contents import closure
 
 
@@ -348,13 +349,17 @@ class Aliases:
         self._exposed += [(value, Exposure.ESCAPED, op) for value in values]
 
     def _expose_shifted_views(self) -> None:
-        """A `memref.view` has an address of its own, so no comparison can tell whose it is."""
+        """Past byte 0, a `memref.view` has its own address, which hides whose it is."""
         if self._shifted:
+            constants = (op for op in self.function.walk() if op.name == "arith.constant")
+            indices = (op for op in constants if op.result.type == INDEX)
+            zeros = {op.result for op in indices if op.get("value") == 0}
             ends = ops.exits(self.function.regions[0])
             returned = {self.root(value) for end in ends for value in end.operands}
             returned.update(self.root(value) for row in self.returned.values() for value in row)
             for buffer, view in self._shifted:
-                if (root := self.root(buffer)) in self.targets or root in returned:
+                root = self.root(buffer)
+                if view.operands[1] not in zeros and (root in self.targets or root in returned):
                     self._escape([root], view)
 
     def _spread_back(self, levels: Iterable[tuple[Value, int]]) -> dict[Value, int]:

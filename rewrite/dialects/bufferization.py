@@ -19,7 +19,7 @@ def _dealloc_tensor(r: Rewriter, op: Op) -> None:
         node = move.parent
     is_own = move is not None and move.parent is None and node.scope is site.scope
     if is_own and node in r.made and not r.graph.options.dealloc:
-        r.b.op("memref.dealloc", [r.made[node]])
+        r.b.op("memref.dealloc", [r.allocation(node)])
 
 
 REWRITES: dict[str, Rewrite] = {

@@ -8,7 +8,9 @@ from insitu.rules.extract.describer import Describer
 from insitu.rules.extract.materializations import Materialization, Owner
 from insitu.rules.extract.memref_aliases import may_write, memrefs_among, writes_unseen, written_by
 from insitu.rules.model.graph import Need, Node, Scope, Signature
+from insitu.rules.model.views import MEMREF_VIEWS
 
+_ONLY_NAME_MEMORY = ("bufferization.to_tensor", "memref.dim")
 MEMORY = ()  # the ambient key of all that a memref without `restrict` may point into
 
 
@@ -111,6 +113,8 @@ def watch_memory(d: Describer, op: Op) -> None:
     if not memrefs and not calls:
         return
     d.outside.last_effect = d.tick()
+    if op.name not in MEMREF_VIEWS and op.name not in _ONLY_NAME_MEMORY:
+        d.outside.last_access = d.now
     if op.name == "bufferization.materialize_in_destination":
         # The op's model has recorded the write to its destination, but not to that one's aliases.
         _write_memrefs(d, op, [kin for kin in _kin(d, memrefs) if kin not in memrefs])

@@ -115,6 +115,7 @@ class Views:
     is_read_only: bool = False
     wanted: Type | None = None  # the buffer type that the last must have
     early_sizes: tuple[Term, ...] | None = None  # if their tensor has to be allocated sooner
+    early_supply: Value | None = None  # or, with those, its memref has to be taken sooner
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +180,7 @@ class Offer:
     borrows: bool = False  # writes storage that the program did not name as a destination
     is_eager: bool = False  # saves a temporary, but holds a larger buffer for longer
     is_view: bool = False  # the tensor's op does not run, since the parent holds its result already
+    is_retyped: bool = False  # the parent's bytes hold other elements, of the same width
     is_strided: bool = False  # that view has other strides than the result would
     condition: Condition | None = None  # the op runs only under this
     excuses: Excuse | None = None
@@ -321,6 +323,18 @@ class Wish:
 
 
 @dataclass(frozen=True, slots=True)
+class Store:
+    """A tensor is copied to a memref of the program's, by steps between `start` and `end`."""
+
+    wish: Wish
+    storage: Node
+    floor: Point  # from here to the start, no op reaches memory through a memref
+    start: Point
+    end: Point
+    is_restricted: bool  # the program promises that no tensor lies in the memref
+
+
+@dataclass(frozen=True, slots=True)
 class Extension:
     """A tensor that is made from an earlier one, in place of the parts that this holds."""
 
@@ -372,6 +386,8 @@ class Graph:
     jumps: list[Jump] = field(default_factory=list)
     calls: dict[Op, Call] = field(default_factory=dict)
     wishes: list[Wish] = field(default_factory=list)
+    stores: list[Store] = field(default_factory=list)
+    retypings: list[Offer] = field(default_factory=list)  # the offers that change the element
     extensions: list[Extension] = field(default_factory=list)
     may_alias: list[tuple[Node, Node]] = field(default_factory=list)  # anywhere in an older one
     separate: list[tuple[Node, Node]] = field(default_factory=list)  # must never share storage

@@ -7,17 +7,35 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from insitu.ir import MemRefType, TensorType, Type, layouts
-from insitu.ir.types import MapLayout
+from insitu.ir.types import I8, MapLayout
 from insitu.rules.model.buffer_types import allocated_type, satisfies
 from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Node, Offer
-from insitu.rules.model.views import Border, Collapse, Opaque, View, trusted_view_type, view_type
+from insitu.rules.model.views import (
+    Border,
+    Cast,
+    Collapse,
+    Expand,
+    Opaque,
+    View,
+    trusted_view_type,
+    view_type,
+)
 
 _MOST_LAYOUTS = 8  # of one tensor; a loop that slices its own argument would make them endless
+_BYTES = MemRefType(None, I8, None, "bytes")  # no buffer's type, but a demand on its allocation
 
 
 def view_of(node: Node, move: Offer) -> View | None:
     return node.view if move.parent is node.base else None
+
+
+def keeps_every_byte(node: Node, move: Offer) -> bool:
+    """True if a move takes all of its parent, which may in turn have an allocation of its own."""
+    parent = move.parent
+    if parent is None or not parent.moves or parent.serves is not None:
+        return False
+    return isinstance(view_of(node, move), Cast | Collapse | Expand | None)
 
 
 def fresh_type(graph: Graph, node: Node) -> Type:
@@ -48,6 +66,34 @@ class Possibilities:
         causes = closure((parent for _, parent, _, _ in self.misfits), _givers)
         self.starts = [row for row in self.starts if row[1] in causes]
         self.maps = [row for row in self.maps if row[3] in causes]
+        self._demand_bytes()
+
+    def _demand_bytes(self) -> None:
+        """A tensor whose elements change their type must fill a dense allocation of insitu's.
+
+        This demand passes from a tensor to its parent, as a layout does the other way.
+        """
+        inputs = [(offer, offer.parent) for offer in self._graph.retypings if offer.parent]
+        self.starts += [(offer, parent, _BYTES) for offer, parent in inputs]
+
+        def parents(node: Node) -> list[Node]:
+            return [
+                move.parent for move in node.moves if move.parent and self._is_whole(node, move)
+            ]
+
+        for node in sorted(closure((node for _, node in inputs), parents), key=lambda n: n.id):
+            for move in node.moves:
+                if not self._is_whole(node, move):
+                    self.misfits.append((move, node, _BYTES, node))
+                elif move.parent:
+                    self.maps.append((move, node, _BYTES, move.parent, _BYTES))
+
+    def _is_whole(self, node: Node, move: Offer) -> bool:
+        if move.parent is None:
+            return node.is_static and fresh_type(self._graph, node) == allocated_type(
+                self._graph, node
+            )
+        return keeps_every_byte(node, move)
 
     def _is_fussy(self, node: Node) -> bool:
         return self._has_maps or node.wanted is not None or isinstance(node.view, Collapse | Opaque)
@@ -91,6 +137,7 @@ class Possibilities:
             is_join = len(node.incoming) + node.widens > 1
             return None if joins_a_map and node.sizes and is_join else buffer
         view = view_of(node, move)
+        buffer = allocated_type(self._graph, node) if move.is_retyped else buffer
         viewed = view_type(view, buffer) if view else buffer
         if viewed is None:
             return None
@@ -118,7 +165,9 @@ def infer_types(graph: Graph, move_of: Callable[[Node], Offer | None]) -> dict[N
     joins: list[Node] = []
     for node in graph.nodes:
         move = move_of(node)
-        if move and move.parent:
+        if move and move.is_retyped:
+            roots.append(node)  # it has the type of a new buffer
+        elif move and move.parent:
             takers[move.parent].append(node)
         elif node.incoming and (node.declared is None or node.widens):
             (roots if node.widens else joins).append(node)

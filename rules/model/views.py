@@ -11,6 +11,12 @@ from insitu.ir.intervals import Intervals
 from insitu.ir.layouts import Groups
 from insitu.ir.types import Shape
 
+# Each gives a memref within its first operand, or within a global, and does nothing else.
+MEMREF_VIEWS = (
+    *("memref.cast", "memref.collapse_shape", "memref.expand_shape", "memref.get_global"),
+    *("memref.reinterpret_cast", "memref.subview"),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Slice:

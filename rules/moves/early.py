@@ -1,4 +1,4 @@
-"""Works out an offset, a size or a condition before the program does.
+"""Works out an offset, a size, a condition or a view of a memref before the program does.
 
 Only ops without effects are run early, and only those that cannot fail. A tensor may be read: it
 keeps the element until the program's own read, so the rules need not know of the early one.
@@ -13,7 +13,7 @@ from insitu.ir import INDEX, Op, Value
 from insitu.ir.indices import Formula, Term, width
 from insitu.ir.intervals import Intervals
 from insitu.rules.model.graph import Graph, Node, Point, Recipe, Scope, Step
-from insitu.rules.model.views import Expand, Slice, View, static
+from insitu.rules.model.views import MEMREF_VIEWS, Expand, Slice, View, static
 
 _DEEPEST = 32  # ops in a row; a value with a longer history stays where it is
 _DIVISIONS = ("div", "rem")
@@ -74,7 +74,10 @@ class EarlyValues:
 
     def _recomputed(self, value: Value, scope: Scope, point: Point, depth: int) -> Value | None:
         op = self._indices.definitions.get(value)
-        if op is None or depth > _DEEPEST or not width(value.type) or not self._cannot_fail(op):
+        if op is None or depth > _DEEPEST:
+            return None
+        is_number = bool(width(value.type)) and self._cannot_fail(op)
+        if not is_number and op.name not in MEMREF_VIEWS:
             return None
         operands: list[Term | Node] = []
         for position, operand in enumerate(op.operands):
@@ -90,7 +93,8 @@ class EarlyValues:
             operands.append(found)
         early = Value(value.type, value.location)
         self._graph.recipes[early] = Recipe(op, tuple(operands))
-        self._indices.assume(early, value)
+        if is_number:
+            self._indices.assume(early, value)
         return early
 
     def _cannot_fail(self, op: Op) -> bool:

@@ -35,6 +35,8 @@ class Installer:
             insort(site.moves, offer, key=lambda each: each.rank)
         if offer.work and offer.work.until:
             self._restoring.append(offer)
+        if offer.is_retyped:
+            self._graph.retypings.append(offer)
         if offer.condition:
             self._graph.conditions[site.op] = offer.condition
         if excuse := offer.excuses:
@@ -66,7 +68,7 @@ class Installer:
     def _take(self, site: Node, anchor: Node, views: Views) -> Node:
         """The views are taken just before the tensor that may be stored in them is born."""
         if views.early_sizes is not None:
-            anchor.sizes = views.early_sizes
+            anchor.sizes, anchor.supply = views.early_sizes, views.early_supply or anchor.supply
             anchor.point = self._just_before(arrival(site, anchor.scope))
         chain = [anchor]
         for view, type_ in views.steps or [(None, site.type)]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from insitu.rules.model.frozen import freeze
 from insitu.rules.model.graph import Graph, Offer
+from insitu.rules.moves.deliver import deliver
 from insitu.rules.moves.elide import elide
 from insitu.rules.moves.guard import guard
 from insitu.rules.moves.inplace import inplace
@@ -15,6 +16,7 @@ from insitu.rules.moves.place import place
 from insitu.rules.moves.prefill import prefill
 from insitu.rules.moves.preslice import preslice
 from insitu.rules.moves.refill import refill
+from insitu.rules.moves.retype import retype
 from insitu.rules.moves.rowwise import rowwise
 from insitu.rules.moves.survey import Survey
 
@@ -28,6 +30,8 @@ _MOVES: tuple[Move, ...] = (
     elide,
     overwrite,
     rowwise,
+    retype,
+    deliver,
     refill,
     guard,
 )

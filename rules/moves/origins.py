@@ -34,7 +34,7 @@ class Origins:
         self._wished = {wish.source for wish in graph.wishes}
         self._visits: Counter[Node] = Counter()
         self._reads: defaultdict[Node, list[Use]] = defaultdict(list)
-        for use in graph.uses if graph.wishes else ():
+        for use in graph.uses if graph.wishes or graph.stores else ():
             if use.need is Need.CONTENTS:
                 self._reads[use.node].append(use)
 

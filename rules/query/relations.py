@@ -9,7 +9,17 @@ from typing import NamedTuple
 from insitu.rules.engine.syntax import Atom, Rule, Signature, Variable, within
 
 VERSION = 2  # a later one may add relations, and keeps the meaning of these
-KINDS = ("inplace", "place", "overwrite", "fresh", "prefill", "preslice", "rowwise")
+KINDS = (
+    "inplace",
+    "place",
+    "overwrite",
+    "fresh",
+    "prefill",
+    "preslice",
+    "rowwise",
+    "retype",
+    "deliver",
+)
 
 
 class Sort(Enum):

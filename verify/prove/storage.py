@@ -8,9 +8,11 @@ from functools import cached_property
 from itertools import count
 
 from insitu.ir import Op, Type
+from insitu.ir.types import element_bytes
 from insitu.verify.prove.choices import (
     below,
     both,
+    equal,
 )
 from insitu.verify.prove.steps import Reshape, Step, Strides, dense_strides, dot, is_identity
 from insitu.verify.prove.tensors import Tensor
@@ -96,6 +98,18 @@ class View:
             return 0
         (start, end), (other_start, other_end) = self._span, other._span
         return both(below(start, other_end), below(other_start, end))
+
+    def has_same_bytes(self, index: Index, other: View, other_index: Index) -> Term:
+        """For two sections of one arena: whether just this element lies where another's does."""
+        width = element_bytes(self.storage.element)
+        is_comparable = self.storage.arena and other.storage.arena
+        if not is_comparable or element_bytes(other.storage.element) != width:
+            return 0
+        first, second = (
+            view.storage.span[0] + (view.offset + dot(at, view.strides)) * width
+            for view, at in ((self, index), (other, other_index))
+        )
+        return both(self.is_injective, equal(first, second))
 
     @property
     def _span(self) -> tuple[Term, Term]:

@@ -156,7 +156,7 @@ class Lifetimes:
         for node in graph.nodes:
             # It counts as used, though no op may ever ask for its buffer.
             is_idle = not (node.is_needed and node.is_defined) and node not in touched
-            may_be_unmade = is_idle and not node.is_lazy
+            may_be_unmade = is_idle and not (node.is_lazy and node.is_needed)
             for move in node.moves:
                 if move.source or (move.refill and not move.is_deferred):
                     yield self._during(node, node.point, node, move)

@@ -6,8 +6,9 @@ from functools import cached_property
 
 from insitu.analysis.memory.relax.elements import Elements
 from insitu.analysis.memory.relax.pieces import Pieces
-from insitu.rules.model.graph import Need, Node, Use
+from insitu.rules.model.graph import Graph, Need, Node, Use
 from insitu.rules.model.views import Slice
+from insitu.rules.moves.retype import inputs_as_wide
 
 
 def add_needs(elements: Elements) -> None:
@@ -33,7 +34,7 @@ class _Needs:
         if not is_real and not (loop_end and self._is_a_slice_in_use(use)):
             return
         is_late = use.point > elements.written_at.get(task, use.point)
-        is_kept = is_assumed or (is_late and not _may_be_overwritten(use))
+        is_kept = is_assumed or (is_late and not _may_be_overwritten(elements.graph, use))
         for origin, size in self._read_by(use).items():
             if is_real and origin.maker is not task and (origin.is_held or not is_within):
                 origin.need(task, size, is_kept=is_kept)
@@ -83,6 +84,8 @@ class _Needs:
         return self._elements.sharing.around(n for n in self._elements.nodes if n.is_placeable)
 
 
-def _may_be_overwritten(use: Use) -> bool:
+def _may_be_overwritten(graph: Graph, use: Use) -> bool:
+    if any(use.node in inputs_as_wide(graph, result) for result in use.in_step):
+        return True
     element = getattr(use.node.type, "element", None)
     return any(getattr(result.type, "element", None) == element for result in use.in_step)

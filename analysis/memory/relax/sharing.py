@@ -14,6 +14,7 @@ from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Node
 from insitu.rules.model.views import Border, Opaque, Slice
 from insitu.rules.moves.rearranging import rearrangement
+from insitu.rules.moves.retype import inputs_as_wide
 from insitu.rules.moves.survey import guarded_views, inputs_like
 
 
@@ -26,7 +27,8 @@ class Sharing:
         firsts: dict[Node, Node] = {}
         extending = [node for each in graph.extensions for node in (each.whole, each.prefix)]
         for node in nodes:
-            same = [*node.incoming, *(each for each in inputs_like(node) if each not in guarded)]
+            inputs = *inputs_like(node), *inputs_as_wide(graph, node)
+            same = [*node.incoming, *(each for each in inputs if each not in guarded)]
             if node.base and isinstance(node.view, Slice | Border | Opaque):
                 nested.append((node, node.base))
             elif node.base:
@@ -45,7 +47,8 @@ class Sharing:
             for other in same:
                 self._classes.unite(other, node)
         placeable = {self.of(node) for node in nodes if node.is_placeable}
-        for wish in [wish for wish in graph.wishes if self.of(wish.source) in placeable]:
+        wishes = *graph.wishes, *(store.wish for store in graph.stores)
+        for wish in [wish for wish in wishes if self.of(wish.source) in placeable]:
             self._classes.unite(wish.target, wish.source)
         self._extending = set(map(self.of, extending))
         self._outer: defaultdict[Node, set[Node]] = defaultdict(set)

@@ -17,7 +17,7 @@ from insitu.rules.extract.memref_effects import (
 )
 from insitu.rules.extract.program_index import MATERIALIZE
 from insitu.rules.extract.unknown import describe_unknown
-from insitu.rules.model.graph import Guard, Need, Pin
+from insitu.rules.model.graph import Guard, Need, Pin, Store, Wish
 
 
 def _alloc_tensor(d: Describer, op: Op) -> None:
@@ -96,6 +96,7 @@ def _materialize_in_memref(d: Describer, op: Op) -> None:
     source, target, restrict = d.operand(0), op.operands[1], "restrict" in op.attributes
     # A value that is built in the memref must be known to go no further than this block.
     may_place = restrict and not d.scope.siblings
+    start = d.now
     storage = memref_node(d, target, restrict=restrict)
     storage.floor = max(d.scope.start, d.outside.last_effect) if may_place else None
     node = d.view(storage, None, storage.type, inherits=False)
@@ -108,6 +109,10 @@ def _materialize_in_memref(d: Describer, op: Op) -> None:
     d.outside.last_effect = d.tick()
     d.use(node, Need.CONTENTS)
     if d.outside.memrefs[target].supply is target:
+        if d.graph.may_place and "deliver" in d.options.moves:
+            floor = max(d.scope.start, d.outside.last_access, *d.graph.stops[-1:])
+            wish, root = Wish(source, piece, d.scope), d.outside.memrefs[target]
+            d.graph.stores.append(Store(wish, root, floor, start, d.now, restrict))
         keep_materialized(d, target, target, d.outside.memrefs[target]).is_exclusive = may_place
     is_uncalled = d.function and d.function.op not in d.index.called
     is_apart = is_uncalled and d.function and source in d.function.parameters

@@ -248,6 +248,8 @@ def require_no_clash(
                 clash = both(within, 1 if own is None else negated(all_equal(place, own)))
             else:
                 clash = view.shares_bytes(target)
+                if own is not None and clash != 0:
+                    clash = both(clash, negated(target.has_same_bytes(own, view, at)))
             run.require(
                 negated(clash), "it does not write what it has yet to read", both(when, also)
             )

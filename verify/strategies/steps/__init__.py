@@ -10,6 +10,7 @@ from insitu.verify.strategies.steps import (  # noqa: F401
     combinations,
     func,
     indices,
+    kernels,
     late_targets,
     layouts,
     linalg,

@@ -13,11 +13,11 @@ from insitu.verify.strategies.values import Form, Tensor, Value, listed, typed
 MUST_WRITE_ARGUMENT = "value that is materialized in a tensor argument"
 
 
-def _runs_once(d: Draft) -> bool:
+def runs_once(d: Draft) -> bool:
     return d.place.function is d.entry and not d.place.loops
 
 
-def _own_argument(d: Draft, form: Form, type_: str) -> Value:
+def own_argument(d: Draft, form: Form, type_: str) -> Value:
     """An argument of the entry function that no other step will see."""
     value = d.value(type_, "%a")
     d.parameter(value, [d.numbers(form.element, form.shape)], lambda: value)
@@ -74,13 +74,13 @@ def materialize(d: Draft, source: Tensor | None = None) -> None:
     source = d.use(source or pick(d))
     form, kind = source.form, d.dice.below(4)
     text = f"bufferization.materialize_in_destination {source} in"
-    if kind == 3 and _runs_once(d):
-        buffer = _own_argument(d, form, form.memref)
+    if kind == 3 and runs_once(d):
+        buffer = own_argument(d, form, form.memref)
         promise = d.dice.choose("writable", "restrict writable")
         d.emit(f"{text} {promise} {buffer} : ({form}, {buffer.type}) -> ()")
         return
-    if kind < 2 and _runs_once(d):
-        target = _own_argument(d, form, source.type)
+    if kind < 2 and runs_once(d):
+        target = own_argument(d, form, source.type)
         d.hazards.add(MUST_WRITE_ARGUMENT)
     else:
         target = empty(d, form)
@@ -96,11 +96,11 @@ def _materialized_in(d: Draft, source: Tensor, target: Value) -> Value:
 @step(4, ops=7, varies=True, one_shot=False)
 def materialize_then_update(d: Draft) -> None:
     """A value that could be built in an argument is updated later, and the argument keeps it."""
-    if not _runs_once(d):
+    if not runs_once(d):
         return
     other = static(d, pick(d, lambda form: form.size))
     form, kind = other.form, d.dice.below(4)
-    target = _own_argument(d, form, other.type)
+    target = own_argument(d, form, other.type)
     if kind == 0:
         test = condition(d)
         with d.inside("scf.if") as arm:
@@ -129,8 +129,8 @@ def _to_tensor(d: Draft, buffer: Value, form: Form, promises: str) -> None:
 @step(4)
 def from_buffer(d: Draft) -> None:
     promises = d.dice.choose(" restrict", " restrict writable")
-    if _runs_once(d) and not d.dice.chance(0.3):
-        buffer = _own_argument(d, d.base, d.base.memref)
+    if runs_once(d) and not d.dice.chance(0.3):
+        buffer = own_argument(d, d.base, d.base.memref)
     else:
         value = scalar(d, d.base.element)
         buffer = d.compute(d.base.memref, f"memref.alloc() : {d.base.memref}")
@@ -157,8 +157,8 @@ def from_passing_buffer(d: Draft) -> None:
 @step(3, ops=4, nests=True, one_shot=False)
 def back_to_buffer(d: Draft) -> None:
     """A result goes back into the argument that it was computed from, and is used again."""
-    if _runs_once(d) and not d.place.depth:
-        buffer = _own_argument(d, d.base, d.base.memref)
+    if runs_once(d) and not d.place.depth:
+        buffer = own_argument(d, d.base, d.base.memref)
         _to_tensor(d, buffer, d.base, " restrict writable")
         _take_some_steps(d)
         text = f"bufferization.materialize_in_destination {exact(d, d.base)} in writable {buffer}"
@@ -173,8 +173,8 @@ def _take_some_steps(d: Draft) -> None:
 
 @step(2, ops=2, one_shot=False)
 def from_shared_buffer(d: Draft) -> None:
-    if _runs_once(d):
-        buffer = _own_argument(d, d.base, d.base.memref)
+    if runs_once(d):
+        buffer = own_argument(d, d.base, d.base.memref)
         for _ in range(d.dice.between(1, 2)):
             _to_tensor(d, buffer, d.base, "")
 
