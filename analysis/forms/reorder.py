@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise, product
@@ -18,8 +17,9 @@ from insitu.analysis.memory.finish import Finished
 from insitu.analysis.memory.order.forcing import Forcing
 from insitu.analysis.memory.order.precedence import Edge, Order, Precedence
 from insitu.analysis.memory.order.relaxation import Relaxation
-from insitu.analysis.memory.order.search import Lowest, listed_order, lowest_order
-from insitu.analysis.memory.relax.problems import Estimates, bounding
+from insitu.analysis.memory.order.search import listed_order, lowest_order
+from insitu.analysis.memory.relax.bounding import Bounding
+from insitu.analysis.memory.relax.problems import Estimates
 from insitu.analysis.memory.relax.sharing import viewed
 from insitu.analysis.solve.pose import prices_of
 from insitu.ir import Block, Op
@@ -39,53 +39,34 @@ class Reordering:
 
     def __init__(self, graph: Graph, budget: Budget) -> None:
         self._graph, self._options, self._budget = graph, graph.options, budget
-        self._sizes = prices_of(graph).sizes
+        self._prices = prices_of(graph)
         self._dependences = Dependences(graph.program, graph.indices)
         self._blocks = self._dependences.blocks
         self._is_memory_first = (
             self._options.criteria[0] in SCHEDULED or self._options.memory_limit is not None
         )
         self._lowest: dict[object, Order] = {}  # for the problems that have been searched
-        self._bounding: list[list[tuple[Relaxation, Lowest]]] = []  # for each public function
+        self._bounding: Bounding | None = None
         # The relaxations know only the built-in moves, and any order may get a plugin's offer.
         if not graph.registry.moves and (self._is_memory_first or "peak" in self._options.criteria):
-            for problems in bounding(graph, self._sizes.sure, self._blocks):
-                self._bounding.append(self._searched(problems))
+            self._bounding = Bounding(graph, self._prices, self._blocks, budget)
+            for each in (each for row in self._bounding.entries for each in row):
+                self._lowest[each.problem.tasks, each.problem.held] = each.lowest.order
         self.has_listed_every_order = False
-
-    def _searched(self, problems: Sequence[Relaxation]) -> list[tuple[Relaxation, Lowest]]:
-        found, bound = [], 0
-        for problem in problems:
-            lowest = lowest_order(problem, self._budget, enough=bound + problem.spare)
-            bound = max(bound, lowest.bound - problem.spare)
-            self._lowest[problem.tasks, problem.held] = lowest.order
-            found.append((problem, lowest))
-        return found
 
     @property
     def floors(self) -> dict[str, float]:
-        rows = ([0, *(lowest.bound - each.spare for each, lowest in row)] for row in self._bounding)
-        return dict.fromkeys(("peak", "allocated"), sum(map(max, rows)))
+        return self._bounding.floors if self._bounding else {}
+
+    @property
+    def forcing(self) -> Forcing | None:
+        return self._bounding.forcing if self._bounding else None
 
     def data_floors(self, finished: Finished) -> dict[str, float]:
         """`finished` is a plan in any order."""
         if self._graph.registry.moves:
             return {}
         return least_in_any_order(self._graph, self._blocks, finished, self._budget)
-
-    @property
-    def forcing(self) -> Forcing | None:
-        """In the function that needs the most."""
-        found = []
-        for problem, lowest in (pair for row in self._bounding for pair in row):
-            if cut := lowest.cut:
-                live = Counter[object]()
-                for held in cut.live:
-                    live[held.node] += held.size
-                op, own = problem.tasks[cut.moment.task].op, problem.own_bytes(cut.moment)
-                bound = lowest.bound - problem.spare
-                found.append(Forcing(bound, op, tuple(live.most_common()), own, problem.spare))  # type: ignore[arg-type]
-        return max((each for each in found if each.bound > 0), default=None)
 
     def forms(self, *, is_greedy: bool) -> Iterator[Form]:
         """A greedy strategy gets a list scheduler's order besides the program's own."""
@@ -94,8 +75,7 @@ class Reordering:
             if (key := frozenset(orders.items())) not in seen:
                 seen.add(key)
                 moved = sum(map(_moved, orders.values()))
-                floors = dict.fromkeys(("peak", "allocated"), self._floor(orders))
-                yield Form(self._dependences.reordered(orders), floors, aims, moved)
+                yield Form(self._dependences.reordered(orders), self._floors(orders), aims, moved)
 
     def _greedy(self) -> Iterator[tuple[Orders, tuple[str, ...] | None]]:
         yield {}, None
@@ -108,7 +88,7 @@ class Reordering:
         if self._is_memory_first:
             lowest = [self._scheduled(kinds, self._lowest_order) for kinds in (_BOTH, ())]
             found += [(orders, SCHEDULED) for orders in (*lowest, self._by_the_bound())]
-            found.sort(key=lambda pair: (self._floor(pair[0]), self._estimate(pair[0])))
+            found.sort(key=lambda pair: self._promise(pair[0]))
         yield from found
         if not self._is_memory_first:
             yield self._scheduled(_BOTH, self._lowest_order), None
@@ -122,7 +102,7 @@ class Reordering:
 
     @cached_property
     def _estimates(self) -> Estimates:
-        return Estimates(self._graph, self._sizes.once)
+        return Estimates(self._graph, self._prices.size)
 
     def _lowest_order(self, problem: Relaxation) -> Order:
         key = problem.tasks, problem.held
@@ -141,19 +121,14 @@ class Reordering:
         return _changed(orders)
 
     def _by_the_bound(self) -> Orders:
-        """The order in which each function's first bounding problem is lowest."""
-        firsts = (row[0] for row in self._bounding)
-        rank = {
-            problem.tasks[t].op: n for problem, lowest in firsts for n, t in enumerate(lowest.order)
-        }
-        return _changed(
-            {
-                block: self._around(
-                    each, sorted(filter(rank.__contains__, block.ops), key=rank.__getitem__)
-                )
-                for block, each in self._blocks.items()
-            }
-        )
+        """The order in which each public function's first bounding problem is lowest."""
+        firsts = [row[0] for row in self._bounding.entries if row] if self._bounding else []
+        ops = (each.problem.tasks[task].op for each in firsts for task in each.lowest.order)
+        rank, orders = {op: n for n, op in enumerate(ops)}, {}
+        for block, precedence in self._blocks.items():
+            tasks = sorted((op for op in block.ops if op in rank), key=rank.__getitem__)
+            orders[block] = self._around(precedence, tasks)
+        return _changed(orders)
 
     def _around(self, precedence: Precedence, tasks: Sequence[Op]) -> Order:
         """All the ops, with the tasks in this order. A fill waits for the task that needs it."""
@@ -188,15 +163,14 @@ class Reordering:
             most //= len(row)
         return [_changed(dict(zip(self._blocks, each, strict=True))) for each in product(*rows)]
 
-    def _floor(self, orders: Orders) -> int:
-        """No plan in this order has a lower peak."""
-        rank = self._ranks(orders) if self._bounding else {}
-        rows = ([0, *(_peak(each, rank) - each.spare for each, _ in row)] for row in self._bounding)
-        return sum(map(max, rows))
+    def _floors(self, orders: Orders) -> dict[str, float]:
+        return self._bounding.floors_in(self._ranks(orders)) if self._bounding else {}
 
-    def _estimate(self, orders: Orders) -> int:
-        rank = self._ranks(orders)
-        return sum(_peak(problem, rank) for problem in self._estimated)
+    def _promise(self, orders: Orders) -> tuple[float, int]:
+        """The lower, the sooner it is tried."""
+        ranks = self._ranks(orders)
+        estimate = sum(problem.peak(problem.ordered_by(ranks)) for problem in self._estimated)
+        return self._floors(orders)["peak"], estimate
 
     @cached_property
     def _estimated(self) -> list[Relaxation]:
@@ -208,7 +182,7 @@ class Reordering:
         pending = [self._graph.program.module]
         while pending:
             rank[op := pending.pop()] = len(rank)
-            for block in (b for region in op.regions for b in region if op.indexing_maps is None):
+            for block in (b for region in op.regions for b in region):
                 pending += [block.ops[n] for n in orders.get(block, range(len(block.ops)))][::-1]
         return rank
 
@@ -220,11 +194,6 @@ def _preferring(precedence: Precedence, kinds: Sequence[Hazards]) -> Precedence:
 
 def _changed(orders: dict[Block, Order]) -> Orders:
     return {block: order for block, order in orders.items() if list(order) != sorted(order)}
-
-
-def _peak(problem: Relaxation, rank: dict[Op, int]) -> int:
-    tasks = range(len(problem.tasks))
-    return problem.peak(sorted(tasks, key=lambda task: rank.get(problem.tasks[task].op, task)))
 
 
 def _moved(order: Order) -> int:

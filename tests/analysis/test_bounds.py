@@ -7,9 +7,10 @@ import pytest
 
 import insitu
 from insitu.analysis import settle, smt
-from insitu.analysis.forms import floor, reorder
+from insitu.analysis.forms import floor
 from insitu.analysis.memory.bounds import crests, queries
 from insitu.analysis.memory.order import search
+from insitu.analysis.memory.relax import bounding
 from insitu.ir.errors import InternalError
 from support import PROGRAMS, program
 
@@ -78,7 +79,7 @@ BOUNDS = {
     "an order's peak": (
         CHAIN,
         {**PEAK, "allow": "reorder"},
-        raised(reorder, "_peak", lambda n: n + 1),
+        raised(bounding.Searched, "peak", lambda n: n + 1),
     ),
     "what any order moves": (
         WINDOWS,

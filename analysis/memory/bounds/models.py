@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from insitu.analysis.cost.measure import measure
-from insitu.analysis.cost.peak import Peak
+from insitu.analysis.cost.reach import Reach
 from insitu.analysis.memory import Policy
 from insitu.analysis.memory.bounds.lifetimes import Lifetimes
 from insitu.analysis.memory.bounds.occupancy import Gift, Occupancy
@@ -30,30 +30,15 @@ def occupancy_of(criterion: str, problem: Problem) -> Occupancy:
 def _live(problem: Problem) -> Occupancy:
     """The bytes that are live at once, at moments that the run behind `peak` is sure to reach."""
     graph, frequencies = problem.graph, problem.prices.frequencies
-    nested = {
-        block.terminator for block, scope in graph.scopes.items() if block.ops and scope.parent
-    }
-    peak = Peak(frequencies, graph.indices, graph.options, watched=nested)
-    reached = peak.run.bytes_during()
-    # What a caller's arguments steer may happen in one call and not in another.
-    steered = {
-        function
-        for function, sites in frequencies.call_graph.sites.items()
-        if sites and function.regions[0] and peak.is_steered(function)
-    }
-
-    def runs(scope: Scope) -> bool:
-        function = frequencies.function(scope.block)
-        if function in steered:
-            return scope.block is function.body
-        is_reached = bool(scope.block.ops) and scope.block.terminator in reached
-        return is_reached and not frequencies.follows_counters(scope.block)
+    reach = Reach(graph, frequencies)
 
     def size(node: Node) -> int:
-        is_sure = node.is_static or frequencies.function(node.scope.block) not in steered
+        is_sure = node.is_static or frequencies.function(node.scope.block) not in reach.steered
         return problem.prices.size(node) if is_sure else 0
 
-    return Occupancy(Lifetimes(graph, frequencies, runs), cache(size), _gifts(problem))
+    return Occupancy(
+        Lifetimes(graph, frequencies, reach.runs_in_each_call), cache(size), _gifts(problem)
+    )
 
 
 def _allocated(problem: Problem, criterion: str) -> Occupancy:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -59,6 +59,9 @@ class Relaxation:
 
     def peak(self, order: Sequence[int]) -> int:
         return max(self.profile(order).values(), default=0)
+
+    def ordered_by(self, ranks: Mapping[Op, int]) -> list[int]:
+        return sorted(range(len(self.tasks)), key=lambda task: ranks[self.tasks[task].op])
 
     def own_bytes(self, moment: Moment) -> int:
         task = self.tasks[moment.task]

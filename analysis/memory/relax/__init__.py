@@ -13,4 +13,5 @@ carried   tensors that a loop updates window by window
 elements  the writes that each tensor's elements come from (pieces)
 needs     the ops that need them
 problems  all that as relaxations
+bounding  the bound that those give together
 """

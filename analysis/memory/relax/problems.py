@@ -1,54 +1,60 @@
-"""The relaxations of a graph: of each public function for bounds, and of each block for orders."""
+"""The relaxations of a graph: what is sure, for bounds, and what is likely, for orders."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from insitu.analysis.cost.prices import Prices
 from insitu.analysis.memory.order.precedence import Precedence
 from insitu.analysis.memory.order.relaxation import Held, Relaxation, Task
 from insitu.analysis.memory.relax.elements import Elements
 from insitu.analysis.memory.relax.needs import add_needs
 from insitu.analysis.memory.relax.pieces import Origin
 from insitu.ir import Block, Op
-from insitu.ir.program import is_public
-from insitu.rules.model.graph import Graph, Node
+from insitu.rules.model.graph import Graph, Node, Scope
 
 Precedences = Mapping[Block, Precedence]
 
 
-def bounding(
-    graph: Graph, size: Callable[[Node], int], precedences: Precedences
-) -> Iterator[list[Relaxation]]:
-    """For each public function, problems whose peaks, less their spare bytes, no plan is below.
+class SureProblems:
+    """Problems whose peaks, less their spare bytes, no plan is below."""
 
-    One counts all elements against the caller's storage. Another counts only those that cannot be
-    there, which is better where that storage goes to waste.
-    """
-    elements = Elements(graph, size, is_estimate=False)
-    add_needs(elements)
-    sharing, loops = elements.sharing, elements.frames.loops
-    parameters = {
-        n: f for f, s in graph.signatures.items() for n in (*s.parameters, *s.outs.values())
-    }
-    for function in filter(is_public, graph.signatures):
-        if not function.regions[0] or function.body not in precedences:
-            continue
-        origins = _undivided(elements.origins[graph.scopes[function.body]])
-        hosts = [host for host in elements.hosts if parameters.get(host, function) is function]
+    def __init__(self, graph: Graph, prices: Prices, precedences: Precedences) -> None:
+        self._prices, self._precedences = prices, precedences
+        self._elements = Elements(graph, prices.sizes.sure, is_estimate=False)
+        add_needs(self._elements)
+        self.frames = list(self._elements.origins)
+        signatures = graph.signatures.values()
+        owners = {node: s.op for s in signatures for node in (*s.parameters, *s.outs.values())}
+        self._hosts: defaultdict[Op | None, list[Node]] = defaultdict(list)  # by their function
+        for host in self._elements.hosts:
+            self._hosts[owners.get(host)].append(host)
+
+    def of(self, frame: Scope) -> list[Relaxation]:
+        """One counts all elements against the caller's storage.
+
+        Another counts only those that cannot be there, which is better where that goes to waste.
+        """
+        if frame.block not in self._precedences:
+            return []
+        elements, sharing = self._elements, self._elements.sharing
+        origins = [part for origin in elements.origins[frame] for part in origin.undivided()]
+        given = self._hosts[self._prices.frequencies.function(frame.block)]
+        hosts = [*given, *self._hosts[None]]
         # A donated argument serves for any buffer of its element type, once it is dead.
-        donated = {_element(host) for host in hosts if not host.guard and host in parameters}
+        donated = {_element(host) for host in given if not host.guard}
         hosted = {*map(sharing.of, hosts), *sharing.within(hosts)}
         apart = [
             origin
             for origin in origins
             if sharing.of(origin.node) not in hosted and _element(origin.node) not in donated
         ]
-        problems = [_relaxation(apart, function.body, precedences, loops)]
-        if len(apart) < len(origins) and all(size(host) or host.is_static for host in hosts):
-            spare = sum(map(size, hosts))
-            problems.insert(0, _relaxation(origins, function.body, precedences, loops, spare))
-        yield problems
+        where = frame.block, self._precedences, elements.frames.loops
+        problems = [_relaxation(apart, *where)]
+        if len(apart) < len(origins) and all(elements.size(h) or h.is_static for h in hosts):
+            problems.insert(0, _relaxation(origins, *where, sum(map(elements.size, hosts))))
+        return problems
 
 
 class Estimates:
@@ -60,10 +66,6 @@ class Estimates:
     def of(self, precedence: Precedence) -> Relaxation:
         block = precedence.block
         return _relaxation(self._origins.get(block, []), block, {block: precedence})
-
-
-def _undivided(origins: Sequence[Origin]) -> list[Origin]:
-    return [part for origin in origins for part in origin.undivided()]
 
 
 def _element(node: Node) -> object:
