@@ -126,7 +126,7 @@ def test_a_report_reads_back(tmp_path, capsys):
     path = tmp_path / "r.json"
     assert main(["bufferize", str(case("greedy_no_single_order_wins")), "--report", str(path)]) == 0
     fields = json.loads(path.read_text())
-    assert (fields["status"], fields["cost"]["traffic"], fields["lower_bound"]["traffic"]) == (
+    assert (fields["status"], fields["cost"]["moved"], fields["lower_bound"]["moved"]) == (
         "optimal",
         544,
         544,
