@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from insitu import _files
 from insitu._answer import Answer
-from insitu._plugins import load_plugins
+from insitu._plugins import with_own_moves
 from insitu._posing import poser_of
 from insitu.analysis.explain.wording import RULES
 from insitu.analysis.indices.proofs import WindowProver
@@ -97,8 +97,8 @@ def rows_of(
 
 def _graph_in_place(program: Program, options: Options) -> Graph:
     moves = tuple(move for move in options.moves if move in _IN_PLACE_MOVES)
-    in_place = replace(options, moves=moves, allow=())
-    return build_graph(program, in_place, load_plugins(options.plugins), prune=False)
+    in_place, registry = with_own_moves(replace(options, moves=moves, allow=()))
+    return build_graph(program, in_place, registry, prune=False)
 
 
 def _chosen(program: Program, options: Options) -> tuple[Problem, dict[Node, Offer]]:

@@ -22,6 +22,7 @@ from insitu.verify.shrinking import Candidate, count_ops, shrink
 
 if TYPE_CHECKING:
     from insitu._sites import Order
+    from insitu._strategy import Strategy
 
 _NAME = "<reduced>"
 # An edit can leave a loop without an end, so a candidate gets only so long.
@@ -55,7 +56,7 @@ def reduce(
     source: Source,
     options: Options | None = None,
     *,
-    strategy: str | Order | None = None,
+    strategy: str | Order | Strategy | None = None,
     tool: str | None = None,
     wrong: bool = False,
     command: str | None = None,

@@ -137,7 +137,10 @@ class Assignment:
     def _descent(self, number: int) -> Descent:
         if number not in self._descents:
             circuit = self.parts.open[number].circuit
-            start, _ = self._visited.pop(number, None) or self._legal(circuit, (), (), descend)
+            if number in self._visited:
+                start, _ = self._visited.pop(number)
+            else:
+                start, _ = self._legal(circuit, (), (), descend)
             self._descents[number] = Descent(circuit, start)
         return self._descents[number]
 

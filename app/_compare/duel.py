@@ -21,6 +21,7 @@ from insitu.rules.options import STRATEGIES, Options
 
 if TYPE_CHECKING:
     from insitu._sites import Order
+    from insitu._strategy import Strategy
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,9 @@ class Duel:
 
 
 @contextmanager
-def duel_with(contender: str | Order, options: Options, seconds: float) -> Iterator[Duel]:
+def duel_with(
+    contender: str | Order | Strategy, options: Options, seconds: float
+) -> Iterator[Duel]:
     """A contender is a strategy, One-Shot, a command with `{}`, a function, or `FILE.py:NAME`."""
     strategies, tools, orders = ["optimal"], {}, {}
     name = name_of(contender)
@@ -109,7 +112,7 @@ def duel_with(contender: str | Order, options: Options, seconds: float) -> Itera
         _sandbox.end(run)
 
 
-def name_of(contender: str | Order) -> str:
+def name_of(contender: str | Order | Strategy) -> str:
     if callable(contender):
         return f"{getattr(contender, '__name__', 'function')}()"
     if not isinstance(contender, str):

@@ -211,4 +211,5 @@ def _like(move: Offer | None, site: Node) -> Offer:
 
 
 def _key(move: Offer) -> tuple[object, ...]:
-    return move.kind, move.parent and move.parent.id, bool(move.source), bool(move.refill)
+    work = move.work and (move.work.until, move.work.moved, move.work.copied)
+    return move.kind, move.parent and move.parent.id, bool(move.source), bool(move.refill), work

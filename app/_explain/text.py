@@ -198,6 +198,8 @@ def _shortened(words: list[str]) -> list[str]:
 
 
 def _number(amount: float) -> str:
+    if 0 < abs(amount) < 0.1 or abs(amount) >= 1e21:  # a user's cost may have any unit
+        return f"{amount:.3g}"
     return f"{amount:,.3f}".rstrip("0").removesuffix(".")
 
 

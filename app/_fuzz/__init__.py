@@ -32,6 +32,7 @@ from insitu.verify.strategies.draft import Signature, Switches
 
 if TYPE_CHECKING:
     from insitu._sites import Order
+    from insitu._strategy import Strategy
 
 _DEFAULTS = Options()
 _GAP_OPS = 15
@@ -85,7 +86,7 @@ def fuzz(
     examples: int = 1000,
     seed: int = 0,
     tool: str | None = None,
-    find_gap: str | Order | None = None,
+    find_gap: str | Order | Strategy | None = None,
     jobs: int = 1,
     keep_going: bool = False,
     constant: bool = False,
@@ -148,7 +149,11 @@ def fuzz(
 
 
 def _require_sense(
-    options: Options, examples: int, tool: str | None, find_gap: str | Order | None, jobs: int
+    options: Options,
+    examples: int,
+    tool: str | None,
+    find_gap: str | Order | Strategy | None,
+    jobs: int,
 ) -> None:
     if examples < 1 or jobs < 1:
         raise Misuse(f"{'examples' if examples < 1 else 'jobs'} must be one or more")

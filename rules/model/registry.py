@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from insitu.ir import Builder, MemRefType, Op, PlainType, Type, Value
 from insitu.rules.model.effects import Effects
 
-if TYPE_CHECKING:
-    from insitu.rules.model.graph import Offer
-
-Move = Callable[[Any], Iterable["Offer"]]  # given a survey
+Move = Callable[[Any], Iterable[Any]]  # from a survey to offers, both of which rest on this module
 # Both build ops, and return the values that stand for the op's results.
 OwnRewrite = Callable[[Builder, Op, Sequence[Value]], Sequence[Value] | None]
 Replacement = Callable[[Builder, Op], Sequence[Value] | None]

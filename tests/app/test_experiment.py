@@ -56,6 +56,17 @@ def test_a_cost_may_have_any_unit(unit):
 
     plan = insitu.Experiment(ROOT / "examples/windows.mlir", cost=seconds).solve()
     assert plan.is_proved and plan.cost / unit == pytest.approx(5)
+    assert f"cost is {5 * unit:.3g}" in plan.explain().to_text()
+
+
+def test_a_view_that_a_layout_map_forbids_still_has_a_price():
+    program = insitu.parse("""#m = affine_map<(d) -> ((d mod 2) * 4 + d floordiv 2)>
+    func.func @f(%a: tensor<8xi32> {bufferization.buffer_layout = #m}, %i: index) -> i32 {
+      %s = tensor.extract_slice %a[1] [4] [1] : tensor<8xi32> to tensor<4xi32>
+      %x = tensor.extract %s[%i] : tensor<4xi32>
+      return %x : i32
+    }""")
+    assert insitu.Experiment(program, cost=lambda site, move: move.copies).solve().cost == 1
 
 
 def test_a_cost_function_sees_the_op_the_strides_and_the_spaces():

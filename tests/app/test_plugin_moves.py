@@ -2,8 +2,10 @@
 
 import re
 from pathlib import Path
+from random import Random
 
 import pytest
+from properties.agreement import Subject
 
 import insitu
 from support import refusal, verified
@@ -86,6 +88,13 @@ def test_each_move_has_a_row_for_it():
 def test_the_rules_judge_the_offer(program):
     chosen = verified(program, plugins=UNDO, moves="inplace,undo", objective="allocs").report
     assert chosen.cost.allocs == 1
+    subject = Subject(insitu.parse(program), insitu.Options(plugins=UNDO), Random(0), count=32)
+    assert subject.disagreement() is None
+
+
+def test_the_specification_allows_what_the_fast_rules_do():
+    subject = Subject(insitu.read(PROGRAM), insitu.Options(plugins=UNDO), Random(0))
+    assert subject.disagreement() is None
 
 
 def test_it_undoes_on_each_trip_of_a_loop():
