@@ -45,6 +45,8 @@ def solve(
         try:
             outcome = search(problem)
         except KeyboardInterrupt:  # before there was any plan
+            if decide:  # which would not heed the budget
+                raise
             budget.interrupt()
             outcome = search(problem)
         relaxed, bound = problem.relaxed(), problem.prices.zero

@@ -8,7 +8,7 @@ from properties.plans import graph_of
 
 import insitu
 from insitu.analysis.budget import Budget
-from insitu.analysis.solve import exact, exhaustive, pose, search, strategies
+from insitu.analysis.solve import assignment, exact, exhaustive, pose, strategies
 from insitu.analysis.solve.descent import descend
 from insitu.rules.options import GREEDY_ORDERS
 from support import case, program, verified
@@ -71,7 +71,7 @@ def test_a_given_limit_cuts_grounding_short_and_the_default_does_not():
     [
         (pose, "ground", "optimal"),
         (strategies, "split", "optimal"),
-        (search, "descend", "top-down"),
+        (assignment, "descend", "top-down"),
     ],
 )
 def test_ctrl_c_in_any_phase_gives_a_legal_plan(owner, name, strategy):
