@@ -1,6 +1,6 @@
 """The one way from a tensor program to its buffer program, and the one loop over its forms.
 
-for each family of forms: the program as written, and with its pads hoisted
+for each family of forms: the program as written, and as moves rewrite its loops
     bound all its orders, on the relaxation                          memory/relax, memory/order
     for each form that may yet win, the most promising first         forms/
         describe it, offer the moves, ground the rules, price        solve/pose
@@ -17,8 +17,8 @@ from insitu.analysis.bounds import Bounds
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.limit import check_memory_limit
 from insitu.analysis.forms.family import Family
-from insitu.analysis.forms.pads import hoist_pads
 from insitu.analysis.forms.poser import Poser
+from insitu.analysis.forms.rewritten import rewritten
 from insitu.analysis.memory.finish import Finished
 from insitu.analysis.memory.limit import too_high
 from insitu.analysis.memory.order.forcing import Forcing
@@ -58,7 +58,7 @@ def plan(
 ) -> Planned:
     """Raises InputError. On Ctrl-C, a caller who watches the `progress` gets the best so far."""
     budget = budget or Budget.of(poser.options)
-    programs = filter(None, [poser.written, hoist_pads(poser.written, poser.options)])
+    programs = [poser.written, *rewritten(poser.written, poser.options)]
     families = [Family(program, poser, strategy, budget) for program in programs]
     best: Settled | None = None
     reordered = 0

@@ -47,6 +47,7 @@ def _moves_chosen(planned: Planned) -> dict[str, int]:
     options, plan = planned.problem.graph.options, planned.finished.plan
     made = [move for site, move in planned.outcome.moves.items() if site not in plan.unused]
     counts = Counter(move.kind for move in made)
+    counts.update(planned.problem.graph.program.made_by)
     counts["refill"] = sum(move.refill is not None for move in made)
     counts["reuse"], counts["rotate"] = plan.schedule.reused, plan.schedule.rotated
     counts["reorder"] = planned.reordered

@@ -23,6 +23,9 @@ MOVES = (
     "rowwise",
     "retype",
     "deliver",
+    "stack",
+    "rejoin",
+    "grow",
 )
 LIBERTIES = ("reorder", "view", "guard")
 CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs", "moved")

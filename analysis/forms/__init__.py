@@ -1,5 +1,8 @@
 """The forms of a program: the tensor programs that moves and liberties may turn it into.
 
+rewritten    the programs that the next three make (editing, progressions)
+stack        a loop's stacked output starts as its stacked input, or with nothing in it
+grow         a loop that extends a tensor carries one of the final size
 pads         a loop that pads its argument carries the padded tensor
 reorder      other orders of the ops (dependences, hazards, enumeration)
 floor        what any order moves

@@ -9,13 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from insitu.analysis.forms.editing import define_as, slice_op
 from insitu.ir import Block, Builder, Op, Program, TensorType, Value
-from insitu.ir.builder import segment_sizes, split_mixed
 from insitu.ir.types import is_static
 from insitu.rules.extract.dialects.tensor import padding_value, tensor_type
 from insitu.rules.options import Options
-
-_NEEDED_MOVES = {"disjoint", "place", "rotate"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +28,11 @@ class _Padding:
 
     def around(self, b: Builder, value: Value) -> Value:
         empty = b.value("tensor.empty", [], self.pad.result.type)
-        return _slice(b, "tensor.insert_slice", [value, empty], self.low, self.interior, None)
+        return slice_op(b, "tensor.insert_slice", [value, empty], self.low, self.interior)
 
     def open(self, b: Builder, padded: Value, interior: Value) -> None:
-        _slice(b, "tensor.extract_slice", [padded], self.low, self.interior, interior)
+        slice_op(b, "tensor.extract_slice", [padded], self.low, self.interior, interior.type)
+        define_as(b, interior)
 
     def slabs(self) -> Iterator[tuple[list[int], list[int]]]:
         """The border, as the offsets and sizes of boxes that do not overlap."""
@@ -50,18 +49,16 @@ class _Padding:
         for offsets, sizes in self.slabs():
             type_ = TensorType(tuple(sizes), tensor_type(padded).element)
             slab = b.value("tensor.splat", self.pad.body.terminator.operands, type_)
-            padded = _slice(b, "tensor.insert_slice", [slab, padded], offsets, sizes, None)
-        b.ops[-1] = replace(b.ops[-1], results=self.pad.results)
+            padded = slice_op(b, "tensor.insert_slice", [slab, padded], offsets, sizes)
+        define_as(b, self.pad.result)
 
 
-def hoist_pads(program: Program, options: Options) -> Program | None:
-    """None if no loop pads what it carries, or if the options rule the form out."""
-    if not _NEEDED_MOVES.issubset(options.moves) or options.test_analysis_only:
-        return None
-    if options.dialect_filter or not any(op.name == "tensor.pad" for op in program.module.walk()):
-        return None
+def hoist_pads(program: Program, options: Options) -> Iterator[Program]:
+    if not any(op.name == "tensor.pad" for op in program.module.walk()):
+        return
     (module,) = _hoist(program.module)
-    return None if module is program.module else replace(program, module=module)
+    if module is not program.module:
+        yield replace(program, module=module)
 
 
 def _hoist(op: Op) -> Sequence[Op]:
@@ -122,19 +119,3 @@ def _carry_padded(loop: Op, paddings: dict[int, _Padding]) -> list[Op]:
     for i, padding in paddings.items():
         padding.open(outside, results[i], loop.results[i])
     return outside.ops
-
-
-def _slice(
-    b: Builder,
-    name: str,
-    tensors: Sequence[Value],
-    offsets: Sequence[int],
-    sizes: Sequence[int],
-    result: Value | None,
-) -> Value:
-    parts = {"static_offsets": offsets, "static_sizes": sizes, "static_strides": [1] * len(sizes)}
-    attributes = {key: split_mixed(part)[0] for key, part in parts.items()}
-    attributes |= segment_sizes(*[1] * len(tensors), 0, 0, 0)
-    op = b.op(name, tensors, [tensors[-1].type], attributes)
-    b.ops[-1] = replace(op, results=(result or op.result,))
-    return b.ops[-1].result

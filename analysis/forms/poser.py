@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import CostFunction
-from insitu.analysis.forms.pads import hoist_pads
+from insitu.analysis.forms.rewritten import rewritten
 from insitu.analysis.solve.pose import OwnRules, build_graph, pose
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.stopwatch import Stopwatch
@@ -67,7 +67,7 @@ class Poser:
         return problem
 
     def has_one_form(self, clock: Stopwatch) -> bool:
-        if "reorder" in self.options.allow or hoist_pads(self.written, self.options):
+        if "reorder" in self.options.allow or rewritten(self.written, self.options):
             return False
         return not self.graph(self.written, clock).extensions
 

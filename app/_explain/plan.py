@@ -16,8 +16,8 @@ from insitu.analysis.explain.alternatives import Alternatives, Misstep, is_copy,
 from insitu.analysis.explain.causes import Cause, Causes
 from insitu.analysis.explain.own_rules import copies_by_own_rule
 from insitu.analysis.explain.wording import in_words
-from insitu.analysis.forms.pads import hoist_pads
 from insitu.analysis.forms.poser import with_every_move
+from insitu.analysis.forms.rewritten import rewritten
 from insitu.analysis.memory.finish import Finished
 from insitu.analysis.solve.greedy import greedy_order, pinned_first
 from insitu.analysis.solve.problem import Problem
@@ -61,7 +61,7 @@ def explain_plan(
         "reorder" in graph.options.allow
         or graph.extensions
         or graph.program is not problem.names.written
-        or hoist_pads(graph.program, graph.options)
+        or rewritten(graph.program, graph.options)
     )
     return Explanation(
         file=listing.file,

@@ -228,6 +228,7 @@ class Node:
     guard: Guard | None = None
 
     is_destination: bool = False  # the program asks for it to be written
+    borrows: bool = False  # only a move has made it one
     is_computed: bool = False  # has defined contents, whatever flows into it
     is_lazy: bool = False  # left out unless something needs its buffer
     is_placeable: bool = False
@@ -389,6 +390,7 @@ class Graph:
     stores: list[Store] = field(default_factory=list)
     retypings: list[Offer] = field(default_factory=list)  # the offers that change the element
     extensions: list[Extension] = field(default_factory=list)
+    rejoined: list[tuple[Node, Node]] = field(default_factory=list)  # may lie in its parts' source
     may_alias: list[tuple[Node, Node]] = field(default_factory=list)  # anywhere in an older one
     separate: list[tuple[Node, Node]] = field(default_factory=list)  # must never share storage
     lasting: list[tuple[Node, Point, Point]] = field(default_factory=list)  # storage held between

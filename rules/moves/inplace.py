@@ -23,5 +23,5 @@ def inplace(survey: Survey) -> Iterator[Offer]:
             yield Offer("inplace", site, base, borrows=borrows, rank=Rank.STAY)
         else:
             if base and base.space == site.space and not survey.is_hopeless(site, base):
-                yield Offer("inplace", site, base, rank=Rank.STAY)
+                yield Offer("inplace", site, base, borrows=site.borrows, rank=Rank.STAY)
             yield Offer("fresh", site, None, survey.contents(site), rank=Rank.FRESH)

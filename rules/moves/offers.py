@@ -16,6 +16,7 @@ from insitu.rules.moves.place import place
 from insitu.rules.moves.prefill import prefill
 from insitu.rules.moves.preslice import preslice
 from insitu.rules.moves.refill import refill
+from insitu.rules.moves.rejoin import rejoin
 from insitu.rules.moves.retype import retype
 from insitu.rules.moves.rowwise import rowwise
 from insitu.rules.moves.survey import Survey
@@ -27,6 +28,7 @@ _MOVES: tuple[Move, ...] = (
     place,
     prefill,
     preslice,
+    rejoin,
     elide,
     overwrite,
     rowwise,

@@ -17,6 +17,7 @@ KINDS = (
     "prefill",
     "preslice",
     "rowwise",
+    "rejoin",
     "retype",
     "deliver",
 )

@@ -7,7 +7,7 @@ unknown. A trip runs from each arrangement, and adds or weakens the ones that it
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -26,6 +26,7 @@ from insitu.verify.prove.choices import (
 )
 from insitu.verify.prove.flow import Edge, Passage, join
 from insitu.verify.prove.footprints import Footprint
+from insitu.verify.prove.fronts import Front, guess_fronts, trips_before, trips_in_all
 from insitu.verify.prove.handover import Renaming, Row, lives, ways
 from insitu.verify.prove.loops import (
     Cycle,
@@ -52,12 +53,19 @@ Hold = tuple[View, Slot]
 
 def follow(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
     tried, failures = list[_Invariant](), list[Undecided]()
-    for loop in islice(partners(run, cycle.kind, cycle.bounds), _MOST_PARTNERS):
+
+    def is_whole(loop: Loop, fronts: Mapping[Slot, Front]) -> bool:
         try:
-            tried.append(_Invariant(run, cycle, loop))
+            tried.append(_Invariant(run, cycle, loop, fronts))
         except Undecided as stop:
             failures.append(stop)
-        if tried and not tried[-1].gaps:
+            return False
+        return not tried[-1].gaps
+
+    for loop in islice(partners(run, cycle.kind, cycle.bounds), _MOST_PARTNERS):
+        if is_whole(loop, {}):
+            break
+        if (fronts := guess_fronts(run, loop)) and is_whole(loop, fronts):
             break
     if not tried:
         raise failures[0]
@@ -71,13 +79,15 @@ class _Arrangement:
     guard: Term
     holds: list[Hold]
     is_first: bool  # only the first trip begins so
+    fronts: dict[View, Front]
     is_stale: bool = True
     passage: Passage = field(default_factory=lambda: Passage(None))
     notes: Notes = field(default_factory=Notes)
 
 
 class _Invariant:
-    def __init__(self, run: Run, cycle: Cycle, loop: Loop) -> None:
+    def __init__(self, run: Run, cycle: Cycle, loop: Loop, fronts: Mapping[Slot, Front]) -> None:
+        self._fronts = fronts
         self._run, self._cycle, self._loop, self._entry = run, cycle, loop, run.state
         self._varying, self._scope = varying(run, loop), run.scope
         self._inits, self._types = [*cycle.inits, run.state.world], [*cycle.types, WORLD]
@@ -90,7 +100,8 @@ class _Invariant:
         """How much of the tensor loop's state the buffer loop is not known to keep."""
         kept = {slot for x in self._arrangements.values() for _, slot in x.holds}
         kept.update(roles[0] for roles in self._roles.values())
-        lost = [x for x in self._arrangements.values() if not x.holds and any(x.row)]
+        kept.update(front.slot for x in self._arrangements.values() for front in x.fronts.values())
+        lost = [x for x in self._arrangements.values() if not (x.holds or x.fronts) and any(x.row)]
         return sum(slot not in kept for slot in self._loop.slots) + len(lost)
 
     def _settle(self) -> None:
@@ -149,7 +160,12 @@ class _Invariant:
             run.state.world = world
             if run.state.guard == 0:
                 return
+            if arrangement.fronts:
+                last = self._with_fronts(run.state, arrangement, trips_in_all(loop))
+                run.state = self._with_fronts(run.state, arrangement, trips_before(loop))
             passage = arrangement.passage = self._cycle.trip(loop, values)
+            if arrangement.fronts:  # the loop is left only after its last trip
+                passage.exits[0] = Edge(last, values)
             for edge in passage.exits.values() if not loop.bounds else ():
                 run.state = edge.state
                 run.require(
@@ -202,6 +218,14 @@ class _Invariant:
                 state.hold(view, nodes, 1, is_new=True)
         return state
 
+    def _with_fronts(self, state: State, arrangement: _Arrangement, trips: Term) -> State:
+        state = state.fork()
+        for view, front in arrangement.fronts.items():
+            value = front.slot.value
+            state.guard = both(state.guard, front.fits(view.shape, value, trips))
+            state.write(view, front.contents(self._entry.read(view), value, trips))
+        return state
+
     def _is_spared(self, view: View, guard: Term) -> bool:
         return self._entry.has(view.storage) and self._footprint.spares(self._run, view, guard)
 
@@ -241,14 +265,21 @@ class _Invariant:
         key, actual = (*row, frozenset(alive.items())), {new: old for old, new in renamed.items()}
         guard = restrict(without(run.state.guard, self._varying), entry.guard)
         known = self._arrangements.get(key)
+        guessed = known.fronts if known else self._front_candidates(row)
+        fronts = {
+            view: front
+            for view, front in guessed.items()
+            if view not in actual and self._keeps(view, front, is_first=source is None)
+        }
         holds = [
             (view, slot)
             for view, slot in (known.holds if known else self._candidates(row, actual))
+            if known or view not in fronts
             if view in actual or (entry.has(view.storage) and not view.mask & self._varying)
             if self._holds(actual.get(view, view), slot.next if source else slot.init, edge)
         ]
         if known is None:
-            self._arrangements[key] = _Arrangement(row, alive, guard, holds, source is None)
+            self._arrangements[key] = _Arrangement(row, alive, guard, holds, source is None, fronts)
             return
         # A wrong guess about one view may have spoiled what a trip read, and so the other guesses.
         strays = [x for x in known.holds if x not in holds and x[0] not in row]
@@ -256,7 +287,31 @@ class _Invariant:
             holds, source.is_stale = [x for x in known.holds if x not in strays], True
         if len(holds) < len(known.holds) or either(known.guard, guard) != known.guard:
             known.holds, known.guard, known.is_stale = holds, either(known.guard, guard), True
+        if len(fronts) < len(known.fronts):
+            known.fronts, known.is_stale = fronts, True
         known.is_first &= source is None
+
+    def _front_candidates(self, row: Row) -> dict[View, Front]:
+        """The buffers are taken to be carried in the order of their tensors."""
+        views = (view for at, view in enumerate(row) if at not in self._roles)
+        slots = (slot for slot in self._loop.slots if not slot.is_scalar)
+        return {
+            view: self._fronts[slot]
+            for view, slot in zip(views, slots, strict=False)
+            if isinstance(view, View) and slot in self._fronts
+            if (view.storage.element, len(view.shape)) == (slot.node.type, len(slot.init.shape))
+            if self._entry.has(view.storage) and not view.mask & self._varying
+        }
+
+    def _keeps(self, view: View, front: Front, *, is_first: bool) -> bool:
+        run, value = self._run, front.slot.init if is_first else front.slot.next
+        assert value
+        trips = 0 if is_first else trips_before(self._loop) + 1
+        comparison, guard = run.comparison(), run.state.guard
+        if not comparison.holds(front.fits(view.shape, value, trips), guard):
+            return False
+        wanted = front.contents(self._entry.read(view), value, trips)
+        return comparison.tensors(wanted, run.state.read(view), guard, run.depth)
 
     def _candidates(self, row: Row, renamed: Collection[View]) -> list[Hold]:
         carried = [view for view in row if isinstance(view, View)]

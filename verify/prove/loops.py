@@ -148,6 +148,9 @@ def describe(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
             guess.storages += dict.fromkeys(new)
         if guess.size == size:
             run.notes.absorb(notes)
+            if guess.resized and cycle.kind == "for" and isinstance(cycle.bounds[2], int):
+                start, end, step = cycle.bounds  # a final size may be worked out from these
+                run.expect(at_most(end - start, step * MAX_SIZE), "the loop has not too many trips")
             return passage.exits
         record.facts.forget(facts)
         del record.loops[loops:]

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import (
     all_equal,
+    at_most,
     below,
     both,
     cases,
@@ -95,8 +96,8 @@ class Comparison:
         index = point(wanted[0], depth)
         try:
             element = instance(got, depth, index)
-        except Undecided:
-            return False
+        except Undecided:  # its variables cannot be renamed, but they can be taken to be equal
+            element, care = got[1], both(care, all_equal(point(got[0], depth), index))
         return self.terms(wanted[1], element, both(care, inside(index, wanted[0])))
 
     def terms(self, wanted: Term, got: Term, care: Term) -> bool:
@@ -222,10 +223,13 @@ class Comparison:
 
     def _is_untouched(self, loop: Loop, slot: Slot, index: Index, care: Term) -> bool:
         """True if no trip so far can have changed this element of what a loop carries."""
-        if slot.value.shape != slot.init.shape:
-            return False
         place = any_index(slot.value.shape)
+        is_resized = slot.value.shape != slot.init.shape
+        if is_resized and not (_grows(slot) and self.holds(inside(index, slot.init.shape), care)):
+            return False
         changes = self._changes(loop, slot, place)
+        if is_resized:
+            changes = both(changes, *map(at_most, slot.init.shape, slot.value.shape))
         other, running = in_another_trip(loop.bit), self._running | -loop.bit
         case = both(care, all_equal(place, index), other(changes))
         if loop.kind == "for" and self._running & loop.bit:
@@ -259,6 +263,12 @@ class Comparison:
             changed = either(changed, 0 if leaf == old else when)
         later = -(loop.bit << 1)
         return both(without(loop.again, later), changed, slot.written(index) if slot.written else 1)
+
+
+def _grows(slot: Slot) -> bool:
+    """True if no trip makes it smaller in any dimension."""
+    pairs = zip(slot.value.shape, (slot.next or slot.value).shape, strict=True)
+    return all(isinstance(gain := new - old, int) and gain >= 0 for old, new in pairs)
 
 
 def _is_same(wanted: Term, got: Term) -> Term:

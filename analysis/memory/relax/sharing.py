@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from math import prod
 
 from insitu.ir.disjoint_sets import DisjointSets
 from insitu.rules.model.contents import closure
@@ -46,6 +47,11 @@ class Sharing:
                     extending += [other, node.base]
             for other in same:
                 self._classes.unite(other, node)
+        for node, home in graph.rejoined:
+            if prod(filter(None, node.shape or ())) == prod(filter(None, home.shape or ())):
+                self._classes.unite(home, node)
+            else:
+                nested.append((node, home))
         placeable = {self.of(node) for node in nodes if node.is_placeable}
         wishes = *graph.wishes, *(store.wish for store in graph.stores)
         for wish in [wish for wish in wishes if self.of(wish.source) in placeable]:

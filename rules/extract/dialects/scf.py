@@ -41,6 +41,8 @@ def _for(d: Describer, op: Op) -> None:
     inits = _send_inits(d, op)
     opens = d.tick()
     carried = op.body.arguments[1:]
+    for i, init in inits.items():
+        init.borrows = carried[i] in d.graph.program.borrowers
     with d.enter(op.body, opens, d.new_loop(op)):
         d.receive(carried)
         sent = _send_all(d, d.visit_up_to_terminator(op.body).operands)

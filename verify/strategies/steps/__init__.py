@@ -5,6 +5,7 @@ from insitu.verify.strategies.steps import (  # noqa: F401
     arith,
     bufferization,
     builtin,
+    caches,
     cf,
     chances,
     combinations,

@@ -42,7 +42,7 @@ def other_memory_space(d: Draft) -> None:
     d.hazards.add("two memory spaces")
 
 
-@step(2, ops=4)
+@step(4, ops=4)
 def freed_by_hand(d: Draft) -> None:
     """A temporary that no other step sees, since none may use it once it is freed."""
     source = static(d, pick(d))

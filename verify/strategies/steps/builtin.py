@@ -15,7 +15,7 @@ def nest(d: Draft) -> None:
     d.module = d.dice.choose("builtin.module", "gpu.module")
 
 
-@step(3, ops=9)
+@step(5, ops=9)
 def compound_elements(d: Draft) -> None:
     """Update a tensor of vectors or complex numbers. Other steps see only scalars taken from it."""
     is_complex = d.dice.chance(0.5)

@@ -26,7 +26,7 @@ def guarded_insertion(d: Draft) -> None:
     d.hazards.add("assertion before an insertion")
 
 
-@step(1, ops=5, one_shot=False)
+@step(3, ops=5, one_shot=False)
 def aligned_load(d: Draft) -> None:
     """A new tensor's buffer is read by a load that states its alignment."""
     form = d.base.shaped([4])
@@ -37,7 +37,7 @@ def aligned_load(d: Draft) -> None:
     d.hazards.add("load that states an alignment")
 
 
-@step(2, ops=7)
+@step(3, ops=7)
 def pure_callee(d: Draft) -> None:
     """A callee that has no effects on tensors is called before an update, and after it."""
     operands = [static(d, pick(d, lambda form: form.size, (4,)))]

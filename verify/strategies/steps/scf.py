@@ -32,8 +32,11 @@ def loop(
     body: Body,
     *,
     affine: bool = False,
+    is_constant: bool = False,
 ) -> list[Tensor]:
-    trips = most if affine and not d.dice.chance(0.4) else trip_count(d, most)
+    trips: object = most
+    if not affine or d.dice.chance(0.4):
+        trips = d.constant(most) if is_constant else trip_count(d, most)
     dialect, steps = "affine", f"0 to {trips}"
     if not affine:
         dialect, steps = "scf", f"{d.constant(0)} to {trips} step {d.constant(1)}"

@@ -1,0 +1,77 @@
+"""What the moves that make another form ask of a program, and how they edit it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from insitu.ir import Block, Builder, Index, Op, Program, Type, Value
+from insitu.ir.builder import segment_sizes, split_mixed
+from insitu.ir.indices import Indices
+
+LOOPS = ("scf.for", "affine.for")
+
+
+class Uses:
+    """Who defines and who uses each value."""
+
+    def __init__(self, program: Program) -> None:
+        self.definitions: dict[Value, Op] = {}
+        self.users: defaultdict[Value, list[Op]] = defaultdict(list)
+        self.positions: dict[Op, int] = {}  # in source order
+        for op in program.module.walk():
+            self.positions[op] = len(self.positions)
+            for value in op.operands:
+                self.users[value].append(op)
+            arguments = (each for region in op.regions for b in region for each in b.arguments)
+            self.definitions.update(dict.fromkeys([*op.results, *arguments], op))
+        self.indices = Indices(self.definitions)
+
+    def maker(self, value: Value) -> Op | None:
+        """None for a block's argument."""
+        op = self.definitions[value]
+        return op if value in op.results else None
+
+
+def inits_of(loop: Op) -> tuple[Value, ...]:
+    return loop.operands[len(loop.operands) - len(loop.results) :]
+
+
+def with_inits(loop: Op, inits: Sequence[Value]) -> Op:
+    return replace(loop, operands=(*loop.operands[: -len(inits)], *inits))
+
+
+def edited(op: Op, edits: Mapping[Op, Sequence[Op]]) -> Op:
+    """The op with others in place of some ops within it. What replaces an op is edited in turn."""
+
+    def block_of(block: Block) -> Block:
+        ops = [new for old in block.ops for new in edits.get(old, (old,))]
+        ops = [edited(each, edits) if each.regions else each for each in ops]
+        return block if tuple(ops) == block.ops else Block(block.arguments, tuple(ops))
+
+    regions = tuple(tuple(map(block_of, region)) for region in op.regions)
+    return op if regions == op.regions else replace(op, regions=regions)
+
+
+def slice_op(
+    b: Builder,
+    name: str,
+    tensors: Sequence[Value],
+    offsets: Sequence[Index],
+    sizes: Sequence[Index],
+    type_: Type | None = None,
+) -> Value:
+    """An `extract_slice` or `insert_slice` of a box. By default it has its last operand's type."""
+    parts = {"static_offsets": offsets, "static_sizes": sizes, "static_strides": [1] * len(sizes)}
+    split = {key: split_mixed(part) for key, part in parts.items()}
+    attributes = {key: static for key, (static, _) in split.items()}
+    dynamic = [values for _, values in split.values()]
+    attributes |= segment_sizes(*[1] * len(tensors), *map(len, dynamic))
+    operands = [*tensors, *(value for values in dynamic for value in values)]
+    return b.value(name, operands, type_ or tensors[-1].type, attributes)
+
+
+def define_as(b: Builder, value: Value) -> None:
+    """Makes the newest op define a value that the program already uses."""
+    b.ops[-1] = replace(b.ops[-1], results=(value,))

@@ -1,0 +1,34 @@
+"""The tensor programs that moves make of the one that was written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from insitu.analysis.forms.editing import LOOPS
+from insitu.analysis.forms.grow import grow
+from insitu.analysis.forms.pads import hoist_pads
+from insitu.analysis.forms.stack import stack
+from insitu.ir import Program
+from insitu.rules.options import Options
+
+Rewrite = Callable[[Program, Options], Iterable[Program]]
+
+# Each with the moves that it needs. All of them rewrite loops.
+_REWRITES: tuple[tuple[Rewrite, set[str]], ...] = (
+    (hoist_pads, {"disjoint", "place", "rotate"}),
+    (stack, {"stack"}),
+    (grow, {"grow"}),
+)
+
+
+def rewritten(written: Program, options: Options) -> list[Program]:
+    """Each combination of the rewrites that apply, without the program as it is written."""
+    if options.test_analysis_only or options.dialect_filter:
+        return []
+    if not any(op.name in LOOPS for op in written.module.walk()):
+        return []
+    programs = [written]
+    for rewrite, moves in _REWRITES:
+        if moves.issubset(options.moves):
+            programs += [new for program in programs for new in rewrite(program, options)]
+    return programs[1:]

@@ -1,0 +1,81 @@
+"""A loop may work through a buffer from one end, if it leaves nothing out and spoils nothing."""
+
+import pytest
+from proving import assert_only_the_right_one_is_proved
+
+CONSTANTS = """%c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c11 = arith.constant 11 : index
+  %c12 = arith.constant 12 : index"""
+SQUARES = f"""!S = tensor<12xi32>
+func.func @entry(%xs: !S {{bufferization.writable = true}}) -> !S {{
+  {CONSTANTS}
+  %zeros = arith.constant dense<0> : !S
+  %r = scf.for %i = %c0 to STOP step %c1 iter_args(%ys = %zeros) -> !S {{
+    %back = arith.subi %c11, %i : index
+    %x = tensor.extract %xs[READ] : !S
+    %y = arith.muli %x, %x : i32
+    %next = tensor.insert %y into %ys[%i] : !S
+    scf.yield %next : !S
+  }}
+  return %r : !S
+}}"""
+SQUARED_IN_PLACE = f"""!S = memref<12xi32>
+func.func @entry(%xs: !S {{bufferization.writable = true}}) -> !S {{
+  {CONSTANTS}
+  %r = scf.for %i = %c0 to STOP step %c1 iter_args(%ys = %xs) -> !S {{
+    %back = arith.subi %c11, %i : index
+    %x = memref.load %xs[READ] : !S
+    %y = arith.muli %x, %x : i32
+    memref.store %y, %ys[%i] : !S
+    scf.yield %ys : !S
+  }}
+  return %r : !S
+}}"""
+HISTORY = f"""!D = tensor<?xi32>
+func.func @entry(%v: i32) -> !D {{
+  {CONSTANTS}
+  %start = tensor.splat %v[%c1] : !D
+  %r = scf.for %i = %c0 to %c11 step %c1 iter_args(%h = %start) -> !D {{
+    %x = tensor.extract %h[%i] : !D
+    %y = arith.muli %x, %x : i32
+    %new = tensor.from_elements %y : tensor<1xi32>
+    %next = tensor.concat dim(0) %h, %new : (!D, tensor<1xi32>) -> !D
+    scf.yield %next : !D
+  }}
+  return %r : !D
+}}"""
+ONE_BUFFER = f"""!D = memref<?xi32>
+func.func @entry(%v: i32) -> !D {{
+  {CONSTANTS}
+  %c13 = arith.constant 13 : index
+  %all = memref.alloc(SIZE) : !D
+  memref.store %v, %all[FIRST] : !D
+  %r = scf.for %i = %c0 to %c11 step %c1 iter_args(%h = %all) -> !D {{
+    %after = arith.addi %i, %c1 : index
+    %x = memref.load %h[%i] : !D
+    %y = arith.muli %x, %x : i32
+    memref.store %y, %h[NEXT] : !D
+    scf.yield %h : !D
+  }}
+  return %r : !D
+}}"""
+
+
+def spelled(text, right, wrong):
+    for name, value in right.items():
+        text = text.replace(name, f"<<{value}|{wrong.get(name, value)}>>")
+    return text
+
+
+@pytest.mark.parametrize("wrong", [{"STOP": "%c11"}, {"READ": "%back"}], ids=str)
+def test_an_output_may_replace_its_input_slab_by_slab(wrong):
+    right = {"STOP": "%c12", "READ": "%i"}
+    texts = (spelled(text, right, wrong) for text in (SQUARES, SQUARED_IN_PLACE))
+    assert_only_the_right_one_is_proved(*texts, "result 0")
+
+
+@pytest.mark.parametrize("wrong", [{"SIZE": "%c13"}, {"FIRST": "%c1"}, {"NEXT": "%i"}], ids=str)
+def test_a_growing_tensor_may_be_the_start_of_one_buffer(wrong):
+    right = {"SIZE": "%c12", "FIRST": "%c0", "NEXT": "%after"}
+    assert_only_the_right_one_is_proved(HISTORY, spelled(ONE_BUFFER, right, wrong), "result 0")
