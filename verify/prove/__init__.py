@@ -11,12 +11,14 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from insitu.ir import Location, Program
 from insitu.ir.program import is_public
 from insitu.ir.properties import with_properties
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
+from insitu.verify.prove.budget import budget_for
 from insitu.verify.prove.choices import at_most, both
 from insitu.verify.prove.entries import prove_entry
 from insitu.verify.prove.functions import Unproved
@@ -77,7 +79,8 @@ def find_gap(
         attempt = Summaries(symbols, target, extras, demands, is_thorough).attempt
         with own_terms(), _deep_recursion():
             try:
-                prove_entry(attempt, function, demands)
+                with budget_for(_size(symbols) + _size(target)):
+                    prove_entry(attempt, function, demands)
                 return None
             except RecursionError:
                 stop = Undecided("a value goes back through too many ops to follow")
@@ -92,6 +95,11 @@ def find_gap(
         if not attempt.may_gain:
             break
     return gap
+
+
+@lru_cache(maxsize=2)
+def _size(symbols: Symbols) -> int:
+    return sum(1 for _ in symbols.program.module.walk())
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from insitu.verify.faults import Undecided
+from insitu.verify.prove.budget import spend
 from insitu.verify.prove.terms import (
     CACHES,
     MAYBE_UNDEFINED,
@@ -31,7 +32,7 @@ from insitu.verify.prove.terms import (
     unknown,
 )
 
-_MAX_STEPS = 2_000_000
+_MAX_CASES = 2_000_000  # bounds the memory, however large the program's budget is
 _MOST_LIFTED = 2  # choices in one comparison that are split into their cases
 
 _chosen: dict[tuple[Term, Term, Term], Term] = {}
@@ -86,7 +87,8 @@ def ite(condition: Term, then: Term, otherwise: Term) -> Term:
     key = condition, then, otherwise
     found = _chosen.get(key)
     if found is None:
-        if len(_chosen) > _MAX_STEPS:
+        spend(1)
+        if len(_chosen) > _MAX_CASES:
             raise Undecided("the proof has too many cases")
         form, cuts = _top(*key)
         arms = map(
@@ -204,6 +206,7 @@ def restrict(term: Term, care: Term) -> Term:
         return term
     found = _restricted.get((term, care))
     if found is None:
+        spend(1)
         form, cuts = _top(term, care)
         cares = _arms(care, form, cuts)
         if term.args[0] is not form:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from insitu.verify.interrupts import deferring_interrupt
+from insitu.verify.prove.budget import spend
 from insitu.verify.prove.choices import subterms
 from insitu.verify.prove.terms import Expr, Term
 
 _EFFORT = 400_000  # in Z3's resource units, about a tenth of a second
+_UNITS_PER_STEP = 40
 
 
 class Smt:
@@ -17,10 +19,15 @@ class Smt:
         import z3
 
         self._z3, self._context = z3, z3.Context()
+        self._units = 0  # Z3 counts them for the whole context
 
     @deferring_interrupt()
     def refutes(self, conditions: Sequence[Term]) -> bool:
-        return bool(self._solver(conditions)[0].check() == self._z3.unsat)
+        solver, terms = self._solver(conditions)
+        is_refuted = bool(solver.check() == self._z3.unsat)
+        before, self._units = self._units, solver.statistics().get_key_value("rlimit count")
+        spend(len(terms) + (self._units - before) // _UNITS_PER_STEP)
+        return is_refuted
 
     @deferring_interrupt()
     def example(self, conditions: Sequence[Term]) -> dict[Expr, int] | None:
