@@ -132,7 +132,7 @@ def call_again(d: Draft) -> None:
         d.hazards.add("callee with several calls")
 
 
-@step(3, ops=4)
+@step(5, ops=4)
 def declared_access(d: Draft) -> None:
     """A callee that says what it does to its argument, and keeps its word."""
     operand, access = pick(d, lambda form: form.rank), d.dice.choose("read", "write", "none")

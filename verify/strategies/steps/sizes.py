@@ -37,7 +37,7 @@ def split_into_dynamic_sizes(d: Draft) -> None:
     d.hazards.add("expansion into several dynamic sizes")
 
 
-@step(2, ops=6, varies=True)
+@step(3, ops=6, varies=True)
 def long_step(d: Draft) -> None:
     """A temporary is as long as the counter of a loop whose one step passes its end."""
     element, type_ = d.base.element, f"tensor<?x{d.base.element}>"
