@@ -10,10 +10,9 @@ from itertools import chain
 from insitu.ir import Block, MemRefType, Op, Region, Value
 from insitu.ir.dominance import successor_operands
 from insitu.ir.program import is_function
-from insitu.rules.extract.program_index import ProgramIndex
+from insitu.rules.extract.program_index import CALLS, ProgramIndex
 from insitu.rules.model.contents import closure
 
-CALLS = ("func.call", "func.call_indirect", "llvm.call")
 _ONLY_LOOK = {
     *("memref.load", "memref.dim", "memref.rank", "memref.subview", "memref.cast"),
     *("memref.expand_shape", "memref.collapse_shape", "memref.reinterpret_cast", "memref.view"),

@@ -7,6 +7,7 @@ from insitu.ir.types import I8
 from insitu.rules.extract.describer import Describer
 from insitu.rules.extract.materializations import Materialization, Owner
 from insitu.rules.extract.memref_aliases import may_write, memrefs_among, writes_unseen, written_by
+from insitu.rules.extract.program_index import CALLS
 from insitu.rules.model.graph import Need, Node, Scope, Signature
 from insitu.rules.model.views import MEMREF_VIEWS
 
@@ -37,6 +38,15 @@ def write_ambient(d: Describer, *, globals_too: bool) -> None:
     for key, node in d.function.ambient.items() if d.function else ():
         if globals_too or key == MEMORY:
             d.write(node)
+
+
+def write_globals(d: Describer) -> None:
+    if d.function and d.index.stored:
+        d.tick()
+        for key, node in d.function.ambient.items():
+            if key != MEMORY:
+                d.write(node)
+        d.outside.last_effect = d.tick()
 
 
 def memref_node(d: Describer, memref: Value, *, restrict: bool) -> Node:
@@ -110,6 +120,9 @@ def watch_memory(d: Describer, op: Op) -> None:
     ops = [op] if op in d.index.around_tensors else list(op.walk())
     memrefs = memrefs_among([value for inner in ops for value in inner.operands])
     calls = any(map(writes_unseen, ops))
+    is_described = op in d.index.on_tensors or op.name in CALLS or op is d.scope.block.ops[-1]
+    if not is_described and any(map(d.index.may_store_globals, ops)):
+        write_globals(d)
     if not memrefs and not calls:
         return
     d.outside.last_effect = d.tick()

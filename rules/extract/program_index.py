@@ -15,12 +15,19 @@ from insitu.ir import (
     Type,
     Value,
 )
-from insitu.ir.program import is_function
+from insitu.ir.program import is_function, is_public
 from insitu.ir.writer import parse_type
 from insitu.rules.model.registry import Registry
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 VIEW_OPS = ("tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")
+CALLS = ("func.call", "func.call_indirect", "llvm.call")
+# But for CALLS, their ops run no code that the program does not show.
+_CLOSED_DIALECTS = {
+    *("affine", "arith", "async", "bufferization", "builtin", "cf", "complex", "func", "index"),
+    *("iree_linalg_ext", "linalg", "math", "memref", "ml_program", "scf", "shape"),
+    *("sparse_tensor", "tensor", "tm_tensor", "ub", "vector"),
+}
 
 
 class ProgramIndex:
@@ -42,6 +49,9 @@ class ProgramIndex:
         self.called = self._named("func.call", "callee")
         self.addressed = self._named("func.constant", "value")
         stored = self._named("ml_program.global_store", "global")
+        if any(self.may_store_globals(ops[0]) for ops in self.by_name.values() if ops):
+            loaded = self._named("ml_program.global_load", "global")
+            stored |= {op: None for op in loaded if is_public(op) and "is_mutable" in op.attributes}
         self.stored = [op for op in stored if op in self.on_tensors]
         conversions = self.by_name["bufferization.to_tensor"]
         shaped = (op.operands[0].type for op in self.by_name["tensor.reshape"])
@@ -65,6 +75,11 @@ class ProgramIndex:
         """The symbols that ops of one kind refer to, in order."""
         found = (self.lookup(op, op.get(attribute)) for op in self.by_name[name])
         return dict.fromkeys(filter(None, found))
+
+    def may_store_globals(self, op: Op) -> bool:
+        """Unseen code may name a public global, or call back a function that stores to any."""
+        is_known = op.dialect in _CLOSED_DIALECTS or op.name in self._registry.models
+        return op.name in CALLS or not is_known
 
     def is_tensor(self, type_: Type) -> bool:
         """True for the types that get a buffer."""

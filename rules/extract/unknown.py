@@ -8,6 +8,7 @@ from itertools import combinations
 from insitu.ir import Block, Op, Value
 from insitu.rules.extract.arguments import paired_arguments
 from insitu.rules.extract.describer import Describer
+from insitu.rules.extract.memref_effects import write_globals
 from insitu.rules.model.buffer_types import converted
 from insitu.rules.model.effects import RegionRuns
 from insitu.rules.model.graph import Guard, Node, Scope
@@ -22,6 +23,8 @@ _SYNCHRONOUS = {
 def describe_unknown(d: Describer, op: Op, *, writes: Sequence[int] | None = None) -> None:
     """It may read and write its operands, and its results may be any of them, or read-only."""
     d.graph.unknown.add(op)
+    if d.index.may_store_globals(op):
+        write_globals(d)
     operands = hand_over(d, op.operands, writes)
     if op.regions:
         operands += describe_regions(d, op, operands)

@@ -269,7 +269,7 @@ def _call(d: Describer, op: Op) -> None:
     signature = signature_of(d, callee)
     if signature.keeps_tensors:
         donated = [i for i, writable in enumerate(writable_marks(d, callee)) if writable]
-        write_ambient(d, globals_too=bool(callee.regions[0]))
+        write_ambient(d, globals_too=False)
         describe_unknown(d, op, writes=donated)
         return
     has_body = bool(callee.regions[0])
@@ -289,7 +289,7 @@ def _call(d: Describer, op: Op) -> None:
     if not has_body:
         for node in outs.values():
             d.write(node)
-        write_ambient(d, globals_too=False)
+        write_ambient(d, globals_too=True)
     d.tick()
     for position, node in lent.items():
         if access[position] in _READING:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from insitu.ir import Op
 from insitu.ir.types import is_static
 from insitu.rules.extract.describer import Describer, Model
-from insitu.rules.extract.memref_aliases import CALLS
 from insitu.rules.extract.memref_effects import (
     global_node,
     keep_materialized,
@@ -69,7 +68,7 @@ def _dying_loads(d: Describer) -> set[Op]:
             elif op.name == "ml_program.global_load" and op.get("global") in stored:
                 found.add(op)
             for inner in op.walk() if stored else ():
-                if inner.name in CALLS:
+                if d.index.may_store_globals(inner):
                     stored.clear()
                 elif inner.name.startswith("ml_program.global_load"):
                     stored.discard(inner.get("global"))
