@@ -123,8 +123,8 @@ def _bound(found: Settled, name: str, scheduled: Mapping[str, int]) -> float:
     prices = finished.problem.prices
     if name == PINS:
         return outcome.bound[0]
-    if name == OWN:
-        return finished.amount(outcome.bound[MAIN])
+    if name == OWN:  # nothing tells what a move that was not offered would have saved
+        return finished.amount(0 if finished.problem.graph.dropped_offers else outcome.bound[MAIN])
     if name in SCHEDULED:
         return scheduled.get(name, 0)
     stage = prices.stages.index(name)
