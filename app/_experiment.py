@@ -10,9 +10,10 @@ from functools import cached_property, partial
 from itertools import islice
 from types import MappingProxyType
 
-from insitu._bufferize import Bufferized, checked
+from insitu._bufferize import checked
+from insitu._bufferized import Bufferized
 from insitu._explain.plan import explain_plan
-from insitu._explain.records import Explanation
+from insitu._explain.results import Explanation
 from insitu._files import Source, as_program
 from insitu._output_sites import OutputSites
 from insitu._own_cost import PricedBy
@@ -113,7 +114,7 @@ class Experiment:
         def decide(state: assignment.Assignment) -> None:
             form = forms[state.problem] = self._in_form_of(state.problem)
             if isinstance(order, Strategy):
-                order(Assignment(form, state))
+                order(Assignment(state, form.sites, form._site, form._node))
             elif order:
                 nodes = [form._node(site) for site in in_order(order, form.sites)]
                 nodes = greedy.in_stages(state.problem.graph, nodes) if in_stages else nodes

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from insitu._sites import Move, Site, in_order
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.solve import assignment, greedy
-from insitu.rules.model.graph import Offer
-
-if TYPE_CHECKING:
-    from insitu._experiment import Experiment
+from insitu.rules.model.graph import Node, Offer
 
 Item = TypeVar("Item")
 
@@ -33,9 +30,15 @@ class Strategy:
 class Assignment:
     """A move for each site, to be changed. It starts legal, with a new buffer wherever it may."""
 
-    def __init__(self, experiment: Experiment, state: assignment.Assignment) -> None:
-        self._state, self._site, self._node = state, experiment._site, experiment._node
-        self.sites = experiment.sites
+    def __init__(
+        self,
+        state: assignment.Assignment,
+        sites: Sequence[Site],
+        site_of: Callable[[Node], Site],
+        node_of: Callable[[Site], Node],
+    ) -> None:
+        self._state, self._site, self._node = state, site_of, node_of
+        self.sites = sites
         self.moves: Mapping[Site, Move] = _BySite(self.sites, self._move)
         self.conflicts: Mapping[Site, list[Site]] = _BySite(self.sites, self._neighbours)
 

@@ -113,9 +113,9 @@ def demands_of(options: Options) -> dict[str, Any]:
 
 
 def own_output(program: Program, options: Options) -> Program:
-    from insitu._bufferize import bufferize
+    from insitu._bufferized import unchecked
 
-    return bufferize(program, options).program
+    return unchecked(program, options).program
 
 
 def _drawn(

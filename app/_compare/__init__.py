@@ -8,8 +8,9 @@ peer      One-Shot's pipelines (unsharing)
 judge     frees, counts, keeps and checks an output
 freeing   frees an output, so that all peaks mean the same (dealloc_helper)
 details   the live memory, buffers and copies of a single program
-results   rows, and the CSV and JSON forms
+rows      one strategy or tool on one program
 summary   gaps and their parts, over all programs
+results   all rows, and the CSV and JSON forms (comparison adds the page)
 journal   finished programs, so that a run can resume
 tables    what is shown of a comparison, in a terminal or on the page
 page      the HTML page, with its figures and its excerpts of the source

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from insitu import _sandbox
+from insitu._compare.comparison import Comparison
 from insitu._compare.details import Detail
 from insitu._compare.journal import Journal
 from insitu._compare.program import Answers, compare_program
 from insitu._compare.request import BadRequest, Request, chosen_strategies, named_tools
-from insitu._compare.results import Comparison, Row
+from insitu._compare.rows import Row
 from insitu._compare.runs import File, names
 from insitu._compare.summary import STEPS
 from insitu._files import Source, as_program, make_folder

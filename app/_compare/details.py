@@ -14,8 +14,8 @@ from insitu.ir.program import is_function
 from insitu.rules.options import Options
 
 if TYPE_CHECKING:
-    from insitu._bufferize import Bufferized
-    from insitu._explain.records import Audit, Explanation
+    from insitu._bufferized import Bufferized
+    from insitu._explain.results import Audit, Explanation
     from insitu.rules.model.graph import Node
     from insitu.rules.schedule import Buffer
 

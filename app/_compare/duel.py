@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 from insitu import _sandbox
 from insitu._compare.program import Contest
 from insitu._compare.request import PEERS, Request
-from insitu._compare.results import Row
+from insitu._compare.rows import Row
 from insitu._compare.runs import File
 from insitu._plugin_checks import blaming
 from insitu._tool import Misuse

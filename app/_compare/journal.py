@@ -13,7 +13,8 @@ from dataclasses import asdict, fields, replace
 import cloudpickle
 
 from insitu._compare.request import ONE_SHOT_BEST, Request
-from insitu._compare.results import Row, row_from
+from insitu._compare.results import row_from
+from insitu._compare.rows import Row
 from insitu._compare.runs import File
 from insitu._tool import files_of, seconds_for_a_run
 from insitu.ir import InputError, Location

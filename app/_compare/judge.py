@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from insitu._compare import details, peer
 from insitu._compare.dealloc_helper import unrolled
 from insitu._compare.request import Request
-from insitu._compare.results import Row
+from insitu._compare.rows import Row
 from insitu._files import write_files
 from insitu.ir import Program, write
 from insitu.rules.cost import Cost
 from insitu.rules.options import Options
 
 if TYPE_CHECKING:
-    from insitu._bufferize import Bufferized
+    from insitu._bufferized import Bufferized
 
 
 class Verdict(NamedTuple):

@@ -12,7 +12,7 @@ from insitu._compare import peer, runs
 from insitu._compare.details import Detail
 from insitu._compare.judge import Answer, Verdict
 from insitu._compare.request import ONE_SHOT, ONE_SHOT_BEST, PEERS, Request
-from insitu._compare.results import Row
+from insitu._compare.rows import Row
 from insitu._compare.runs import File
 from insitu._compare.summary import STEPS, ratio_of
 from insitu._provenance import insitu_version

@@ -8,11 +8,12 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Any, Self
 
 from insitu._compare.details import Detail
+from insitu._compare.rows import Row
 from insitu._compare.summary import Gap, Part, gaps_of, parts_of, ratio_of
-from insitu.rules.cost import COST_MODEL, Cost
+from insitu.rules.cost import Cost
 from insitu.rules.options import CRITERIA
 
 FORMAT_VERSION = 1  # stays while keys are only added
@@ -25,39 +26,10 @@ _FIRST_COLUMNS = (
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Row:
-    """One strategy or tool on one program."""
-
-    program: str
-    strategy: str  # the name of a strategy, of a contender or of a part of the gap
-    series: str = "strategies"  # or `moves`, `trade-off` or `parts`
-    moves: tuple[str, ...] = ()  # empty for another tool
-    memory_limit: int | None = None
-    status: str  # optimal, feasible, measured (another tool's output), failed, crashed or timeout
-    cost: Cost | None = None  # of the output once its buffers are freed
-    optimum: float | None = None  # what `optimal` costs in the first criterion, with the same moves
-    ratio: float | None = None  # to that: infinite if only the optimum is zero
-    seconds: float = 0.0
-    message: str = ""
-    verdict: str = "unchecked"  # or proved, verified, wrong or undecided
-    insitu_version: str | None = None  # that made it, unless that was a release which did not say
-    allow: tuple[str, ...] = ()
-    pipeline: str = ""  # how the output was made, where the name does not say
-    shared_seconds: float | None = None  # of `seconds`, in posing the problem for all strategies
-    search_seconds: float | None = None  # and in choosing the plan
-    output: str | None = None  # the file that holds it, if outputs are kept
-    cost_model: int = COST_MODEL  # says what `moved` counts
-    # What each of the user's cost functions makes of the output. None where one has failed.
-    prices: Mapping[str, float | None] = field(default_factory=dict, hash=False)
-
-    def counted(self, criterion: str) -> float | None:
-        """What it adds to a summary. A wrong output adds nothing."""
-        return self.cost[criterion] if self.cost and self.verdict != "wrong" else None
-
-
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class Results:
+    """The data of a `Comparison`, which tables and figures are made from."""
+
     objective: tuple[str, ...]
     rows: tuple[Row, ...]
     # What the page shows of a single program, by strategy.
@@ -91,7 +63,7 @@ class Comparison:
         return json.dumps(document, indent=2) + "\n"
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> Comparison:
+    def from_json(cls, text: str | bytes) -> Self:
         """Reads what `to_json` wrote, in this or an earlier release. Raises ValueError."""
         try:
             given = json.loads(text)
@@ -121,26 +93,6 @@ class Comparison:
         options = json.dumps({**self.options, **self.request})
         writer.writerows(_cells(row) | {"options": options} for row in self.rows)
         return text.getvalue()
-
-    def to_html(self) -> str:
-        """One page, which needs no other file, no network and no script."""
-        from insitu._compare.page import render
-
-        return render(self, self._details)
-
-    def figures(self) -> dict[str, str]:
-        """Each figure of the page as SVG, by a name that is fit for a file."""
-        from insitu._compare.page import figures
-
-        return figures(self, self._details)
-
-    def to_svg(self) -> str:
-        """The figure of the gap's parts. Raises ValueError if no program has them all."""
-        from insitu._compare.page.parts import parts_figure
-
-        if not (picture := parts_figure(self)):
-            raise ValueError("no program has a right row for every part of the gap")
-        return picture.svg
 
 
 def row_from(given: Mapping[str, Any], criterion: str | None = None) -> Row:

@@ -14,7 +14,7 @@ from importlib import import_module
 from insitu._compare import details, peer
 from insitu._compare.judge import Answer, Judge, digest_of, measured
 from insitu._compare.request import Request
-from insitu._compare.results import Row
+from insitu._compare.rows import Row
 from insitu._files import as_program
 from insitu._filters import Named, named_in
 from insitu.ir import InputError, Program, parse, write
@@ -52,7 +52,7 @@ def moves(options: Options) -> Iterator[tuple[str, ...]]:
 
 def strategies(file: File, request: Request, blanks: Sequence[Row]) -> Iterator[Answer]:
     """They share one posed problem, and each is charged the seconds that posing it took."""
-    from insitu._bufferize import Bufferized
+    from insitu._bufferized import Bufferized
     from insitu._posing import poser_of
     from insitu.analysis.plan import plan
     from insitu.analysis.stopwatch import Stopwatch

@@ -7,12 +7,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean, median
-from typing import TYPE_CHECKING
 
+from insitu._compare.rows import Row
 from insitu.rules.options import CRITERIA
-
-if TYPE_CHECKING:
-    from insitu._compare.results import Row
 
 # Each step towards the optimum, and what it has that the one before lacks.
 STEPS = {

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from heapq import nlargest
 
 from insitu._compare.request import ONE_SHOT_BEST
-from insitu._compare.results import Comparison, Row
+from insitu._compare.results import Results
+from insitu._compare.rows import Row
 from insitu._compare.summary import STEPS, step_costs, steps_by_program
 from insitu.rules.options import CRITERIA
 
@@ -36,21 +37,21 @@ class Table:
     notes: Sequence[str] = ()
 
 
-def tables(comparison: Comparison) -> list[Table]:
+def tables(comparison: Results) -> list[Table]:
     many = len(programs_of(comparison)) > 1
     gaps = [gap_table(comparison)] if many and comparison.gaps else []
     return [strategy_table(comparison), *extra_tables(comparison), *gaps, *part_tables(comparison)]
 
 
-def programs_of(comparison: Comparison) -> list[str]:
+def programs_of(comparison: Results) -> list[str]:
     return list(dict.fromkeys(row.program for row in comparison.rows))
 
 
-def series_of(comparison: Comparison, series: str) -> list[Row]:
+def series_of(comparison: Results, series: str) -> list[Row]:
     return [row for row in comparison.rows if row.series == series]
 
 
-def strategy_table(comparison: Comparison) -> Table:
+def strategy_table(comparison: Results) -> Table:
     many = len(programs_of(comparison)) > 1
     labels = ["program"] * many + ["strategy", "status"]
     found = series_of(comparison, "strategies")
@@ -76,7 +77,7 @@ def strategy_table(comparison: Comparison) -> Table:
     return Table("", headings, rows, len(labels), notes)
 
 
-def gap_table(comparison: Comparison) -> Table:
+def gap_table(comparison: Results) -> Table:
     rows = [
         [
             gap.strategy,
@@ -97,7 +98,7 @@ def gap_table(comparison: Comparison) -> Table:
     return Table(title, [*headings, "total", "optimum"], rows, notes=_GAP_NOTES)
 
 
-def part_tables(comparison: Comparison) -> Iterator[Table]:
+def part_tables(comparison: Results) -> Iterator[Table]:
     criterion, steps = comparison.objective[0], steps_by_program(comparison.rows)
     if not steps:
         return
@@ -137,7 +138,7 @@ def _step_cell(row: Row, criterion: str) -> str:
     return "wrong" if row.cost else row.status
 
 
-def worst_table(comparison: Comparison) -> Table:
+def worst_table(comparison: Results) -> Table:
     criterion = comparison.objective[0]
     misses: dict[str, list[tuple[float, float, Row]]] = {
         gap.strategy: [] for gap in comparison.gaps
@@ -154,7 +155,7 @@ def worst_table(comparison: Comparison) -> Table:
     return Table("Where each strategy loses most", headings, cells, 2)
 
 
-def extra_tables(comparison: Comparison) -> Iterator[Table]:
+def extra_tables(comparison: Results) -> Iterator[Table]:
     if rows := series_of(comparison, "moves"):
         yield from _move_tables(rows, comparison.objective[:2])
     if rows := series_of(comparison, "trade-off"):
@@ -165,7 +166,7 @@ def extra_tables(comparison: Comparison) -> Iterator[Table]:
         yield Table("Traffic against peak, with buffers freed", headings, cells, 1 + many)
 
 
-def problems(comparison: Comparison) -> list[str]:
+def problems(comparison: Results) -> list[str]:
     """Each message once for a program, with the strategies that it concerns."""
     stopped: dict[tuple[str, str], list[str]] = {}
     for row in comparison.rows:

@@ -7,6 +7,7 @@ liberties  what those that are off would save
 audit      which of another tool's copies were needless
 alignment  which op of the source each op of an output comes from
 mentions   places in the program's text
-records    what is found, and its JSON form
-text       and its form for a terminal
+records    the things that are found
+text       each of them in words
+results    an explanation or an audit, as JSON and as text
 """

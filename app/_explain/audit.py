@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from insitu._explain.alignment import counterparts
 from insitu._explain.mentions import mention, source_of
-from insitu._explain.records import Addition, Audit, AuditedCopy, Mention
+from insitu._explain.records import Addition, AuditedCopy, Mention
+from insitu._explain.results import Audit
 from insitu._explain.serving import served_tensors
 from insitu._posing import poser_of
 from insitu.analysis.budget import Budget

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import overload
 
-from insitu._bufferize import Bufferized
+from insitu._bufferized import Bufferized
 from insitu._explain.audit import audit
 from insitu._explain.liberties import savings
 from insitu._explain.plan import explain_plan
-from insitu._explain.records import Audit, Explanation
+from insitu._explain.results import Audit, Explanation
 from insitu._files import Source, as_program
 from insitu._posing import poser_of
 from insitu.analysis.plan import plan

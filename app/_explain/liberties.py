@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from insitu._bufferize import Bufferized, bufferize
+from insitu._bufferize import bufferize
+from insitu._bufferized import Bufferized
 from insitu._explain.mentions import mention, source_of
 from insitu._explain.records import Mention, Saving
 from insitu.analysis.explain.alternatives import is_copy, is_refill

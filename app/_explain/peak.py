@@ -13,7 +13,7 @@ from insitu.ir import Location, MemRefType, Op, Value
 from insitu.rules.schedule import Buffer
 
 if TYPE_CHECKING:
-    from insitu._bufferize import Bufferized
+    from insitu._bufferized import Bufferized
 
 _BOOKKEEPING = {*ALLOCATIONS, *VIEWS, "memref.dealloc"}
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from insitu._bufferize import Bufferized
+from insitu._bufferized import Bufferized
 from insitu._explain.mentions import mention, source_of
 from insitu._explain.peak import peak_of
-from insitu._explain.records import Copy, Explanation, Mention, Mistake
+from insitu._explain.records import Copy, Mention, Mistake
+from insitu._explain.results import Explanation
+from insitu._explain.text import cause_of
 from insitu._sites import Site, Sites
 from insitu.analysis.cost.moving import copies_in
 from insitu.analysis.cost.prices import MAIN
@@ -125,13 +127,17 @@ class _Teller:
 
     def mistake(self, misstep: Misstep) -> Mistake:
         node, site = misstep.site, self._site(misstep.site)
+        took = site.moves[node.moves.index(self._moves[node])]
+        better = site.moves[node.moves.index(misstep.better)]
+        forces = self._copies([copy for copy in misstep.copies if copy is not node])
         return Mistake(
             site=site,
             at=self._mention(node, node.op),
-            took=site.moves[node.moves.index(self._moves[node])],
-            better=site.moves[node.moves.index(misstep.better)],
+            took=took,
+            better=better,
             loss=self._problem.prices.amount(MAIN, misstep.loss),
-            forces=self._copies([copy for copy in misstep.copies if copy is not node]),
+            forces=forces,
+            cause=cause_of(took, better, forces),
         )
 
     def _site(self, node: Node) -> Site:

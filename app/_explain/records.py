@@ -1,16 +1,12 @@
-"""What `insitu explain` finds, as records and as JSON."""
+"""What `insitu explain` finds about single copies, decisions and buffers."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from insitu._explain import text as wording
 from insitu._sites import Move, Site
 from insitu.ir import Location
-
-FORMAT_VERSION = 1  # stays while keys are only added
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,10 +49,7 @@ class Mistake:
     better: Move
     loss: float
     forces: tuple[Mention, ...]  # the copies that come of it
-
-    @property
-    def cause(self) -> str:
-        return wording.cause_of(self)
+    cause: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,35 +102,6 @@ class Saving:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Explanation:
-    """`cost`, `optimum`, and each `without` and `loss`, are amounts of `criterion`."""
-
-    file: str
-    strategy: str
-    criterion: str
-    cost: float
-    optimum: float
-    is_proved: bool  # that no plan costs less than `optimum`
-    copies: tuple[Copy, ...]  # costliest first
-    mistakes: tuple[Mistake, ...]  # costliest first
-    lines: Sequence[str] = field(repr=False)  # the text that locations refer to
-    refills: tuple[Copy, ...] = ()  # costliest first
-    peak: Peak | None = None  # if buffers are freed
-    savings: tuple[Saving, ...] = ()
-
-    @property
-    def traffic(self) -> float:
-        """As in the report."""
-        return sum(2 * each.bytes for each in self.copies) + sum(r.bytes for r in self.refills)
-
-    def to_json(self) -> str:
-        return json.dumps({"version": FORMAT_VERSION, **_fields(self)}, indent=2) + "\n"
-
-    def to_text(self) -> str:
-        return wording.of_explanation(self)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class AuditedCopy:
     location: Location  # in the other tool's output
     bytes: float
@@ -153,44 +117,3 @@ class Addition:
 
     at: Mention
     traffic: float
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Audit:
-    """Another tool's copies, beside the plan of least traffic that shares the most with them."""
-
-    file: str
-    against: str
-    verdict: str  # on the output: proved, verified, wrong, undecided or unchecked
-    message: str  # why it is wrong or undecided
-    traffic: float
-    optimum: float
-    is_proved: bool  # that no plan has less traffic than `optimum`
-    copies: tuple[AuditedCopy, ...]  # costliest first
-    additions: tuple[Addition, ...]
-    lines: Sequence[str] = field(repr=False)  # of the source
-
-    def to_json(self) -> str:
-        return json.dumps({"version": FORMAT_VERSION, **_fields(self)}, indent=2) + "\n"
-
-    def to_text(self) -> str:
-        return wording.of_audit(self)
-
-
-def _fields(record: object) -> dict[str, object]:
-    assert is_dataclass(record)
-    names = [each.name for each in fields(record) if each.repr]
-    names += ["cause"] * isinstance(record, Mistake) + ["traffic"] * isinstance(record, Explanation)
-    return {name: _plain(getattr(record, name)) for name in names}
-
-
-def _plain(item: object) -> object:
-    if isinstance(item, tuple):
-        return [_plain(each) for each in item]
-    if isinstance(item, Mapping):
-        return {name: _plain(each) for name, each in item.items()}
-    if isinstance(item, Location):
-        return {"file": item.file, "line": item.line, "column": item.column}
-    if isinstance(item, float):
-        return int(item) if item.is_integer() else item
-    return _fields(item) if is_dataclass(item) else item

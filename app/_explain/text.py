@@ -1,53 +1,20 @@
-"""Explanations and audits as text for a terminal."""
+"""The parts of explanations and audits, as text for a terminal."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from insitu._explain import records
-    from insitu._explain.records import Audit, Copy, Explanation, Mention, Mistake
-    from insitu._sites import Move
+from insitu._explain import records
+from insitu._explain.records import Copy, Mention, Mistake
+from insitu._sites import Move
 
 _MOST_LISTED = 8  # names on one line
 _MOST_BUFFERS = 20
 
 
-def of_explanation(found: Explanation) -> str:
-    blocks = [
-        [_summary(found)],
-        *(_copy(found, copy, "copy") for copy in found.copies),
-        *(_copy(found, refill, "refill") for refill in found.refills),
-        *(_mistake(found, mistake) for mistake in found.mistakes),
-        *([_peak(found.peak)] if found.peak else []),
-        *([_cut(found.peak.cut)] if found.peak and found.peak.cut else []),
-        *(_saving(found, saving) for saving in found.savings),
-    ]
-    return _joined(blocks)
-
-
-def of_audit(found: Audit) -> str:
-    needless = [copy.bytes for copy in found.copies if copy.verdict == "needless"]
-    best = "the optimum" if found.is_proved else "the best found"
-    head = [
-        f"{found.against}: {_counted('copy', [copy.bytes for copy in found.copies])}, and "
-        f"{len(needless):,} of {_number(sum(needless))} bytes needless; "
-        f"traffic is {_number(found.traffic)}, and {best} is {_number(found.optimum)}",
-        f"the output is {found.verdict}",
-        *found.message.splitlines(),
-    ]
-    additions = [
-        f"{each.at.location}: {best} moves {_number(each.traffic)} bytes for {each.at.name}, "
-        "which the output does not copy here"
-        for each in found.additions
-    ]
-    return _joined([head, *map(_audited, found.copies), *([additions] if additions else [])])
-
-
-def cause_of(mistake: Mistake) -> str:
-    forced = f", which forces {_copies(mistake.forces)}" if mistake.forces else ""
-    return f"it chose to {_doing(mistake.took)}{forced}; better to {_doing(mistake.better)}"
+def cause_of(took: Move, better: Move, forces: Sequence[Mention]) -> str:
+    forced = f", which forces {_copies(forces)}" if forces else ""
+    return f"it chose to {_doing(took)}{forced}; better to {_doing(better)}"
 
 
 def reason_for(buffer: records.LiveBuffer) -> str:
@@ -61,18 +28,7 @@ def reason_for(buffer: records.LiveBuffer) -> str:
     }[buffer.reason]
 
 
-def _summary(found: Explanation) -> str:
-    moved = _counted("copy", [copy.bytes for copy in found.copies])
-    if found.refills:
-        moved += f" and {_counted('refill', [refill.bytes for refill in found.refills])}"
-    best = "the optimum" if found.is_proved else "the best found"
-    if found.cost != found.optimum:
-        best = f"and {best} is {_number(found.optimum)}"
-    amount = f"{found.criterion} is {_number(found.cost)}, {best}"
-    return f"{found.file}: {moved} under {found.strategy}; {amount}"
-
-
-def _copy(found: Explanation, copy: Copy, kind: str) -> Iterator[str]:
+def of_copy(copy: Copy, kind: str, criterion: str, cost: float) -> Iterator[str]:
     yield f"{copy.at.location}: {kind} of {copy.at.name}, {_amount(copy.bytes, copy.times)}"
     roles: dict[tuple[int, str], list[str]] = {}
     ends = copy.definition, copy.at, copy.write, copy.read
@@ -87,27 +43,27 @@ def _copy(found: Explanation, copy: Copy, kind: str) -> Iterator[str]:
     yield f"  {copy.rule}: {copy.cause}"
     if len(copy.alias_path) > 1:
         yield f"  alias path: {' ~ '.join(_shortened([m.name for m in copy.alias_path]))}"
-    yield f"  without it: {_without(found, copy)}"
+    yield f"  without it: {_without(copy, criterion, cost)}"
 
 
-def _without(found: Explanation, copy: Copy) -> str:
+def _without(copy: Copy, criterion: str, cost: float) -> str:
     if copy.without is None:
         return "no plan is legal" if copy.is_proved else "no legal plan was found"
-    change = copy.without - found.cost
-    more = f"{_number(abs(change))} {'more' if change > 0 else 'less'}" if change else "the same"
+    change = copy.without - cost
+    more = f"{number(abs(change))} {'more' if change > 0 else 'less'}" if change else "the same"
     verb = "is" if copy.is_proved else "is at most"
     instead = f", with {_copies(copy.instead)}" if copy.instead else ""
-    return f"{found.criterion} {verb} {_number(copy.without)} ({more}){instead}"
+    return f"{criterion} {verb} {number(copy.without)} ({more}){instead}"
 
 
-def _mistake(found: Explanation, mistake: Mistake) -> Iterator[str]:
-    at, loss = mistake.at, f"{_number(mistake.loss)} of {found.criterion}"
-    yield f"{at.location}: {found.strategy} lost {loss} at {at.name}"
+def of_mistake(mistake: Mistake, strategy: str, criterion: str) -> Iterator[str]:
+    at, loss = mistake.at, f"{number(mistake.loss)} of {criterion}"
+    yield f"{at.location}: {strategy} lost {loss} at {at.name}"
     yield _quoted(at)
     yield f"  {mistake.cause}"
 
 
-def _peak(peak: records.Peak) -> Iterator[str]:
+def of_peak(peak: records.Peak) -> Iterator[str]:
     bound = "" if peak.lower_bound < peak.bytes else ", and no plan that is as good has less"
     yield f"{peak.at.location}: the peak is {peak.bytes:,} bytes, at {peak.at.op}{bound}"
     yield _quoted(peak.at)
@@ -118,7 +74,7 @@ def _peak(peak: records.Peak) -> Iterator[str]:
         yield f"  and {sum(each.bytes for each in rest):,} bytes in {len(rest):,} smaller buffers"
 
 
-def _cut(cut: records.Cut) -> Iterator[str]:
+def of_cut(cut: records.Cut) -> Iterator[str]:
     yield f"{cut.at.location}: in every order, {max(cut.bytes, 0):,} bytes are live at {cut.at.op}"
     yield _quoted(cut.at)
     for each in cut.live[:_MOST_BUFFERS]:
@@ -133,17 +89,17 @@ def _cut(cut: records.Cut) -> Iterator[str]:
         yield f"  a search of all orders raises that to {cut.lower_bound:,}"
 
 
-def _saving(found: Explanation, saving: records.Saving) -> Iterator[str]:
+def of_saving(saving: records.Saving, file: str) -> Iterator[str]:
     changes = (
-        f"{'save' if amount > 0 else 'add'} {_number(abs(amount))} of {criterion}"
+        f"{'save' if amount > 0 else 'add'} {number(abs(amount))} of {criterion}"
         for criterion, amount in saving.saves.items()
     )
-    yield f"{found.file}: --allow {saving.liberty} would {' and '.join(changes)}"
+    yield f"{file}: --allow {saving.liberty} would {' and '.join(changes)}"
     if saving.removes:
         yield f"  it removes {_copies(saving.removes)}"
 
 
-def _audited(copy: records.AuditedCopy) -> Iterator[str]:
+def of_audited(copy: records.AuditedCopy) -> Iterator[str]:
     what = f" of {copy.at.name}" if copy.at else ""
     yield f"{copy.location}: {copy.verdict} copy{what}, {_amount(copy.bytes, copy.times)}"
     if copy.at:
@@ -157,17 +113,17 @@ def _quoted(mention: Mention) -> str:
 
 
 def _amount(size: float, times: float) -> str:
-    return f"{_number(size)} bytes" + ("" if times == 1 else f" in {_number(times)} runs")
+    return f"{number(size)} bytes" + ("" if times == 1 else f" in {number(times)} runs")
 
 
-def _counted(kind: str, sizes: Sequence[float]) -> str:
+def counted(kind: str, sizes: Sequence[float]) -> str:
     plural = "copies" if kind == "copy" else f"{kind}s"
     if not sizes:
         return f"no {plural}"
-    return f"{len(sizes):,} {plural if sizes[1:] else kind} of {_number(sum(sizes))} bytes"
+    return f"{len(sizes):,} {plural if sizes[1:] else kind} of {number(sum(sizes))} bytes"
 
 
-def _joined(blocks: Iterable[Iterable[str]]) -> str:
+def joined(blocks: Iterable[Iterable[str]]) -> str:
     return "\n\n".join("\n".join(map(_printable, block)) for block in blocks) + "\n"
 
 
@@ -197,7 +153,7 @@ def _shortened(words: list[str]) -> list[str]:
     return words if len(words) <= _MOST_LISTED else [*words[:half], "...", *words[-half:]]
 
 
-def _number(amount: float) -> str:
+def number(amount: float) -> str:
     if 0 < abs(amount) < 0.1 or abs(amount) >= 1e21:  # a user's cost may have any unit
         return f"{amount:.3g}"
     return f"{amount:,.3f}".rstrip("0").removesuffix(".")

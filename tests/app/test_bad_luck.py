@@ -21,8 +21,8 @@ SIMPLE = str(case("read_only_argument_updated"))
 INSITU = [sys.executable, "-m", "insitu"]
 SLOW_PRINTER = """
 import sys, time
-from insitu import _bufferize, cli
-_bufferize.write_to = lambda program, file, **_: (file.write(b"half"), file.flush(), time.sleep(60))
+from insitu import _bufferized, cli
+_bufferized.write_to = lambda program, file, **_: (file.write(b"half"), file.flush(), time.sleep(60))
 sys.exit(cli.main())
 """
 

@@ -12,7 +12,8 @@ from itertools import pairwise
 import pytest
 
 import insitu
-from insitu._compare.results import Comparison, Row
+from insitu._compare.comparison import Comparison
+from insitu._compare.rows import Row
 from insitu._compare.tables import extra_tables
 from insitu.cli import main
 from insitu.rules.cost import Cost

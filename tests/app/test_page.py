@@ -13,10 +13,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import insitu
+from insitu._compare.comparison import Comparison
 from insitu._compare.details import Detail
 from insitu._compare.page.drawing import labelled_bars
 from insitu._compare.page.excerpts import marked_lines
-from insitu._compare.results import Comparison, Row
+from insitu._compare.rows import Row
 from insitu.cli import main
 from insitu.rules.cost import Cost
 from support import PROGRAMS

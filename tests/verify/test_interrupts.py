@@ -24,7 +24,7 @@ def usual_handler():
 @pytest.mark.parametrize("check", [insitu.prove, insitu.verify])
 @pytest.mark.parametrize(
     ("module", "name"),
-    [("insitu._bufferize", "bufferize"), ("insitu.verify.obligations", "argument_attribute")],
+    [("insitu._bufferized", "unchecked"), ("insitu.verify.obligations", "argument_attribute")],
 )
 def test_an_interrupt_that_a_stage_swallows_still_ends_the_check(check, module, name, monkeypatch):
     stage = getattr(import_module(module), name)

@@ -16,7 +16,8 @@ from insitu._compare.details import Detail
 from insitu._compare.page import costs, memory, parts
 from insitu._compare.page.drawing import Picture
 from insitu._compare.page.excerpts import Line, marked_lines
-from insitu._compare.results import Comparison, Row
+from insitu._compare.results import Results
+from insitu._compare.rows import Row
 from insitu._explain.text import reason_for
 
 _MOST_COPIES = 200  # of one strategy, and likewise its mistakes
@@ -36,7 +37,7 @@ class Tab:
     lines: Sequence[Line]
 
 
-def render(comparison: Comparison, details: Mapping[str, Detail]) -> str:
+def render(comparison: Results, details: Mapping[str, Detail]) -> str:
     environment = Environment(
         loader=FunctionLoader(lambda name: (files(__name__) / name).read_text(encoding="utf-8")),
         autoescape=True,
@@ -62,13 +63,13 @@ def render(comparison: Comparison, details: Mapping[str, Detail]) -> str:
     )
 
 
-def figures(comparison: Comparison, details: Mapping[str, Detail]) -> dict[str, str]:
+def figures(comparison: Results, details: Mapping[str, Detail]) -> dict[str, str]:
     """Each figure of the page as SVG, by a name that is fit for a file."""
     return {picture.name: picture.svg for picture in _drawn(comparison, details)[1]}
 
 
 def _drawn(
-    comparison: Comparison, details: Mapping[str, Detail]
+    comparison: Results, details: Mapping[str, Detail]
 ) -> tuple[dict[str, object], list[Picture]]:
     """What the template needs of one program or of a corpus, and the pictures among it."""
     is_one = len(tables.programs_of(comparison)) == 1
@@ -93,14 +94,14 @@ def _pictures_in(item: object) -> Iterator[Picture]:
             yield from _pictures_in(each)
 
 
-def _provenance(comparison: Comparison) -> tables.Table:
+def _provenance(comparison: Results) -> tables.Table:
     versions = sorted({row.insitu_version or "of an unknown version" for row in comparison.rows})
     given = {**comparison.options, **comparison.request}
     rows = [[name, json.dumps(value, ensure_ascii=False)] for name, value in given.items()]
     return tables.Table(f"insitu {' and '.join(versions)}", ["option", "value"], rows, labels=2)
 
 
-def _program(comparison: Comparison, details: Mapping[str, Detail]) -> dict[str, object]:
+def _program(comparison: Results, details: Mapping[str, Detail]) -> dict[str, object]:
     rows = [row for row in tables.series_of(comparison, "strategies") if row.cost]
     right = [row for row in rows if row.verdict != "wrong"]
     colours = {row.strategy: costs.colours(comparison)[row.strategy] for row in rows}
@@ -133,7 +134,7 @@ def _program(comparison: Comparison, details: Mapping[str, Detail]) -> dict[str,
     }
 
 
-def _corpus(comparison: Comparison) -> dict[str, object]:
+def _corpus(comparison: Results) -> dict[str, object]:
     return {
         "gaps": tables.gap_table(comparison),
         "worst": tables.worst_table(comparison),

@@ -19,7 +19,8 @@ from insitu._compare.page.drawing import (
     label,
     labelled_bars,
 )
-from insitu._compare.results import Comparison, Row
+from insitu._compare.results import Results
+from insitu._compare.rows import Row
 from insitu._compare.summary import losses_of, rows_by_contender
 from insitu._compare.tables import series_of
 
@@ -35,12 +36,12 @@ _SHADES = ("#fdd49e", "#fdbb84", "#fc8d59", "#e34a33", "#b30000", "#4d004b", "#9
 Ratios = Sequence[float | None]  # to the optimum, or None where there is no right output
 
 
-def colours(comparison: Comparison) -> dict[str, str]:
+def colours(comparison: Results) -> dict[str, str]:
     names = dict.fromkeys(row.strategy for row in series_of(comparison, "strategies"))
     return dict(zip([n for n in names if n not in PEER_COLOURS], cycle(_PALETTE))) | PEER_COLOURS
 
 
-def side_by_side(comparison: Comparison) -> Picture:
+def side_by_side(comparison: Results) -> Picture:
     rows, palette = series_of(comparison, "strategies"), colours(comparison)
     criteria = ("moved" if comparison.objective[0] == "moved" else "traffic", *_BARS)
     picture = Picture("strategies", f"Bars of {', '.join(criteria)} for each strategy")
@@ -77,7 +78,7 @@ def trade_off(rows: Sequence[Row]) -> Picture | None:
     return picture
 
 
-def gap_distribution(comparison: Comparison) -> Picture | None:
+def gap_distribution(comparison: Results) -> Picture | None:
     """Each contender is held to all the programs that have an optimum, those it fails on too."""
     losses, ratios = losses_of(comparison.rows), dict[str, Ratios]()
     for name, rows in rows_by_contender(comparison.rows).items():

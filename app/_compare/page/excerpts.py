@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from insitu._explain.records import Audit, AuditedCopy, Copy, Explanation, Mistake
+from insitu._explain.records import AuditedCopy, Copy, Mistake
+from insitu._explain.results import Audit, Explanation
 
 _SHORT = 80  # lines: such a program is shown whole
 _CONTEXT = 2  # lines on either side of a mark

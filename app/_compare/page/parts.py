@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from insitu._compare.page.costs import PEER_COLOURS
 from insitu._compare.page.drawing import Picture, bytes_text, drawing, label, labelled_bars
-from insitu._compare.results import Comparison
+from insitu._compare.results import Results
 from insitu._compare.summary import STEPS, shares_of, step_costs
 from insitu._compare.tables import number
 
@@ -16,7 +16,7 @@ _MOST_PROGRAMS = 24  # that get bars of their own
 _COLOURS = (*PEER_COLOURS.values(), "#9ecae1", "#f0c987", "#0072b2", "#08306b")
 
 
-def parts_figure(comparison: Comparison) -> Picture | None:
+def parts_figure(comparison: Results) -> Picture | None:
     """None if no program has a right output for every step."""
     criterion, parts = comparison.objective[0], comparison.parts
     if not parts:
@@ -42,7 +42,7 @@ def parts_figure(comparison: Comparison) -> Picture | None:
     return picture
 
 
-def _totals(axes: Axes, comparison: Comparison, criterion: str) -> None:
+def _totals(axes: Axes, comparison: Results, criterion: str) -> None:
     amounts = [float(part.totals[criterion]) for part in comparison.parts]
     as_text = number if criterion in ("copies", "allocs") else bytes_text
     labelled_bars(axes, amounts, list(map(as_text, amounts)), _COLOURS, room=0.2)

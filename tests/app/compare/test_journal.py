@@ -8,7 +8,7 @@ import pytest
 
 from insitu._compare.journal import Journal
 from insitu._compare.request import Request
-from insitu._compare.results import Row
+from insitu._compare.rows import Row
 from insitu._compare.runs import File
 from insitu.rules.options import Options
 
