@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve.circuit import Body, Circuit, assemble, total
+from insitu.analysis.solve.factoring import factored
 from insitu.analysis.solve.propagation import Propagation
 from insitu.ir.disjoint_sets import DisjointSets
 
@@ -39,10 +40,15 @@ def decompose(
 ) -> Decomposition:
     """`sites` lists the atoms of each site's moves. Raises Contradiction if no plan is legal."""
     known = Propagation(sites, definitions, conflicts)
+    open_moves = [[a for a in site if known.value.get(a) is not False] for site in sites]
+
+    def open_bodies(atom: int) -> list[Body]:
+        return [rest for body in definitions.get(atom, ()) if (rest := known.rest(body))]
+
     paid = [(rest, vector) for body, vector in costs if (rest := known.rest(body)) is not None]
+    paid = factored(paid, open_moves, open_bodies)
     roots = [*known.forbidden, *(abs(literal) for body, _ in paid for literal in body)]
     definitions = _still_open(definitions, known, roots)
-    open_moves = [[a for a in site if known.value.get(a) is not False] for site in sites]
 
     groups = DisjointSets[int]()
     ties: list[tuple[int, Sequence[int]]] = [(site[0], site[1:]) for site in open_moves]
