@@ -11,7 +11,7 @@ from insitu.verify.strategies.table import step
 from insitu.verify.strategies.values import Form, Tensor, Value, affine_map, listed, loops, typed
 
 
-@step(5, ops=5)
+@step(7, ops=5)
 def conversion(d: Draft) -> None:
     """Integers become floats, most often of the same width, and most often die there."""
     form = pick(d).form.static().of(d.dice.choose("i32", "i32", "i64"))
@@ -36,7 +36,7 @@ def conversion(d: Draft) -> None:
         d.place.scope.remove(source)
 
 
-@step(6, ops=9, one_shot=False)
+@step(8, ops=9, one_shot=False)
 def staged_tile(d: Draft) -> None:
     """A tile is loaded from a memref, and a result stored to it or to another, without promises."""
     if not runs_once(d):

@@ -33,7 +33,7 @@ def into_later_fill(d: Draft) -> None:
     _perhaps_hide(d, fill, *parts)
 
 
-@step(6, ops=6)
+@step(9, ops=6)
 def into_later_slice(d: Draft) -> None:
     whole = pick(d, lambda form: form.rank and form.shape[0] > 2, otherwise=(4,))
     if d.dice.chance(0.5):

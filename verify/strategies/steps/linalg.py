@@ -140,12 +140,12 @@ def contract(d: Draft, target: Tensor | None = None) -> Tensor:
     return named(d, name, [like(d, form.shaped(shape)) for shape in shapes], target)
 
 
-@step(5, ops=3)
+@step(10, ops=3)
 def softmax(d: Draft) -> None:
     form = pick(d, lambda form: form.rank).form.static()
     form = form if is_float(form.element) else form.of("f32")
     source = like(d, form)
-    if d.dice.chance(0.6):  # an input that dies here
+    if d.dice.chance(0.75):  # an input that dies here
         source, target = static(d, derive(d, source)), empty(d, form)
         d.place.scope.remove(d.use(source))
     else:
