@@ -41,7 +41,7 @@ def _concat(d: Draft, parts: list[Tensor], axis: int, form: Form) -> Tensor:
     return d.define(form, text)
 
 
-@step(6, ops=12, nests=True)
+@step(8, ops=12, nests=True)
 def scan(d: Draft) -> None:
     """Each trip reads a slab of each input and writes one of each output, not always the same."""
     inputs = [_source(d)]
@@ -78,7 +78,7 @@ def scan(d: Draft) -> None:
     loop(d, [start] * len(inputs), [form] * len(inputs), trips, body, is_constant=True)
 
 
-@step(6, ops=8)
+@step(15, ops=7)
 def restacked(d: Draft) -> None:
     """Parts are cut, updated and joined again, most often in the order that they had."""
     whole = _source(d)
@@ -102,7 +102,7 @@ def restacked(d: Draft) -> None:
         offset += size
 
 
-@step(5, ops=8, nests=True, varies=True)
+@step(7, ops=8, nests=True, varies=True)
 def history(d: Draft) -> None:
     """A loop that adds a part to a tensor on each trip, at its end or at its start."""
     first = static(d, pick(d, lambda form: form.rank and 0 < form.size <= 16, (2, 2)))
