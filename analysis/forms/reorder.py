@@ -170,7 +170,7 @@ class Reordering:
         """The lower, the sooner it is tried."""
         ranks = self._ranks(orders)
         estimate = sum(problem.peak(problem.ordered_by(ranks)) for problem in self._estimated)
-        return self._floors(orders)["peak"], estimate
+        return self._floors(orders).get("peak", 0), estimate
 
     @cached_property
     def _estimated(self) -> list[Relaxation]:
