@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import jax
@@ -13,8 +14,9 @@ from benchmarks.lowering.families import FAMILIES
 
 # Without excess precision, XLA rounds wherever the program says so.
 _XLA_OPTIONS: dict[str, bool | int] = {"xla_allow_excess_precision": False}
-# These halve the time that it takes to compile.
-_XLA_OPTIONS |= {
+# These halve the time that it takes to compile. The older emitters that they choose reduce a NaN
+# to infinity where no mantissa is left, so a difference counts only if it stays without them.
+_QUICK_OPTIONS = _XLA_OPTIONS | {
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
@@ -30,9 +32,8 @@ class Trial:
             for _ in range(draft.dice.randint(1, 3)):
                 draft.dice.choice(FAMILIES)(draft)
             jitted = jax.jit(draft.function, keep_unused=True)
-            lowered = jitted.lower(*draft.arguments)
-            self._expected = lowered.compile(_XLA_OPTIONS)(*draft.arguments)
-        self.text = lowered.as_text()
+            self._lowered = jitted.lower(*draft.arguments)
+        self.text = self._lowered.as_text()
         self._inputs = [_signless(argument) for argument in draft.arguments]
         self._options = insitu.Options(
             lower=True,
@@ -58,11 +59,17 @@ class Trial:
             results = insitu.run(output, inputs=self._inputs).results
         except insitu.InputError as error:
             return "wrong", str(error)
-        rows = zip(self._draft.results, results, self._expected, strict=True)
+        why = self._difference(results, _QUICK_OPTIONS) and self._difference(results, _XLA_OPTIONS)
+        return ("wrong" if why else "right"), why
+
+    def _difference(self, results: Sequence[Array], options: dict[str, bool | int]) -> str:
+        with jax.enable_x64(True):
+            expected = self._lowered.compile(options)(*self._draft.arguments)
+        rows = zip(self._draft.results, results, expected, strict=True)
         for at, (result, ours, theirs) in enumerate(rows):
             if not _agree(ours, _signless(np.asarray(theirs)), result.is_exact):
-                return "wrong", f"result {at} is {ours.tolist()}, and XLA's {theirs.tolist()}"
-        return "right", ""
+                return f"result {at} is {ours.tolist()}, and XLA's {theirs.tolist()}"
+        return ""
 
     def native(self) -> Verdict:
         """Native code against the interpreter, which `interpreted` holds against XLA."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from insitu.ir.front_ends.stablehlo.elements import (
     F32,
     bits_of,
@@ -90,9 +88,7 @@ def reduce_precision(e: Emitter, x: Value, exponent_bits: int, mantissa_bits: in
         overflows = e.compare("ugt", field, (middle + reach) << mantissa)
         underflows = e.compare("ule", field, (middle - reach) << mantissa)
         bits = e.select(overflows, e.apply("ori", zero, infinity), e.select(underflows, zero, bits))
-    # A format without a mantissa has no NaN.
-    nan = x if mantissa_bits else e.constant(math.inf, x.type)
-    return e.select(e.compare("uno", x, x), nan, e.cast("bitcast", bits, x.type))
+    return e.select(e.compare("uno", x, x), x, e.cast("bitcast", bits, x.type))
 
 
 # The bits of the exponent and of the mantissa.

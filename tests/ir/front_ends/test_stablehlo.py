@@ -262,11 +262,11 @@ def test_what_cannot_be_lowered_is_named_where_it_stands(op, cause):
     assert found.startswith("in.mlir:2:8: error: cannot lower ") and cause in found
 
 
-@pytest.mark.parametrize(("form", "expected"), [("e3m0", np.inf), ("e3m1", np.nan)])
-def test_a_format_without_a_mantissa_turns_nan_into_infinity(form, expected):
+@pytest.mark.parametrize("form", ["e3m0", "e3m1"])
+def test_reducing_precision_keeps_nan_even_without_a_mantissa(form):
     text = f"""func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {{
       %r = stablehlo.reduce_precision %x, format = {form} : tensor<2xf32>
       return %r : tensor<2xf32>
     }}"""
     (found,) = results(text, np.array([np.nan, -np.nan], np.float32))
-    np.testing.assert_array_equal(found, [expected, expected])
+    assert np.isnan(found).all()
