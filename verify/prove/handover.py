@@ -13,7 +13,7 @@ from insitu.verify.prove.record import Loop
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.steps import Slice, dense_strides
 from insitu.verify.prove.storage import Storage, View
-from insitu.verify.prove.terms import UNDEFINED, Term, mask_of, unknown
+from insitu.verify.prove.terms import UNDEFINED, Index, Term, mask_of, unknown
 
 Row = list[Any]  # a view for each memref and a number for each flag, or else None
 
@@ -74,6 +74,8 @@ class Renaming:
             if self.entry.has(view.storage):
                 if view.mask & self.varying:
                     renamed[view] = self._moved(at, view)
+            elif all(x is view for x in sharing) and (shape := self._grown(view)) != view.shape:
+                renamed[view] = self._stand_in(at, view, shape)
             elif all(not x.mask & self.varying and x.storage is view.storage for x in sharing):
                 whole = self._stand_in(at, view.storage.whole)
                 steady = [*sharing, *view.storage.whole.parts(self.varying)]
@@ -108,9 +110,23 @@ class Renaming:
         offset = self._any(view.offset, *name, "offset")
         return self._moved(position, view.parent).through(step, offset, view.strides)
 
-    def _stand_in(self, position: int, view: View) -> View:
+    def _grown(self, view: View) -> Index:
+        """The first trip gives a growing buffer a fixed size, which would differ on each trip."""
+        made = view.storage.origin.results
+        declared = getattr(made[0].type, "shape", None) if made else None
+        is_dense = (view.offset, view.strides) == (0, dense_strides(view.shape))
+        if view.parent or view.mask & self.varying or not is_dense or view.storage.arena:
+            return view.shape
+        if declared is None or len(declared) != len(view.shape):
+            return view.shape
+        return tuple(
+            next(self._carried_sizes(size, only_changing=True), size) if static is None else size
+            for size, static in zip(view.shape, declared, strict=True)
+        )
+
+    def _stand_in(self, position: int, view: View, shape: Index | None = None) -> View:
         """New storage that has just the elements of a view."""
-        shape, old = tuple(map(self._next_size, view.shape)), view.storage.root
+        shape, old = shape or tuple(map(self._next_size, view.shape)), view.storage.root
         offset, strides = self._any(view.offset, position, "offset"), dense_strides(shape)
         if view.strides != dense_strides(view.shape):
             strides = tuple(self._any(x, position, "stride", d) for d, x in enumerate(view.strides))
@@ -122,14 +138,20 @@ class Renaming:
     def _next_size(self, size: Term) -> Term:
         if not mask_of(size) & self.varying:
             return size
+        for now in self._carried_sizes(size):
+            return now
+        raise Undecided("the loop carries a buffer whose size is not that of a carried tensor")
+
+    def _carried_sizes(self, size: Term, *, only_changing: bool = False) -> Iterator[Term]:
+        """Those that the next trip is sure to find equal to this one."""
         comparison, guard = self.run.comparison(), self.run.state.guard
         for slot in self.loop.slots:
-            for now, then in zip(
-                slot.value.shape, slot.next.shape if slot.next else (), strict=False
-            ):
-                if comparison.holds(equal(then, size), guard):
-                    return now
-        raise Undecided("the loop carries a buffer whose size is not that of a carried tensor")
+            after = slot.next.shape if slot.next else ()
+            for now, then in zip(slot.value.shape, after, strict=False):
+                if (now != then or not only_changing) and comparison.holds(
+                    equal(then, size), guard
+                ):
+                    yield now
 
 
 def _replayed(view: View, whole: View) -> View:

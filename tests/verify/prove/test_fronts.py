@@ -61,6 +61,26 @@ func.func @entry(%v: i32) -> !D {{
   return %r : !D
 }}"""
 
+NEW_ON_EACH_TRIP = f"""!D = memref<?xi32>
+func.func @entry(%v: i32) -> !D {{
+  {CONSTANTS}
+  %c2 = arith.constant 2 : index
+  %start = memref.alloc(%c1) : !D
+  memref.store %v, %start[%c0] : !D
+  %r = scf.for %i = %c0 to %c11 step %c1 iter_args(%h = %start) -> !D {{
+    %x = memref.load %h[%i] : !D
+    %y = arith.muli %x, %x : i32
+    %size = memref.dim %h, %c0 : !D
+    %longer = arith.addi %size, MORE : index
+    %next = memref.alloc(%longer) : !D
+    %old = memref.subview %next[0] [%size] [1] : !D to memref<?xi32, strided<[1]>>
+    memref.copy %h, %old : !D to memref<?xi32, strided<[1]>>
+    memref.store %y, %next[LAST] : !D
+    scf.yield %next : !D
+  }}
+  return %r : !D
+}}"""
+
 
 def spelled(text, right, wrong):
     for name, value in right.items():
@@ -79,3 +99,9 @@ def test_an_output_may_replace_its_input_slab_by_slab(wrong):
 def test_a_growing_tensor_may_be_the_start_of_one_buffer(wrong):
     right = {"SIZE": "%c12", "FIRST": "%c0", "NEXT": "%after"}
     assert_only_the_right_one_is_proved(HISTORY, spelled(ONE_BUFFER, right, wrong), "result 0")
+
+
+@pytest.mark.parametrize("wrong", [{"MORE": "%c2"}, {"LAST": "%c1"}], ids=str)
+def test_a_growing_tensor_may_get_a_new_buffer_on_each_trip(wrong):
+    right = {"MORE": "%c1", "LAST": "%size"}
+    assert_only_the_right_one_is_proved(HISTORY, spelled(NEW_ON_EACH_TRIP, right, wrong), "")
