@@ -78,11 +78,12 @@ def _copied(op: Op) -> Value | None:
 def _structured(block: Block, op: Op, frequencies: Frequencies) -> float:
     """Zero unless each element that it writes is one that it reads, or one value throughout."""
     assert op.indexing_maps is not None
-    body, maps, yielded = op.body, op.indexing_maps.value, op.body.terminator.operands
+    body, yielded = op.body, op.body.terminator.operands
     makers = {result: inner.name for inner in body.ops for result in inner.results}
     is_plain = (makers.get(value) in (None, "arith.constant", *_LOADS) for value in yielded)
     if not all(is_plain) and op.name != "linalg.fill":
         return 0
+    maps = op.indexing_maps.value
 
     def touched(position: int) -> float:
         operand = op.operands[position]
