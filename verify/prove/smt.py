@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice, permutations
 from typing import Any
 
 from insitu.verify.interrupts import deferring_interrupt
 from insitu.verify.prove.budget import spend
 from insitu.verify.prove.choices import subterms
-from insitu.verify.prove.terms import Expr, Term
+from insitu.verify.prove.terms import Expr, Term, factors
 
 _EFFORT = 400_000  # in Z3's resource units, about a tenth of a second
 _UNITS_PER_STEP = 40
+_MOST_ORDERED = 60  # pairs of products in one question
 
 
 class Smt:
@@ -45,6 +48,7 @@ class Smt:
         script = _Script()
         for term in sorted(subterms(conditions, set()), key=lambda term: term.serial):
             script.define(term)
+        script.order_products()
         script.lines += [f"(assert {script.holds(condition)})" for condition in conditions]
         solver = self._z3.SimpleSolver(ctx=self._context)
         solver.set(rlimit=_EFFORT, ctrl_c=False)  # or Z3 takes the signal, and answers `unknown`
@@ -89,6 +93,19 @@ class _Script:
             self.lines.append(f"(declare-const {name} Int)")
             self.lines += [f"(assert {law})" for law in self._laws(term, name, args)]
         self.lines.append(f"(assert (<= {self.number(term.low)} {name} {self.number(term.high)}))")
+
+    def order_products(self) -> None:
+        """Of two multiples of a factor, the greater is ahead by at least that factor."""
+        named = {factors(term): self.number(term) for term in self.names}
+        multiples: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for args, name in named.items():
+            for at, times in enumerate(args):
+                if times not in args[:at] and (factor := named.get(args[:at] + args[at + 1 :])):
+                    multiples[factor].append((self.number(times), name))
+        pairs = ((x, *pair) for x, found in multiples.items() for pair in permutations(found, 2))
+        for factor, (m, less), (n, more) in islice(pairs, _MOST_ORDERED):
+            law = f"(=> (and (>= {factor} 0) (< {m} {n})) (<= (+ {less} {factor}) {more}))"
+            self.lines.append(f"(assert {law})")
 
     def _laws(self, term: Expr, name: str, args: list[str]) -> list[str]:
         if term.kind == "symbol":

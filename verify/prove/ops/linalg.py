@@ -15,6 +15,7 @@ from insitu.verify.prove.choices import (
     choose,
     either,
     equal,
+    is_empty,
     negated,
     restrict,
     subterms,
@@ -116,6 +117,10 @@ def structured(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
     order = loops[0] if is_pointwise and loops[0] is not None else list(range(len(sizes)))
     counters = tuple(index[order.index(d)] if d in order else 0 for d in range(len(sizes)))
     places = {at: applied(maps[at], counters) for at in shapes}
+    # Points have other variables where a size's range differs, but the corners are the same.
+    for at in (at for at in shapes if run.is_source and maps[at].projection is None):
+        for corner in ((0,) * len(sizes), tuple(size - 1 for size in sizes)):
+            element_in(run, shapes[at], applied(maps[at], corner), negated(is_empty(sizes)))
 
     with run.body(shape, 0 if is_pointwise else ACCUMULATOR) as notes:
         arguments = operands[: len(body.arguments)]

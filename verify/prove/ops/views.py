@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations, islice, pairwise
 from typing import Any
 
-from insitu.ir import MapLayout, MemRefType, Op, Strided, Type
+from insitu.ir import INDEX, MapLayout, MemRefType, Op, Strided, Type
 from insitu.ir.types import element_bytes
 from insitu.verify.faults import Undecided
 from insitu.verify.interpret.buffers import declared_layout
@@ -40,8 +40,8 @@ from insitu.verify.prove.ops.tensor import reshaping
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Pick, Reshape, Slice, Strides, dense_strides, dot
 from insitu.verify.prove.storage import Storage, View
-from insitu.verify.prove.tensors import element_type
-from insitu.verify.prove.terms import Index, Term, mod, product, unknown
+from insitu.verify.prove.tensors import Operation, element_type
+from insitu.verify.prove.terms import Expr, Index, Term, factors, mod, product, summands, unknown
 
 
 def layout_for(run: Run, type_: Type, shape: Index, name: Any) -> tuple[Term, Index] | None:
@@ -208,10 +208,8 @@ def _restrided(run: Run, view: View, offset: Term, shape: Index, strides: Index)
 
 
 def _expanded(run: Run, view: View, shape: Index, strides: Index) -> Reshape | None:
-    """The `expand_shape` into several dynamic sizes that gives these strides, if any."""
+    """The `expand_shape` that gives these strides, if any."""
     if is_unranked(view.shape) or not 0 < len(view.shape) < len(shape):
-        return None
-    if sum(not isinstance(size, int) for size in shape) < 2:
         return None
     for cuts in islice(combinations(range(1, len(shape)), len(view.shape) - 1), 64):
         groups = [tuple(range(*ends)) for ends in pairwise((0, *cuts, len(shape)))]
@@ -219,10 +217,30 @@ def _expanded(run: Run, view: View, shape: Index, strides: Index) -> Reshape | N
         for group, size, stride in zip(groups, view.shape, view.strides, strict=True):
             sizes = [shape[d] for d in group]
             spans = zip(group, dense_strides(sizes), strict=True)
-            claims += [(product(sizes), size), *((strides[d], stride * n) for d, n in spans)]
-        if all(_is(run, left, right) for left, right in claims):
+            claims.append((product(sizes), size))
+            claims += [(_unwrapped(strides[d]), _unwrapped(stride * n)) for d, n in spans]
+        if all(equal(*pair) != 0 for pair in claims) and all(_is(run, *pair) for pair in claims):
             return Reshape(view.shape, shape, tuple(((at,), new) for at, new in enumerate(groups)))
     return None
+
+
+def _unwrapped(stride: Term) -> Term:
+    """A stride without its wrap-round. Addresses wrap too, so it reaches the same elements."""
+    constant, parts = summands(stride)
+    total: Term = constant
+    for atom, weight in parts:
+        if weight % 2**64:
+            terms = (_multiplied_out(factor) for factor in factors(atom))
+            total = total + product(terms) * weight
+    return total
+
+
+def _multiplied_out(term: Term) -> Term:
+    if isinstance(term, Expr) and isinstance(head := term.head, Operation) and len(term.args) == 2:
+        name = head.name[0] if isinstance(head.name, tuple) else None
+        if name in ("arith.muli", "index.mul") and head.type == INDEX:
+            return product(map(_unwrapped, term.args))
+    return term
 
 
 def _picked(run: Run, view: View, shape: Index, strides: Index) -> Pick | None:

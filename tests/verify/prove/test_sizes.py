@@ -1,0 +1,67 @@
+"""Sizes and strides that are known only when the program runs."""
+
+from proving import assert_only_the_right_one_is_proved
+
+CONSTANTS = "%c0 = arith.constant 0 : index  %c2 = arith.constant 2 : index"
+
+
+def test_an_element_of_a_dynamic_expansion_is_within_the_operand():
+    source = """func.func @f(%t: T, %m: index, %n: index) -> tensor<?x?xi32> {
+      %all = tensor.concat dim(0) %t, %t : (T, T) -> tensor<?xi32>
+      %e = tensor.expand_shape %all [[0, 1]] output_shape [%m, %n] : tensor<?xi32> into tensor<?x?xi32>
+      return %e : tensor<?x?xi32> }"""
+    output = """!S = memref<4xi32, strided<[1], offset: 4>>
+    func.func @f(%t: M, %m: index, %n: index) -> memref<?x?xi32> {
+      %all = memref.alloc() : memref<8xi32>
+      %low = memref.subview %all[0] [4] [1] : memref<8xi32> to memref<4xi32, strided<[1]>>
+      %high = memref.subview %all[4] [4] [1] : memref<8xi32> to !S
+      memref.copy %t, %low : M to memref<4xi32, strided<[1]>>
+      <<memref.copy %t, %high : M to !S|>>
+      %any = memref.cast %all : memref<8xi32> to memref<?xi32>
+      %e = memref.expand_shape %any [[0, 1]] output_shape [%m, %n] : memref<?xi32> into memref<?x?xi32>
+      return %e : memref<?x?xi32> }"""
+    assert_only_the_right_one_is_proved(source, output, "result 0 is right")
+
+
+def test_strides_that_are_multiplied_out_expand_a_strided_buffer():
+    half = "%half = arith.divui %n, %c2 : index"
+    source = f"""func.func @f(%t: tensor<?xi32>, %m: index, %n: index, %i: index) -> i32 {{
+      {CONSTANTS}  {half}
+      %e = tensor.expand_shape %t [[0, 1, 2]] output_shape [%c2, %m, %half] : tensor<?xi32> into tensor<?x?x?xi32>
+      %x = tensor.extract %e[%i, %i, %i] : tensor<?x?x?xi32>
+      return %x : i32 }}"""
+    output = f"""!S = memref<?xi32, strided<[?], offset: ?>>
+    !E = memref<?x?x?xi32, strided<[?, ?, ?], offset: ?>>
+    func.func @f(%t: !S, %m: index, %n: index, %i: index) -> i32 {{
+      {CONSTANTS}  {half}
+      %base, %offset, %size, %stride = memref.extract_strided_metadata %t : !S -> memref<i32>, index, index, index
+      %row = arith.muli %stride, %half : index
+      %plane = arith.muli %row, <<%m|%c2>> : index
+      %e = memref.reinterpret_cast %t to offset: [%offset], sizes: [%c2, %m, %half], strides: [%plane, %row, %stride] : !S to !E
+      %x = memref.load %e[%i, %i, %i] : !E
+      return %x : i32 }}"""
+    assert_only_the_right_one_is_proved(source, output, "reinterprets is dense")
+
+
+def test_a_reversed_read_is_in_bounds_for_a_size_that_is_spelled_otherwise():
+    def reverse(type_, last, results):
+        return f"""linalg.generic {{indexing_maps = [affine_map<(d) -> ({last} - d)>, affine_map<(d) -> (d)>], iterator_types = ["parallel"]}}
+          ins(%t : {type_}<?xi32>) outs(%u : {type_}<?xi32>) {{
+          ^bb0(%x: i32, %y: i32):
+            linalg.yield %x : i32 }} {results}"""
+
+    source = f"""func.func @f(%t: tensor<?xi32>, %n: index, %p: i1) {{
+      scf.if %p {{
+        %u = tensor.empty(%n) : tensor<?xi32>
+        %r = {reverse("tensor", 3, "-> tensor<?xi32>")}
+        %s = tensor.cast %r : tensor<?xi32> to T
+      }}
+      return }}"""
+    output = f"""func.func @f(%t: memref<?xi32>, %n: index, %p: i1) {{
+      scf.if %p {{
+        %c4 = arith.constant 4 : index
+        %u = memref.alloc(%c4) : memref<?xi32>
+        {reverse("memref", "<<3|4>>", "")}
+      }}
+      return }}"""
+    assert_only_the_right_one_is_proved(source, output, "its indices are in bounds")
