@@ -101,8 +101,7 @@ def _compare_arguments(pair: Pair, run: Run, target: Op, arguments: Sequence[Any
 
 def _require_captures_alive(pair: Pair, run: Run) -> None:
     for read in run.pending:
-        root = read.view.storage.root
-        is_alive = run.state.alive.get(root, int(root.owner == "global"))
+        is_alive = run.state.is_alive(read.view.storage)
         pair.demand(run, is_alive, "what a task may yet read is not freed", read.guard)
 
 

@@ -164,11 +164,10 @@ class Pair:
     def require_no_leak(self, run: Run, results: Sequence[Any]) -> None:
         """What the tensor program leaks, marks as its own to free or gives a task is excused."""
         excuses, facts = _leaks(self.source, self.results), self.record.facts
-        captured = {read.view.storage.root for read in run.pending}
         for storage, case in _leaks(run, results):
             op = storage.origin
             is_manual = "bufferization.manual_deallocation" in op.attributes
-            if is_manual or storage in captured or facts.rule_out(case, mask_of(case)):
+            if is_manual or storage in run.lent or facts.rule_out(case, mask_of(case)):
                 continue
             alike = (x for x in excuses if x[0].origin.results[0].type == op.results[0].type)
             covering = (x for x in alike if facts.rule_out(both(case, negated(x[1])), _ANY_LOOP))

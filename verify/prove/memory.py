@@ -154,6 +154,9 @@ class State:
     def has(self, storage: Storage) -> bool:
         return storage.root in self.alive or storage.root.owner == "global"
 
+    def is_alive(self, storage: Storage) -> Term:
+        return self.alive.get(storage.root, int(storage.root.owner == "global"))
+
     def read(self, view: View, condition: Term = 1, names: Names | None = None) -> Tensor:
         care = both(self.guard, condition)
         return contents_of(self.contents.get(view.storage), view, care, names or {})

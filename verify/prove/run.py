@@ -124,7 +124,8 @@ class Run:
         self.storages: dict[Hashable, Storage] = {}
         self.globals: dict[Op, Storage] = {}
         self.guesses: dict[Hashable, Any] = {}  # what earlier runs of a loop have found
-        self.pending: list[Access] = []  # reads that tasks may make at any later time
+        self.pending: list[Access] = []  # reads that tasks may make until they are awaited
+        self.lent: set[Storage] = set()  # all that tasks have been given to read
         self.holders: set[str] = set()  # the ops and functions whose attributes were matched
         self.compares_pointers: set[Op] = set()  # functions that do nothing else with one
         self._seen: set[Op] = set()
@@ -362,7 +363,7 @@ class Run:
             view.storage.root,
             Access(view, both(self.state.guard, when), writes, self.op, lanes),
         )
-        alive = self.state.alive.get(storage, int(storage.owner == "global"))
+        alive = self.state.is_alive(storage)
         if alive != 1 or writes:
             some = both(when, negated(is_empty(view.shape)))
             self.expect(alive, "the buffer has not been freed", some)
