@@ -131,12 +131,16 @@ class Access:
 
 
 class Hint(NamedTuple):
-    """Under a condition, a tensor that a view holds is as good as one of the tensor program's."""
+    """Under a condition, a tensor that a view holds is as good as one of the tensor program's.
+
+    With `is_older`, it is the node that is as good as the tensor, which the view held before.
+    """
 
     node: Node
     when: Term
     tensor: Tensor
     view: View
+    is_older: bool = False
 
 
 @dataclass(slots=True)
@@ -162,13 +166,22 @@ class State:
         return contents_of(self.contents.get(view.storage), view, care, names or {})
 
     def hold(self, view: View, nodes: Sequence[Node], when: Term, *, is_new: bool) -> None:
-        """A view holds these tensors, and unless it `is_new`, what it held before as well."""
-        if is_new and len(nodes) == 1:
-            self.write(view, nodes[0].tensor(view.shape), when)
-            return
+        """A view holds these tensors. What is known of it so far must still be true.
+
+        If it `is_new`, reads give the tensors, and else what they gave before.
+        """
         if is_new:
             mask = reduce(or_, (node.mask for node in nodes), MAYBE_UNDEFINED)
-            self.write(view, Node("held", nodes[0].type, mask).tensor(view.shape), when)
+            new = nodes[0] if len(nodes) == 1 else Node("held", nodes[0].type, mask)
+            last = self.contents.get(view.storage)
+            is_exact = len(nodes) > 1 or not new.mask & MAYBE_UNDEFINED
+            if is_exact and isinstance(last, Write) and last.lanes:  # some elements were spared
+                self.hints += (
+                    Hint(new, both(self.guard, when), self.read(view, when), view, True),
+                )
+            self.write(view, new.tensor(view.shape), when)
+            if len(nodes) == 1:
+                return
         held = self.read(view, when)
         self.hints += tuple(Hint(node, both(self.guard, when), held, view) for node in nodes)
         self.name(view, nodes, when)

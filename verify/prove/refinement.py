@@ -146,10 +146,11 @@ class Comparison:
     def _leaves(self, wanted: Term, got: Term, care: Term) -> bool:
         if isinstance(wanted, Expr) and isinstance(got, Expr) and self._alike(wanted, got, care):
             return True
-        if isinstance(wanted, Expr):
-            for node, when, tensor, _ in self._hints:
-                hinted = both(care, when) if node is wanted.head else 0
-                if hinted != 0 and self.terms(tensor.at(wanted.args), got, hinted):
+        for node, when, tensor, _, is_older in self._hints:
+            side = got if is_older else wanted
+            if isinstance(side, Expr) and side.head is node and (hinted := both(care, when)) != 0:
+                held = tensor.at(side.args)
+                if self.terms(*((wanted, held) if is_older else (held, got)), hinted):
                     return self.terms(wanted, got, both(care, negated(when)))
         is_opaque = got is UNDEFINED or all(_kind(term) == "apply" for term in (wanted, got))
         if self.holds(negated(is_defined(wanted)) if is_opaque else _is_same(wanted, got), care):

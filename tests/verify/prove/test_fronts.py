@@ -105,3 +105,28 @@ def test_a_growing_tensor_may_be_the_start_of_one_buffer(wrong):
 def test_a_growing_tensor_may_get_a_new_buffer_on_each_trip(wrong):
     right = {"MORE": "%c1", "LAST": "%size"}
     assert_only_the_right_one_is_proved(HISTORY, spelled(NEW_ON_EACH_TRIP, right, wrong), "")
+
+
+def test_a_loop_that_writes_one_place_keeps_the_rest_of_the_buffer_that_it_carries():
+    source = f"""func.func @f(%t: T, %n: index, %at: index) -> T {{
+      {CONSTANTS}
+      %r = scf.for %i = %c0 to %n step %c1 iter_args(%old = %t) -> T {{
+        %x = tensor.extract %old[%c1] : T
+        %z = arith.index_cast %i : index to i32
+        %w = arith.addi %x, %z : i32
+        %new = tensor.insert %w into %t[<<%at|%i>>] : T
+        scf.yield %new : T
+      }}
+      return %r : T }}"""
+    output = f"""func.func @f(%t: M, %n: index, %at: index) -> M {{
+      {CONSTANTS}
+      %u = memref.alloc() : M
+      memref.copy %t, %u : M to M
+      scf.for %i = %c0 to %n step %c1 {{
+        %x = memref.load %u[%c1] : M
+        %z = arith.index_cast %i : index to i32
+        %w = arith.addi %x, %z : i32
+        memref.store %w, %u[<<%at|%i>>] : M
+      }}
+      return %u : M }}"""
+    assert_only_the_right_one_is_proved(source, output, "result 0 is right")

@@ -148,7 +148,7 @@ def _load(run: Run, op: Op, operands: list[Any]) -> list[Term]:
 def _use_hints(run: Run, element: Memref) -> None:
     """An integer may go into an index or a condition, where only an equality is of use."""
     state = run.state
-    for node, when, tensor, held in state.hints:
+    for node, when, tensor, held, _ in (hint for hint in state.hints if not hint.is_older):
         for also, view in element.options:
             if view.storage is held.storage and not node.mask & MAYBE_UNDEFINED:
                 within, own = held.find(view, ())
