@@ -19,14 +19,23 @@ from insitu.verify.prove.choices import (
 from insitu.verify.prove.memory import Access, State
 from insitu.verify.prove.record import Loop
 from insitu.verify.prove.run import Run
+from insitu.verify.prove.steps import Slice
 from insitu.verify.prove.storage import View
 from insitu.verify.prove.tensors import filled, in_some_trip, placeholders
-from insitu.verify.prove.terms import Index, Term, point
+from insitu.verify.prove.terms import Index, Term, high, low, mask_of, minimum, point
 
 
 def steady_part(view: View, varying: int) -> View:
     """The least view that holds this one on every trip."""
-    return next((x for x in view.chain() if x.is_steady(varying)), view.storage.root.whole)
+    if steady := next((x for x in view.chain() if x.is_steady(varying)), None):
+        return steady
+    whole, (start, end) = view.storage.root.whole, view.storage.span
+    if not view.storage.arena or whole.strides != (1,):
+        return whole
+    # A section that moves or changes its size stays within the ranges of its ends.
+    start = max(low(start), 0) if mask_of(start) & varying else start
+    end = high(end) if mask_of(end) & varying else end
+    return whole.through(Slice.box((start,), (minimum(end, whole.shape[0]) - start,)), start, (1,))
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,3 +65,27 @@ def test_a_reversed_read_is_in_bounds_for_a_size_that_is_spelled_otherwise():
       }}
       return }}"""
     assert_only_the_right_one_is_proved(source, output, "its indices are in bounds")
+
+
+def test_a_section_whose_size_changes_leaves_the_rest_of_its_arena_alone():
+    loop = """%c1 = arith.constant 1 : index  %c16 = arith.constant <<16|12>> : index
+      scf.for %i = %c0 to %n step %c1 {
+        %size = affine.min affine_map<(d) -> (d + 1, 2)>(%i)"""
+    source = f"""func.func @f(%v: i32, %w: i32, %n: index) -> i32 {{ {CONSTANTS}
+      %t = tensor.splat %v : T
+      {loop}
+        %u = tensor.splat %w[%size] : tensor<?xi32>
+      }}
+      %x = tensor.extract %t[%n] : T
+      return %x : i32 }}"""
+    output = f"""func.func @f(%v: i32, %w: i32, %n: index) -> i32 {{ {CONSTANTS}
+      %arena = memref.alloc() {{alignment = 64}} : memref<24xi8>
+      %t = memref.view %arena[%c0][] : memref<24xi8> to M
+      linalg.fill ins(%v : i32) outs(%t : M)
+      {loop}
+        %u = memref.view %arena[%c16][%size] : memref<24xi8> to memref<?xi32>
+        linalg.fill ins(%w : i32) outs(%u : memref<?xi32>)
+      }}
+      %x = memref.load %t[%n] : M
+      return %x : i32 }}"""
+    assert_only_the_right_one_is_proved(source, output, "result 0 is right")
