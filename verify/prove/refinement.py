@@ -146,16 +146,34 @@ class Comparison:
     def _leaves(self, wanted: Term, got: Term, care: Term) -> bool:
         if isinstance(wanted, Expr) and isinstance(got, Expr) and self._alike(wanted, got, care):
             return True
-        for node, when, tensor, _, is_older in self._hints:
-            side = got if is_older else wanted
-            if isinstance(side, Expr) and side.head is node and (hinted := both(care, when)) != 0:
-                held = tensor.at(side.args)
-                if self.terms(*((wanted, held) if is_older else (held, got)), hinted):
-                    return self.terms(wanted, got, both(care, negated(when)))
+        for hint in self._hints:
+            if self._is_hinted(hint, wanted, got, care):
+                return self.terms(wanted, got, both(care, negated(hint.when)))
         is_opaque = got is UNDEFINED or all(_kind(term) == "apply" for term in (wanted, got))
         if self.holds(negated(is_defined(wanted)) if is_opaque else _is_same(wanted, got), care):
             return True
-        return self._traces_back(wanted, got, care) or self._rewound(wanted, got, care)
+        tries = self._traces_back, self._looks_up, self._rewound
+        return any(attempt(wanted, got, care) for attempt in tries)
+
+    def _is_hinted(self, hint: Hint, wanted: Term, got: Term, care: Term) -> bool:
+        """True if the two agree wherever the hint applies."""
+        side = got if hint.is_older else wanted
+        if not isinstance(side, Expr) or side.head is not hint.node:
+            return False
+        if (care := both(care, hint.when)) == 0:
+            return False
+        held = hint.tensor.at(side.args)
+        return self.terms(wanted, held, care) if hint.is_older else self.terms(held, got, care)
+
+    def _looks_up(self, wanted: Term, got: Term, care: Term) -> bool:
+        """One program may know which element of a constant it reads, where the other does not."""
+        for side, other in ((wanted, got), (got, wanted)):
+            if isinstance(side, Expr) and (isinstance(other, int) or not other.args):
+                table = getattr(side.head, "table", None)
+                if table and self.holds(inside(side.args, table.shape), care):
+                    listed = table.at(side.args)
+                    return self.terms(*((wanted, listed) if side is got else (listed, got)), care)
+        return False
 
     def _alike(self, wanted: Expr, got: Expr, care: Term) -> bool:
         if wanted.kind != got.kind or len(wanted.args) != len(got.args):

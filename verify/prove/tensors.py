@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from insitu.ir import PlainType, TensorType, Type
@@ -92,6 +92,7 @@ class Operation:
     type: Type
     is_strict: bool = False
     mask: int = 0  # MAYBE_UNDEFINED if it may be poison even where its arguments are defined
+    table: Tensor | None = field(default=None, compare=False)  # the small constant that it reads
 
     @property
     def span(self) -> tuple[int, int]:

@@ -76,3 +76,21 @@ def test_an_assertion_on_weights_in_a_resource_is_proved():
         %p = arith.cmpi ne, %a, %z : i32  cf.assert %p, "zero"
         %q = arith.divsi %old, %a : i32  linalg.yield %q : i32 }"""
     assert insitu.prove(program(returning("T", body) + BLOB.format("w", 0))).verdict == "proved"
+
+
+@pytest.mark.parametrize(("type_", "point"), [("i32", ""), ("f32", ".0")])
+def test_an_element_of_a_constant_is_known_where_its_index_is(type_, point):
+    def function(then):
+        return f"""func.func @f(%i: index, %v: {type_}) -> {type_} {{
+          %c1 = arith.constant 1 : index
+          %p = arith.cmpi eq, %i, %c1 : index
+          %r = scf.if %p -> {type_} {{
+            {then}
+            scf.yield %x : {type_}
+          }} else {{ scf.yield %v : {type_} }}
+          return %r : {type_} }}"""
+
+    source = function(f"""%t = arith.constant dense<[5{point}, 7{point}]> : tensor<2x{type_}>
+      %x = tensor.extract %t[%i] : tensor<2x{type_}>""")
+    output = function(f"%x = arith.constant <<7|5>>{point} : {type_}")
+    assert_only_the_right_one_is_proved(source, output, "result 0 is right")

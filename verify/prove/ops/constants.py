@@ -22,6 +22,7 @@ from insitu.verify.faults import Stop
 from insitu.verify.interpret import dialects as _interpreted  # noqa: F401
 from insitu.verify.interpret import machine
 from insitu.verify.interpret.values import Data
+from insitu.verify.prove.choices import all_equal, first_of
 from insitu.verify.prove.ops.integers import fit
 from insitu.verify.prove.refinement import COMMUTATIVE
 from insitu.verify.prove.run import Run, handles
@@ -32,6 +33,8 @@ from insitu.verify.prove.terms import (
     Index,
     Term,
 )
+
+_MOST_LISTED = 64  # elements of a constant that a proof may go through one by one
 
 _constants: dict[tuple[Attribute, Type], Term | Tensor] = {}
 CACHES.append(_constants)
@@ -71,7 +74,15 @@ def _read(attribute: Attribute, type_: Type) -> Term | Tensor:
         return filled(shape, only)
     array = to_array(attribute)
     data = fingerprint(attribute.without_encoding()).encode() if array is None else array.tobytes()
-    lookup = Operation(("elements", shape, hashlib.sha256(data).digest()), element)
+
+    def spelled_out(index: Index) -> Term:
+        return first_of([(all_equal(index, place), at(place)) for place in np.ndindex(shape)])
+
+    is_small = (
+        array is not None and isinstance(element, PlainType) and 0 < array.size <= _MOST_LISTED
+    )
+    table = Tensor(shape, spelled_out) if is_small else None
+    lookup = Operation(("elements", shape, hashlib.sha256(data).digest()), element, table=table)
 
     def at(index: Index) -> Term:
         if array is not None and isinstance(element, PlainType):
