@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from insitu.ir import MemRefType, Op
@@ -18,13 +19,16 @@ from insitu.verify.prove.addresses import (
 from insitu.verify.prove.choices import (
     at_most,
     both,
+    cases,
     either,
     equal,
     implies,
     is_empty,
     negated,
+    restrict,
     truth,
 )
+from insitu.verify.prove.flow import selected
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.linalg import copy
 from insitu.verify.prove.ops.scalars import applied
@@ -38,14 +42,12 @@ from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Slice, Strides
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import filled, width_of
-from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, Term
+from insitu.verify.prove.terms import MAYBE_UNDEFINED, Expr, Index, Term, unknown
 
 
 def allocated(run: Run, op: Op, shape: Index, owner: str) -> Memref:
     type_ = op.result.type
     assert isinstance(type_, MemRefType)
-    if isinstance(type_.element, MemRefType):
-        raise Undecided("the prover does not follow memrefs that are stored in memory")
     layout = layout_for(run, type_, shape, (op, run.path))
     storage = run.allocate(op, shape, type_.element, owner, layout)
     storage.map, needed = str(type_.layout), natural_alignment(type_.element)
@@ -136,13 +138,29 @@ def _element(run: Run, op: Op, memref: Memref, indices: Sequence[Term]) -> Memre
 
 
 @handles("memref.load", "affine.load", models="map alignment nontemporal")
-def _load(run: Run, op: Op, operands: list[Any]) -> list[Term]:
-    if isinstance(op.result.type, MemRefType):
-        raise Undecided("the prover does not follow memrefs that are stored in memory")
+def _load(run: Run, op: Op, operands: list[Any]) -> list[Term | Memref]:
     element = _element(run, op, operands[0], operands[1:])
+    if isinstance(op.result.type, MemRefType):
+        return [_stored_memref(restrict(run.read(element).at(()), run.state.guard))]
     if width_of(op.result.type) and not run.depth:
         _use_hints(run, element)
     return [run.read(element).at(())]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Stored:
+    """Names a memref in memory. The programs share no such name, so none may reach other code."""
+
+    memref: Memref
+
+
+def _stored_memref(element: Term) -> Any:
+    found = None
+    for leaf, when in cases(element).items():
+        if not isinstance(leaf, Expr) or not isinstance(leaf.head, _Stored):
+            raise Undecided("the prover cannot tell which memref was stored here")
+        found = leaf.head.memref if found is None else selected(when, leaf.head.memref, found)
+    return found
 
 
 def _use_hints(run: Run, element: Memref) -> None:
@@ -160,9 +178,10 @@ def _use_hints(run: Run, element: Memref) -> None:
 
 @handles("memref.store", "affine.store", models="map alignment nontemporal")
 def _store(run: Run, op: Op, operands: list[Any]) -> list[Any]:
-    if isinstance(operands[0], Memref):
-        raise Undecided("the prover does not follow memrefs that are stored in memory")
-    run.write(_element(run, op, operands[1], operands[2:]), filled((), operands[0]))
+    value = operands[0]
+    if isinstance(value, Memref):
+        value = unknown(_Stored(value), mask=run.scope)
+    run.write(_element(run, op, operands[1], operands[2:]), filled((), value))
     return []
 
 
