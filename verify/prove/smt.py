@@ -127,4 +127,15 @@ class _Script:
                 laws.append(f"(=> (= {a} 0) (= {name} 0))")
                 laws.append(f"(=> (= {a} 1) (= {name} {b}))")
                 laws.append(f"(=> (and (>= {a} 1) (>= {b} 0)) (>= {name} {b}))")
+        if term.kind == "product" and len(args) <= 3 and (maxima := _maxima(term)):
+            turned = [f"(- {arg})" if at in maxima else arg for at, arg in enumerate(args)]
+            value = f"(- {name})" if len(maxima) % 2 else name
+            for each in permutations(turned):
+                laws.append(f"(= {value} ({self._functions[key]} {' '.join(each)}))")
         return laws
+
+
+def _maxima(product: Expr) -> list[int]:
+    """Which factors are minus a maximum. A hoisted allocation has the size `max(n, 0)`."""
+    args = enumerate(product.args)
+    return [at for at, x in args if isinstance(x, Expr) and x.kind == "min" and x.high <= 0]

@@ -89,3 +89,23 @@ def test_a_section_whose_size_changes_leaves_the_rest_of_its_arena_alone():
       %x = memref.load %t[%n] : M
       return %x : i32 }}"""
     assert_only_the_right_one_is_proved(source, output, "result 0 is right")
+
+
+def test_sizes_that_are_kept_from_going_negative_have_the_same_product():
+    source = """func.func @f(%v: i32, %m: index, %n: index, %i: index, %p: i1) {
+      scf.if %p {
+        %t = tensor.empty(%m, %n) : tensor<?x?xi32>
+        %flat = tensor.collapse_shape %t [[0, 1]] : tensor<?x?xi32> into tensor<?xi32>
+        %u = tensor.insert %v into %flat[%i] : tensor<?xi32>
+      }
+      return }"""
+    output = f"""func.func @f(%v: i32, %m: index, %n: index, %i: index, %p: i1) {{ {CONSTANTS}
+      %rows = arith.maxsi %m, %c0 : index
+      %columns = arith.maxsi <<%n|%m>>, %c0 : index
+      scf.if %p {{
+        %t = memref.alloc(%rows, %columns) : memref<?x?xi32>
+        %flat = memref.collapse_shape %t [[0, 1]] : memref<?x?xi32> into memref<?xi32>
+        memref.store %v, %flat[%i] : memref<?xi32>
+      }}
+      return }}"""
+    assert_only_the_right_one_is_proved(source, output, "cannot prove")
