@@ -151,6 +151,11 @@ def describe(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
             if guess.resized and cycle.kind == "for" and isinstance(cycle.bounds[2], int):
                 start, end, step = cycle.bounds  # a final size may be worked out from these
                 run.expect(at_most(end - start, step * MAX_SIZE), "the loop has not too many trips")
+            if cycle.kind == "for":  # the buffer program may know so, and then skips the loop
+                no_trip = at_most(cycle.bounds[1], cycle.bounds[0])
+                for slot in loop.slots:
+                    is_kept = all_equal(slot.value.shape, slot.init.shape)
+                    run.expect(is_kept, "a loop without trips changes no size", no_trip)
             return passage.exits
         record.facts.forget(facts)
         del record.loops[loops:]

@@ -172,7 +172,8 @@ class Comparison:
                 table = getattr(side.head, "table", None)
                 if table and self.holds(inside(side.args, table.shape), care):
                     listed = table.at(side.args)
-                    return self.terms(*((wanted, listed) if side is got else (listed, got)), care)
+                    wanted, got = (wanted, listed) if side is got else (listed, got)
+                    return self.terms(wanted, got, care)
         return False
 
     def _alike(self, wanted: Expr, got: Expr, care: Term) -> bool:
@@ -242,6 +243,8 @@ class Comparison:
 
     def _is_untouched(self, loop: Loop, slot: Slot, index: Index, care: Term) -> bool:
         """True if no trip so far can have changed this element of what a loop carries."""
+        if loop.kind == "for" and both(care, below(*loop.bounds[:2])) == 0:
+            return True
         place = any_index(slot.value.shape)
         is_resized = slot.value.shape != slot.init.shape
         if is_resized and not (_grows(slot) and self.holds(inside(index, slot.init.shape), care)):

@@ -109,3 +109,19 @@ def test_sizes_that_are_kept_from_going_negative_have_the_same_product():
       }}
       return }}"""
     assert_only_the_right_one_is_proved(source, output, "cannot prove")
+
+
+def test_an_inner_loop_that_makes_no_trip_keeps_the_size_of_what_it_carries():
+    def nest(type_, start):
+        return f"""!D = {type_}<?xi32>
+        func.func @f(%a: !D, %b: !D, %c: !D, %m: index, %n: index) -> !D {{ {CONSTANTS}
+          %r = scf.for %i = %c0 to %m step %c2 iter_args(%x = %a) -> !D {{
+            %s = scf.for %j = %c0 to %n step %c2 iter_args(%y = {start}) -> !D {{
+              scf.yield %c : !D
+            }}
+            scf.yield %s : !D
+          }}
+          return %r : !D }}"""
+
+    source, output = nest("tensor", "%b"), nest("memref", "<<%b|%x>>")
+    assert_only_the_right_one_is_proved(source, output, "result 0 is right")
