@@ -9,7 +9,7 @@ from insitu.rules.cost import Bounded, Cost, Standing, in_units
 from insitu.rules.options import CRITERIA, Options
 
 PINS, OWN = "pins", "cost"  # demands to stay in place that are not met, and a user's own criterion
-_ROUNDING = 2  # bytes by which traffic may exceed moved, since its terms are rounded apart
+TRAFFIC_ROUNDING = 2  # bytes by which it may be off, since its terms are rounded apart
 
 
 def ranked_by(options: Options, *, has_own_cost: bool) -> tuple[str, ...]:
@@ -58,11 +58,11 @@ class Bounds:
         if first in least:
             least[first] = found.bound
         least["traffic"] = max(least["traffic"], 2 * least["copied"])
-        least["moved"] = max(least["moved"], least["traffic"] - _ROUNDING)
+        least["moved"] = max(least["moved"], least["traffic"] - TRAFFIC_ROUNDING)
         return {name: Bounded(cost[name], bound).bound for name, bound in least.items()}
 
 
-def floors_of(fixed: Mapping[str, float]) -> dict[str, float]:
-    """From what the ops of an output move under every plan."""
-    floors = {name: in_units(name, amount) for name, amount in fixed.items()}
-    return floors | {"traffic": 2 * floors["copied"]}
+def as_reported(amounts: Mapping[str, float]) -> dict[str, float]:
+    """Rounded as a `Cost` is."""
+    rounded = {name: in_units(name, amount) for name, amount in amounts.items()}
+    return rounded | {"traffic": 2 * rounded["copied"] + rounded["refilled"]}

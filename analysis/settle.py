@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import floor
 
-from insitu.analysis.bounds import OWN, PINS, Bounds, floors_of, ranked_by
+from insitu.analysis.bounds import OWN, PINS, TRAFFIC_ROUNDING, Bounds, as_reported, ranked_by
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.memory.finish import Finished, finish
@@ -18,7 +18,6 @@ from insitu.analysis.solve.search import Outcome, Progress
 from insitu.analysis.solve.strategies import solve
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import InputError
-from insitu.rules.cost import in_units
 from insitu.rules.options import SCHEDULED
 
 
@@ -105,7 +104,7 @@ def _or_less_eager(first: Settled, budget: Budget, clock: Stopwatch) -> Settled:
 
 def _bounded(found: Settled, scheduled: Mapping[str, int]) -> Settled:
     """After a criterion that is not proved, the search's bounds speak of other plans."""
-    floors = floors_of(found.finished.least)
+    floors = as_reported(found.finished.least)
     if not found.finished.problem.graph.nodes:  # it has only one plan
         return replace(
             found, bounds=Bounds({"peak": found.finished.cost.peak, **floors}, found.costs)
@@ -130,11 +129,13 @@ def _bound(found: Settled, name: str, scheduled: Mapping[str, int]) -> float:
     stage = prices.stages.index(name)
     if not scheduled and not set(SCHEDULED).isdisjoint(prices.stages[:stage]):
         return 0  # the prices put first what only a schedule can tell
-    priced = in_units(name, finished.fixed[name] + finished.checked.charged[name])
+    amounts = {each: due + finished.checked.charged[each] for each, due in finished.fixed.items()}
+    priced = as_reported(amounts)[name]
     fixed, slack = finished.fixed[name], prices.slack(name)
     if priced > finished.cost[name] and not prices.sizes.are_consistent:
         # The output has kept the smaller of two assumptions about one size.
         fixed, slack = finished.least[name], slack + prices.of_assumed_sizes(name)
     elif outcome.bound[stage] == outcome.cost[stage] and not slack:
         return priced  # exact, where the weights are rounded
+    slack += TRAFFIC_ROUNDING if name == "traffic" else 0
     return floor(fixed + prices.amount(stage, outcome.bound[stage]) - slack)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from insitu.analysis.bounds import Bounds, floors_of, ranked_by
+from insitu.analysis.bounds import Bounds, as_reported, ranked_by
 from insitu.analysis.budget import Budget
 from insitu.analysis.forms.form import Form
 from insitu.analysis.forms.poser import Poser
@@ -79,7 +79,7 @@ class Family:
         self._accounts.append(found.bounds.raised(form.floors))
         if not self._is_fixed_known:
             self._is_fixed_known = True
-            self._known = self._known.raised(floors_of(found.finished.least))
+            self._known = self._known.raised(as_reported(found.finished.least))
             if self._reordering and self._strategy == "optimal":
                 self._known = self._known.raised(self._reordering.data_floors(found.finished))
         if found.finished.problem.graph.extensions:

@@ -59,7 +59,7 @@ def crest_by_one(monkeypatch):
 
 BOUNDS = {
     "the moves' prices": (WINDOWS, {}, raised(settle, "_bound", lambda bound: bound + 1)),
-    "the fixed ops": (CHAIN, {}, raised(settle, "floors_of", one_more_of_each)),
+    "the fixed ops": (CHAIN, {}, raised(settle, "as_reported", one_more_of_each)),
     "what is surely live": (CHAIN, PEAK, crest_by_one),
     "Z3's least at a crest": (
         CALLS,
@@ -109,3 +109,18 @@ def test_loops_are_bounded_in_every_order(name):
     path = Path(__file__).parents[2] / f"benchmarks/models/{name}.mlir"
     report = insitu.bufferize(path, insitu.Options(allow="reorder", **PEAK)).report
     assert report.status == "optimal"
+
+
+def test_a_bound_on_traffic_is_rounded_as_its_cost_is():
+    text = """func.func @entry(%i: index, %a: tensor<4xi32>) -> tensor<4xi32> {
+      %r = scf.index_switch %i -> tensor<4xi32>
+      case 0 {
+        %copy = bufferization.alloc_tensor() copy(%a) : tensor<4xi32>
+        scf.yield %copy : tensor<4xi32>
+      }
+      case 1 { scf.yield %a : tensor<4xi32> }
+      default { scf.yield %a : tensor<4xi32> }
+      return %r : tensor<4xi32>
+    }"""
+    report = insitu.bufferize(program(text), insitu.Options(objective="traffic")).report
+    assert (report.cost.traffic, report.lower_bound["traffic"]) == (10, 10)  # a third of 32
