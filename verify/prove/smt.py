@@ -10,10 +10,11 @@ from typing import Any
 from insitu.verify.interrupts import deferring_interrupt
 from insitu.verify.prove.budget import spend
 from insitu.verify.prove.choices import subterms
-from insitu.verify.prove.terms import Expr, Term, factors
+from insitu.verify.prove.terms import Expr, Term, factors, high, low
 
 _EFFORT = 400_000  # in Z3's resource units, about a tenth of a second
 _UNITS_PER_STEP = 40
+_NARROW = 2**16  # a factor's range, if its ends are to bound the product
 _MOST_ORDERED = 60  # pairs of products in one question
 
 
@@ -127,6 +128,10 @@ class _Script:
                 laws.append(f"(=> (= {a} 0) (= {name} 0))")
                 laws.append(f"(=> (= {a} 1) (= {name} {b}))")
                 laws.append(f"(=> (and (>= {a} 1) (>= {b} 0)) (>= {name} {b}))")
+            for factor, other in zip(term.args, args[::-1], strict=True):
+                if high(factor) - low(factor) < _NARROW:  # an index, times a stride
+                    a, b = (f"(* {self.number(end(factor))} {other})" for end in (low, high))
+                    laws.append(f"(or (<= {a} {name} {b}) (<= {b} {name} {a}))")
         if term.kind == "product" and len(args) <= 3 and (maxima := _maxima(term)):
             turned = [f"(- {arg})" if at in maxima else arg for at, arg in enumerate(args)]
             value = f"(- {name})" if len(maxima) % 2 else name

@@ -125,3 +125,20 @@ def test_an_inner_loop_that_makes_no_trip_keeps_the_size_of_what_it_carries():
 
     source, output = nest("tensor", "%b"), nest("memref", "<<%b|%x>>")
     assert_only_the_right_one_is_proved(source, output, "result 0 is right")
+
+
+def test_a_slice_with_an_unknown_stride_stays_between_its_ends():
+    source = """func.func @f(%t: T, %v: i32, %s: index) -> tensor<3xi32> {
+      %p = tensor.pad %t low[0] high[1] { ^bb0(%i: index): tensor.yield %v : i32 } : T to tensor<5xi32>
+      %e = tensor.extract_slice %p[4] [3] [%s] : tensor<5xi32> to tensor<3xi32>
+      return %e : tensor<3xi32> }"""
+    output = """!E = memref<3xi32, strided<[?], offset: 4>>
+    func.func @f(%t: M, %v: i32, %s: index) -> !E {
+      %c4 = arith.constant <<4|3>> : index
+      %p = memref.alloc() : memref<5xi32>
+      %low = memref.subview %p[0] [4] [1] : memref<5xi32> to memref<4xi32, strided<[1]>>
+      memref.copy %t, %low : M to memref<4xi32, strided<[1]>>
+      memref.store %v, %p[%c4] : memref<5xi32>
+      %e = memref.subview %p[4] [3] [%s] : memref<5xi32> to !E
+      return %e : !E }"""
+    assert_only_the_right_one_is_proved(source, output, "result 0 is right")
