@@ -46,3 +46,11 @@ def test_a_read_only_argument_is_copied_or_loses_its_mark(visibility, marks, is_
 def test_an_argument_that_is_returned_is_captured_and_aliased():
     text = "func.func @entry(%t: T {llvm.nocapture}) -> (T {llvm.noalias}) { return %t : T }"
     assert "llvm." not in bufferized(text).text
+
+
+def test_an_argument_that_stays_a_tensor_keeps_its_mark_and_is_copied():
+    header = "func.func private @entry(%t: T {llvm.readonly}, %v: i32, %i: index) -> T"
+    options = {"donate_arguments": True, "bufferize_function_boundaries": False}
+    output = bufferized(f"{header} {{ {UPDATE} }}", **options).text
+    assert "llvm.readonly" in output
+    assert "memref.copy" in output

@@ -79,7 +79,11 @@ def describe_function(d: Describer, op: Op) -> None:
 
 def _keep_parameters(d: Describer, signature: Signature, block: Block) -> None:
     keep_tensors(d, block.arguments, (), may_overlap=False)
-    for value, writable in zip(block.arguments, writable_marks(d, signature.op), strict=False):
+    attributes = signature.op.get("arg_attrs") or [{}] * len(block.arguments)
+    rows = zip(block.arguments, writable_marks(d, signature.op), attributes, strict=False)
+    for value, writable, entries in rows:
+        if "llvm.readonly" in entries:  # which stays, as the whole signature does
+            continue
         # An indirect call cannot know that it has to give its operand up.
         if value in d.graph.given and writable and signature.op not in d.index.addressed:
             d.graph.given[value].guard = None
