@@ -71,7 +71,7 @@ def plan(
                     strategy,
                     budget,
                     clock,
-                    floors=form.floors,
+                    floors=form.floors if form.is_guided else None,
                     decide=decide,
                     progress=progress,
                 )

@@ -16,6 +16,7 @@ from insitu.analysis.solve.strategies import NoPlanFound
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import InputError, Location, Program
 from insitu.rules.model.graph import Need
+from insitu.rules.options import SCHEDULED
 
 if TYPE_CHECKING:
     from insitu.analysis.forms.reorder import Reordering
@@ -84,6 +85,16 @@ class Family:
                 self._known = self._known.raised(self._reordering.data_floors(found.finished))
         if found.finished.problem.graph.extensions:
             self._variants.append(_literal(form, found))
+        if self._may_be_unlucky(form, found):
+            self._variants.append(replace(form, is_guided=False))
+
+    def _may_be_unlucky(self, form: Form, found: Settled) -> bool:
+        """Floors change which plans are tried, and the liberty to reorder should do no harm."""
+        is_written = form.program is self._program and form.is_guided
+        if not (self._reordering and is_written and self._strategy == "optimal"):
+            return False
+        least = found.bounds.raised(form.floors).least(self._names)
+        return self._options.criteria[0] in SCHEDULED and least[:2] < found.costs[:2]
 
     def note_untried(self, form: Form) -> None:
         self._accounts.append(Bounds(form.floors))

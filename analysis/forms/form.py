@@ -14,3 +14,4 @@ class Form:
     floors: Mapping[str, float] = field(default_factory=dict)  # none of its plans is below these
     aims: tuple[str, ...] | None = None  # if any, it is worth trying only to lower one of these
     moved: int = 0  # the ops that have left their places
+    is_guided: bool = True  # its search starts from the floors, and stops at them
