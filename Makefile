@@ -21,7 +21,7 @@ install: $(UV)
 	$(UV) sync --quiet --python "$(FOUND)"
 
 test: install
-	.venv/bin/pytest -q -n auto
+	.venv/bin/pytest -q -n auto --dist worksteal
 
 # JAX and PyTorch are large, so they stay out of .venv, and `test` skips what needs them.
 .front-ends: | $(UV)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import insitu
-from support import bufferized, program, verified
+from support import PROGRAMS, bufferized, program, verified
 
 HEAD = "func.func @entry(%a: T, %v: i32, %i: index, %m: memref<i32>, %p: i1) -> (T, i32) {"
 WRITE = "%c0 = arith.constant 0 : index  %u = tensor.insert %v into %a[%c0] : T"
@@ -85,3 +85,8 @@ def test_no_op_moves_for_nothing():
     assert (
         bufferized(text, allow="reorder", dealloc=True).text == bufferized(text, dealloc=True).text
     )
+
+
+def test_the_liberty_to_reorder_does_not_raise_the_peak():
+    options = insitu.Options(objective="peak", allow="reorder")
+    assert insitu.bufferize(PROGRAMS / "switch_in_a_loop.mlir", options).report.cost.peak == 64

@@ -63,7 +63,7 @@ def test_no_bound_on_all_orders_is_above_brute_force(seed):
 @for_programs(15, max_ops=25)
 def test_another_order_gives_the_same_values_and_costs_no_more(example, random):
     options = insitu.Options(
-        dealloc=random.random() < 0.3, objective=random.choice(["", "peak"]) or ()
+        dealloc=random.random() < 0.3, objective=random.choice(["", "peak"]) or (), effort=0.1
     )
     done = insitu.bufferize(example.program, replace(options, allow="reorder"))
     assert_right(example, done.program, options)
