@@ -199,11 +199,14 @@ def _taken(node: Node, move: Offer | None, given: Type, so_far: Type | None) -> 
     view = view_of(node, move)
     if view is None or isinstance(view, Border):
         return _shaped_as(node, given)
-    if node.serves is not None:  # without a type, no move that it serves was chosen
-        return _shaped_as(node, view_type(view, given) or given)
-    if isinstance(given, MemRefType) and isinstance(given.layout, MapLayout):
-        # No legal plan takes a view that a map forbids, but a cost function is shown others too.
-        return _shaped_as(node, view_type(view, given) or replace(given, layout=None))
+    # A view without a type serves no move that was chosen. Nor does a legal plan take a view that
+    # a map forbids, but a cost function is shown other plans too.
+    has_map = isinstance(given, MemRefType) and isinstance(given.layout, MapLayout)
+    if node.serves is not None or has_map:
+        found = view_type(view, given)
+        if found is None and isinstance(given, MemRefType):
+            found = replace(given, shape=node.shape, layout=None)
+        return _shaped_as(node, found or given)
     return _shaped_as(node, trusted_view_type(view, given))
 
 

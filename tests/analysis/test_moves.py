@@ -152,3 +152,16 @@ def test_a_result_is_built_in_the_callers_buffer():
     done = verified(PAD, results_to_out_params=True)
     assert (done.report.cost.copied, done.report.cost.allocated) == (0, 0)
     assert "{bufferize.result}" in done.text
+
+
+def test_a_reshape_that_a_layout_forbids_may_be_followed_by_another():
+    text = """!M = tensor<2x2xi32>
+    func.func @entry(%a: !M, %b: !M) -> !M {
+      %c = linalg.copy ins(%a : !M) outs(%b : !M) -> !M
+      %flat = tensor.collapse_shape %c [[0, 1]] : !M into tensor<4xi32>
+      %r = tensor.expand_shape %flat [[0, 1]] output_shape [2, 2] : tensor<4xi32> into !M
+      return %r : !M
+    }"""
+    layouts = {"function_boundary_type_conversion": "fully-dynamic-layout-map"}
+    done = verified(text, results_to_out_params=True, **layouts)
+    assert done.report.status == "optimal"
