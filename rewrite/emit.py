@@ -210,7 +210,13 @@ def store(b: Builder, value: Value, buffer: Value, indices: Sequence[Index]) -> 
 def _identity_maps(dimensions: int, operands: Sequence[Value]) -> Attribute:
     names = ", ".join(f"d{d}" for d in range(dimensions))
     results = (names if isinstance(v.type, MemRefType) else "" for v in operands)
-    return Attribute(f"[{', '.join(f'affine_map<({names}) -> ({r})>' for r in results)}]")
+    return _shared(f"[{', '.join(f'affine_map<({names}) -> ({r})>' for r in results)}]")
+
+
+@lru_cache(maxsize=256)
+def _shared(text: str) -> Attribute:
+    """Decoding an attribute takes an MLIR context, so each fill should not have its own."""
+    return Attribute(text)
 
 
 def structured(
