@@ -32,6 +32,7 @@ class Report:
     cut_short_by: str | None = None  # time-limit or interrupt
     cost_model: int = COST_MODEL  # says what `moved` counts
     cost: Cost
+    source_work: int | None = None  # None in a report that has no `work`
     lower_bound: Mapping[str, float]  # of all plans
     # Of the plans that are best in the objective's earlier criteria.
     lower_bound_among_ties: Mapping[str, float] = field(default_factory=dict)
@@ -40,6 +41,13 @@ class Report:
     buffers: tuple[Buffer, ...]
     insitu_version: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # all of them, defaults included
+
+    @property
+    def work_ratio(self) -> float | None:
+        """The output's work to the source's. None if only the source's is zero, or is not known."""
+        if self.source_work:
+            return self.cost.work / self.source_work
+        return 1.0 if self.source_work == self.cost.work else None
 
     def to_json(self) -> str:
         return json.dumps(self._fields(), indent=2) + "\n"
@@ -63,6 +71,7 @@ class Report:
                 insitu_version=given.get("insitu_version"),
                 options=dict(given.get("options", {})),
                 cost=Cost.from_fields(given["cost"]),
+                source_work=given.get("source_work"),
                 lower_bound=dict(given["lower_bound"]),
                 lower_bound_among_ties=dict(given.get("lower_bound_among_ties", {})),
                 moves_chosen=dict(given["moves_chosen"]),
@@ -90,6 +99,8 @@ class Report:
             "cut_short_by": self.cut_short_by,
             "cost_model": self.cost_model,
             "cost": {criterion: self.cost[criterion] for criterion in CRITERIA},
+            "source_work": self.source_work,
+            "work_ratio": self.work_ratio,
             "lower_bound": dict(self.lower_bound),
             "lower_bound_among_ties": dict(self.lower_bound_among_ties),
             "moves_chosen": dict(self.moves_chosen),

@@ -8,6 +8,7 @@ from collections import Counter
 from insitu._provenance import insitu_version, recorded
 from insitu._report import Report
 from insitu.analysis.bounds import OWN
+from insitu.analysis.cost.measure import Measurement
 from insitu.analysis.plan import Planned
 from insitu.analysis.solve.diagnosis import read_conflict
 from insitu.analysis.solve.problem import Problem
@@ -28,6 +29,7 @@ def report(planned: Planned, clock: Stopwatch) -> Report:
         proved=standing.proved,
         cut_short_by=planned.cut_short_by,
         cost=planned.finished.cost,
+        source_work=Measurement(planned.problem.names.written, options).work,
         lower_bound=planned.lower_bound,
         lower_bound_among_ties={n: b.bound for n, b in standing.criteria.items() if n != OWN},
         moves_chosen=_moves_chosen(planned),

@@ -16,7 +16,7 @@ COST_MODEL = 2
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """`copies` and `allocs` are counts and the rest are bytes, with loop trips multiplied in."""
+    """`copies`, `allocs` and `work` are counts and the rest are bytes, over all loop trips."""
 
     copied: int = 0
     refilled: int = 0
@@ -25,6 +25,7 @@ class Cost:
     allocs: float = 0
     peak: int = 0
     moved: int = 0  # read and written by every op that only moves or sets data
+    work: int = 0  # the scalar ops that the bodies of linalg ops run
 
     @property
     def traffic(self) -> int:
@@ -33,9 +34,9 @@ class Cost:
 
     @staticmethod
     def from_fields(given: Mapping[str, Any]) -> Cost:
-        """As any release has stored it. Some stored `moved` only as its terms."""
+        """As any release has stored it. Some stored no `work`, and `moved` only as its terms."""
         moved = 2 * given["copied"] + given["refilled"] + given.get("rearranged", 0)
-        given = {"moved": moved, **given}
+        given = {"moved": moved, "work": 0, **given}
         return Cost(**{each.name: counted(given[each.name]) for each in fields(Cost)})
 
     def __add__(self, other: Cost) -> Cost:
@@ -47,6 +48,7 @@ class Cost:
             counted(self.allocs + other.allocs),
             self.peak + other.peak,
             self.moved + other.moved,
+            self.work + other.work,
         )
 
     def __getitem__(self, criterion: str) -> float:

@@ -27,8 +27,19 @@ MOVES = (
     "rejoin",
     "grow",
 )
-LIBERTIES = ("reorder", "view", "guard")
-CRITERIA = ("traffic", "copied", "refilled", "allocated", "peak", "copies", "allocs", "moved")
+TRADING = ("recompute", "split")  # the liberties that may add work for a lower peak
+LIBERTIES = ("reorder", "view", "guard", *TRADING)
+CRITERIA = (
+    "traffic",
+    "copied",
+    "refilled",
+    "allocated",
+    "peak",
+    "copies",
+    "allocs",
+    "moved",
+    "work",
+)
 SCHEDULED = ("peak", "allocated", "allocs")  # the criteria that rest on the memory schedule
 EXEMPTIONS = ("undefined", "unread", "elementwise", "covered", "apart")
 LAYOUT_CONVERSIONS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
@@ -57,6 +68,7 @@ class Options:
     results_to_out_params: bool = False
     results_owned: bool = False
     allow: tuple[str, ...] = ()  # liberties
+    extra_work: float = 0  # the fraction of the source's work that may be added for a lower peak
 
     # Others' passes, which run first.
     lower: bool = False
@@ -115,7 +127,7 @@ class Options:
         _check("unknown-type conversion", [self.unknown_type_conversion], LAYOUT_CONVERSIONS[1:])
         if self.function_boundary_type_conversion is not None:
             _check("conversion", [self.function_boundary_type_conversion], LAYOUT_CONVERSIONS)
-        for name in ("effort", "time_limit", "memory_limit", "assume_size", "assume_trips"):
+        for name in _AMOUNTS:
             amount = getattr(self, name) or 0
             if isinstance(amount, str) or not amount >= 0:
                 raise ValueError(f"{name.replace('_', '-')} must be a number, zero or more")
@@ -157,6 +169,7 @@ _LISTS = (
     "dialect_filter",
     "no_analysis_func_filter",
 )
+_AMOUNTS = ("effort", "time_limit", "memory_limit", "extra_work", "assume_size", "assume_trips")
 _MOST_BITS = {
     "memory_limit": 63,
     "assume_size": 63,

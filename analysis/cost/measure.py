@@ -9,6 +9,7 @@ from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.moving import Movement, movements, ops_of
 from insitu.analysis.cost.peak import Peak
+from insitu.analysis.cost.work import work_by_op
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
@@ -47,20 +48,31 @@ class Measurement:
             allocated=round(allocated),
             allocs=counted(allocs),
             peak=peak,
+            work=self.work,
         )
 
     @cached_property
     def movements(self) -> list[Movement]:
         return movements(self._program, self._frequencies)
 
+    @cached_property
+    def _work_by_op(self) -> dict[Op, float]:
+        return work_by_op(ops_of(self._program), self._frequencies)
+
+    @property
+    def work(self) -> int:
+        """It can be asked of a tensor program too."""
+        return round(sum(self._work_by_op.values()))
+
     def of_data(self, but_for: Collection[Op] = ()) -> dict[str, float]:
-        """What is moved and copied, by criterion and not rounded."""
+        """What is moved, copied and computed, by criterion and not rounded."""
         totals = dict.fromkeys(CRITERIA, 0.0)
         for each in self.movements:
             if each.op not in but_for:
                 totals["moved"] += each.moved
                 totals["copied"] += each.copied
                 totals["copies"] += each.copies
+        totals["work"] = sum(work for op, work in self._work_by_op.items() if op not in but_for)
         return totals | {"traffic": 2 * totals["copied"]}
 
 

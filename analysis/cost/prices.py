@@ -12,6 +12,7 @@ from typing import Protocol
 from insitu.analysis.cost.assumed import TensorSizes
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.moving import movements
+from insitu.analysis.cost.work import work_by_op
 from insitu.ir import Op, Program
 from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.model.views import Slice
@@ -34,6 +35,7 @@ class Price:
     filled_share: float = 1.0  # and that a fill has to
     pieces: int = 1  # the copies that this takes
     own: float = 0.0  # read and written by the tensor's own op, if that need not run
+    work: float = 0.0  # the scalar ops that it runs, likewise
     is_copy: bool = False  # that op is a `linalg.copy`
     is_slow: bool = False  # as a view, it would be slow to read
 
@@ -79,7 +81,10 @@ class Prices:
             price = replace(price, share=_share(node, parts), pieces=len(parts))
         if not self._graph.only_moves_data(node):
             is_guarded = node.op in self._graph.conditions and node.op.results == (node.value,)
-            return replace(price, own=self._movements.get(node.op, 0)) if is_guarded else price
+            if not is_guarded:
+                return price
+            work = work_by_op([(node.scope.block, node.op)], self.frequencies)
+            return replace(price, own=self._movements.get(node.op, 0), work=work.get(node.op, 0))
         source = self._graph.rearranged.get(node)
         return replace(
             price,
@@ -117,6 +122,7 @@ class Prices:
             amounts["moved"] = 2 * amounts["copied"] + odds * (filled + read)
             if not move.is_view:
                 amounts["moved"] += odds * price.own
+                amounts["work"] = odds * price.work
             if price.is_copy and not move.is_view:
                 amounts["copied"] += price.bytes
                 amounts["copies"] += price.times

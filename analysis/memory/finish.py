@@ -43,7 +43,7 @@ class Finished:
         """What those ops are sure to cost under any plan."""
         if self.problem.prices.sizes.are_consistent:
             return self.fixed
-        return {**self.fixed, "moved": self.fixed["traffic"]}  # the program's own copies
+        return {**self.fixed, "moved": self.fixed["traffic"], "work": 0}  # the program's own copies
 
     def amount(self, weight: int) -> float:
         """A plan's weight in the main stage, as the report would give it."""

@@ -86,9 +86,9 @@ class Results:
     def to_csv(self) -> str:
         text = io.StringIO()
         columns = dict.fromkeys([*_FIRST_COLUMNS, *_cells(Row(program="", strategy="", status=""))])
-        del columns["insitu_version"]
+        del columns["insitu_version"], columns["work"]
         columns |= dict.fromkeys(name for row in self.rows for name in _price_cells(row))
-        writer = csv.DictWriter(text, [*columns, "insitu_version", "options"])
+        writer = csv.DictWriter(text, [*columns, "insitu_version", "options", "work"])
         writer.writeheader()
         options = json.dumps({**self.options, **self.request})
         writer.writerows(_cells(row) | {"options": options} for row in self.rows)

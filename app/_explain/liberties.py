@@ -12,13 +12,15 @@ from insitu._explain.mentions import mention, source_of
 from insitu._explain.records import Mention, Saving
 from insitu.analysis.explain.alternatives import is_copy, is_refill
 from insitu.ir import InputError, Program
-from insitu.rules.options import LIBERTIES, Options
+from insitu.rules.options import LIBERTIES, TRADING, Options
 
 
 def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Saving]:
     shown = ["moved", "traffic", "peak"] if options.dealloc else ["moved", "traffic"]
     before = done.report.cost
     off = [name for name in LIBERTIES if name not in options.allow]
+    if options.criteria[0] != "peak":  # a plan that fits its limit takes no trade
+        off = [name for name in off if name not in TRADING]
     for liberty in off if any(before[name] for name in shown) else ():
         seconds = options.time_limit and options.time_limit / len(off)  # the trials share it
         try:

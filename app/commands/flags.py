@@ -44,6 +44,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         type=_names,
     )
     flag(
+        "--extra-work",
+        "with the peak first, the fraction of work that recompute and split may add (default: 0)",
+        metavar="F",
+        type=float,
+    )
+    flag(
         "--objective",
         f"some of {listed(known.CRITERIA)}, the most important first "
         "(default: moved,allocated, and moved,peak under --dealloc)",
