@@ -76,6 +76,8 @@ class Options:
 
     dealloc: bool = False
     arena: bool = False
+    static: bool = False  # which sets `dealloc`, since it plans by lifetimes too
+    max_size: int | None = None
     memory_limit: int | None = None
 
     # What the cost model assumes where the program does not say.
@@ -134,6 +136,14 @@ class Options:
         for name, bits in _MOST_BITS.items():
             if isinstance(number := getattr(self, name), int) and number.bit_length() > bits:
                 raise ValueError(f"{name.replace('_', '-')} must fit in 64 bits: below 2^{bits}")
+        if self.static:
+            object.__setattr__(self, "dealloc", True)
+        if self.static and self.results_owned:
+            raise ValueError("static and results-owned exclude each other")
+        if self.max_size is not None and not self.static:
+            raise ValueError("max-size needs static")
+        if self.max_size is not None and (type(self.max_size) is not int or self.max_size < 0):
+            raise ValueError("max-size must be a whole number, zero or more")
         if self.keep_arguments and self.donate_arguments:
             raise ValueError("keep-arguments and donate-arguments exclude each other")
         if not 0 <= self.assume_odds <= 1:
@@ -172,6 +182,7 @@ _LISTS = (
 _AMOUNTS = ("effort", "time_limit", "memory_limit", "extra_work", "assume_size", "assume_trips")
 _MOST_BITS = {
     "memory_limit": 63,
+    "max_size": 63,
     "assume_size": 63,
     "assume_trips": 63,
     "buffer_alignment": 63,

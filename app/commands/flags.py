@@ -82,7 +82,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("memory", argument_default=argparse.SUPPRESS)
     switch("--dealloc", "free each buffer after its last use")
-    switch("--arena", "pack temporaries of constant size into one allocation")
+    switch("--arena", "pack temporaries into one allocation, which serves callees too")
+    switch("--static", "allocate nothing: take out-parameters and a workspace from the caller")
+    flag("--max-size", "under --static, the most that a dynamic size may be", metavar="N", type=int)
     flag("--memory-limit", "the highest peak allowed, such as 64MiB", metavar="BYTES", type=_bytes)
 
     group = parser.add_argument_group("extensions", argument_default=argparse.SUPPRESS)
