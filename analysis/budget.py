@@ -36,6 +36,7 @@ class Work(Enum):
     SCHEDULES = Allowance(1_000, "plans that are scheduled for one criterion, times their tensors")
     MEMORY_QUESTION = Allowance(30_000_000, "Z3's, for one question. One left open ends the search")
     PACKING = Allowance(5_000_000, "Z3's, for one arena")
+    FAST_MEMORY = Allowance(20_000, "schedules that add to the fast space, times the ops in each")
     WINDOWS = Allowance(300_000, "Z3's, to prove two windows apart")
     ORDER = Allowance(1_500_000, "ops that the search for one block's order looks at")
     CUTS = Allowance(3_000_000, "edges that the minimum cuts of one function look at")

@@ -5,6 +5,7 @@ for each family of forms: the program as written, and as moves rewrite its loops
     for each form that may yet win, the most promising first         forms/
         describe it, offer the moves, ground the rules, price        solve/pose
         choose the moves, check, rewrite, schedule, measure          settle
+move the busiest temporaries of the best plan to a fast space         memory/fast
 hold the best plan against the bounds of all                         bounds
 """
 
@@ -29,6 +30,7 @@ from insitu.analysis.solve.search import Outcome, Progress
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import InputError
 from insitu.rules.cost import Standing
+from insitu.rules.fast_memory import FastMemory
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,7 @@ class Planned:
     standing: Standing
     lower_bound: dict[str, float]  # of all plans, by criterion
     cut_short_by: str | None = None
+    fast_memory: FastMemory | None = None
     reordered: int = 0  # the ops that have moved
     forcing: Forcing | None = None  # what keeps every order from a lower peak
 
@@ -93,7 +96,8 @@ def plan(
         raise families[0].error
     bounds = Bounds.of_all((family.bounds() for family in families), best.names)
     forcing = min(filter(None, (each.forcing for each in families)), default=None)
-    return replace(_concluded(best, strategy, bounds, budget), reordered=reordered, forcing=forcing)
+    planned = _concluded(best, strategy, bounds, budget, clock)
+    return replace(planned, reordered=reordered, forcing=forcing)
 
 
 def posed(poser: Poser, clock: Stopwatch) -> tuple[Problem, Bounds | None]:
@@ -126,17 +130,25 @@ def replan(
     # Restrictions name the sites of this form, so they leave no other.
     is_alone = of_all_forms is None or problem.restrictions
     return _concluded(
-        found, strategy, found.bounds if is_alone else of_all_forms or Bounds(), budget
+        found, strategy, found.bounds if is_alone else of_all_forms or Bounds(), budget, clock
     )
 
 
-def _concluded(best: Settled, strategy: str, bounds: Bounds, budget: Budget) -> Planned:
+def _concluded(
+    best: Settled, strategy: str, bounds: Bounds, budget: Budget, clock: Stopwatch
+) -> Planned:
     options = best.finished.problem.graph.options
     check_memory_limit(best.finished.program, options, must_fit=best.fits)
     if not best.fits:
         raise too_high(best.finished, int(bounds.floor("peak")))
+    fast = None
+    if options.fast_memory:
+        from insitu.analysis.memory.fast.fill import with_fast_memory  # few runs need it loaded
+
+        finished, fast = with_fast_memory(best.finished, budget, clock)
+        best = replace(best, finished=finished)
     standing = bounds.standing(best.names, best.costs)
     least = bounds.of_every_criterion(standing, best.finished.cost)
     return Planned(
-        strategy, best.finished, best.outcome, bounds, standing, least, budget.cut_short_by
+        strategy, best.finished, best.outcome, bounds, standing, least, budget.cut_short_by, fast
     )

@@ -9,11 +9,13 @@ from typing import Any
 
 from insitu.ir import Location
 from insitu.rules.cost import COST_MODEL, Cost
+from insitu.rules.fast_memory import FastBuffer, FastMemory
 from insitu.rules.options import CRITERIA
 from insitu.rules.schedule import Buffer
 
 FORMAT_VERSION = 1  # stays while keys are only added
 _LISTS = "moves", "objective", "rules", "without_exemptions", "restrictions"
+_FAST = "space", "capacity", "held", "traffic", "total_traffic"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,7 @@ class Report:
     moves_chosen: Mapping[str, int]
     seconds: Mapping[str, float]
     buffers: tuple[Buffer, ...]
+    fast_memory: FastMemory | None = None
     insitu_version: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # all of them, defaults included
 
@@ -77,6 +80,7 @@ class Report:
                 moves_chosen=dict(given["moves_chosen"]),
                 seconds=dict(given["seconds"]),
                 buffers=tuple(map(_buffer, given["buffers"])),
+                fast_memory=_fast_memory(given.get("fast_memory")),
             )
         except KeyError as error:
             raise ValueError(f"cannot read the report: it has no {error}") from None
@@ -107,6 +111,7 @@ class Report:
             "seconds": {phase: round(seconds, 4) for phase, seconds in self.seconds.items()},
             "options": dict(self.options),
             "buffers": [_buffer_fields(buffer) for buffer in self.buffers],
+            "fast_memory": self.fast_memory and _fast_memory_fields(self.fast_memory),
         }
 
 
@@ -138,6 +143,24 @@ def _buffer(given: dict[str, Any]) -> Buffer:
         allocation=given["allocation"],
         offset=given["offset"],
     )
+
+
+def _fast_memory_fields(fast: FastMemory) -> dict[str, Any]:
+    buffers = [
+        {"locations": list(map(str, each.locations)), "size": each.size, "traffic": each.traffic}
+        for each in fast.buffers
+    ]
+    return {name: getattr(fast, name) for name in _FAST} | {"share": fast.share, "buffers": buffers}
+
+
+def _fast_memory(given: dict[str, Any] | None) -> FastMemory | None:
+    if given is None:
+        return None
+    buffers = tuple(
+        FastBuffer(tuple(map(_location, each["locations"])), each["size"], each["traffic"])
+        for each in given["buffers"]
+    )
+    return FastMemory(**{name: given[name] for name in _FAST}, buffers=buffers)
 
 
 def _location(text: str) -> Location:

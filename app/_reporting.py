@@ -35,6 +35,7 @@ def report(planned: Planned, clock: Stopwatch) -> Report:
         moves_chosen=_moves_chosen(planned),
         seconds=clock.seconds,
         buffers=planned.finished.plan.schedule.buffers,
+        fast_memory=planned.fast_memory,
         insitu_version=insitu_version(),
         options=recorded(options),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -79,6 +80,7 @@ class Options:
     static: bool = False  # which sets `dealloc`, since it plans by lifetimes too
     max_size: int | None = None
     memory_limit: int | None = None
+    fast_memory: str | None = None  # SPACE=BYTES, as in "1=100KiB"
 
     # What the cost model assumes where the program does not say.
     assume_size: int = 64
@@ -144,6 +146,8 @@ class Options:
             raise ValueError("max-size needs static")
         if self.max_size is not None and (type(self.max_size) is not int or self.max_size < 0):
             raise ValueError("max-size must be a whole number, zero or more")
+        if self.fast_memory is not None:
+            object.__setattr__(self, "fast_memory", "{}={}".format(*_fast_space(self.fast_memory)))
         if self.keep_arguments and self.donate_arguments:
             raise ValueError("keep-arguments and donate-arguments exclude each other")
         if not 0 <= self.assume_odds <= 1:
@@ -156,6 +160,14 @@ class Options:
             )
         if (self.print_conflicts or self.dump_alias_sets) and not self.test_analysis_only:
             raise ValueError("print-conflicts and dump-alias-sets need test-analysis-only")
+
+    @property
+    def fast_space(self) -> tuple[str, int] | None:
+        """The space of `fast_memory` as a memref's type has it, and its bytes."""
+        if self.fast_memory is None:
+            return None
+        space, size = _fast_space(self.fast_memory)
+        return f"{space} : i64" if space.isdigit() else space, size
 
     @property
     def rests_on_peak(self) -> bool:
@@ -180,6 +192,8 @@ _LISTS = (
     "no_analysis_func_filter",
 )
 _AMOUNTS = ("effort", "time_limit", "memory_limit", "extra_work", "assume_size", "assume_trips")
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 _MOST_BITS = {
     "memory_limit": 63,
     "max_size": 63,
@@ -188,6 +202,31 @@ _MOST_BITS = {
     "buffer_alignment": 63,
     "analysis_fuzzer_seed": 64,
 }
+
+
+def parse_bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", text.strip().lower())
+    if not found or found[2] not in _UNITS:
+        raise ValueError(f"'{text}' is not a size such as 4096, 64MiB or 1.5GB")
+    from decimal import Decimal
+
+    return int(Decimal(found[1]) * _UNITS[found[2]])
+
+
+def _fast_space(text: object) -> tuple[str, int]:
+    if not isinstance(text, str) or "=" not in text:
+        raise ValueError(f"fast-memory must be SPACE=BYTES, as in '1=100KiB', and not {text!r}")
+    space, _, amount = (part.strip() for part in text.rpartition("="))
+    if not re.fullmatch(r"[1-9][0-9]{0,6}|#\w+\.\w+(<.*>)?", space):
+        cause = "a number from 1 to 9999999, or an attribute such as #gpu.address_space<workgroup>"
+        raise ValueError(f"the space of fast-memory must be {cause}, and not '{space}'")
+    try:
+        size = parse_bytes(amount)
+    except ValueError as error:
+        raise ValueError(f"fast-memory: {error}") from None
+    if size.bit_length() > 63:
+        raise ValueError("fast-memory must fit in 64 bits: below 2^63")
+    return space, size
 
 
 def _has_installed_plugins() -> bool:

@@ -65,10 +65,12 @@ class _Scheduled:
         return self.measurement.cost
 
 
-def finish(problem: Problem, checked: Checked, clock: Stopwatch, least: int = 0) -> Finished:
+def finish(
+    problem: Problem, checked: Checked, clock: Stopwatch, least: int = 0, draft: Draft | None = None
+) -> Finished:
     """`least` is a peak that no schedule of these moves can beat."""
     with clock.phase("rewrite"):
-        draft = rewrite(problem.graph, checked.plan)
+        draft = draft or rewrite(problem.graph, checked.plan)
     with clock.phase("memory"):
         best = _Scheduler(problem, draft).best(least)
         # A schedule keeps the ops that move data, in their order.

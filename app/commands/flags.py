@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import re
 from dataclasses import fields
 from typing import Any
 
 from insitu.rules import options as known
 from insitu.rules.options import Options
-
-_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
-_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 class UsageError(Exception):
@@ -86,6 +82,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     switch("--static", "allocate nothing: take out-parameters and a workspace from the caller")
     flag("--max-size", "under --static, the most that a dynamic size may be", metavar="N", type=int)
     flag("--memory-limit", "the highest peak allowed, such as 64MiB", metavar="BYTES", type=_bytes)
+    flag(
+        "--fast-memory",
+        "put the busiest temporaries that fit in this memory space, as in 1=100KiB",
+        metavar="SPACE=BYTES",
+    )
 
     group = parser.add_argument_group("extensions", argument_default=argparse.SUPPRESS)
     flag("--rules", "add conflicts from a rule file", metavar="FILE.lp", action="append")
@@ -149,9 +150,7 @@ def _heuristic(name: str) -> str:
 
 
 def _bytes(text: str) -> int:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", text.strip().lower())
-    if not found or found[2] not in _UNITS:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 4096, 64MiB or 1.5GB")
-    from decimal import Decimal
-
-    return int(Decimal(found[1]) * _UNITS[found[2]])
+    try:
+        return known.parse_bytes(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from insitu.analysis.buffers import ops
 from insitu.analysis.cost.extents import Extents
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.limit.paths import ENDLESS, Paths
 from insitu.analysis.cost.limit.sizes import Activations
-from insitu.analysis.cost.runs import EMPTY
+from insitu.analysis.cost.runs import EMPTY, Heap
 from insitu.analysis.cost.slicing import Slice
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import InputError, Location
@@ -23,22 +25,10 @@ _MOST_NOTES = 10
 def require_fit(program: Program, options: Options, limit: int, *, must_fit: bool) -> None:
     refusal = f"cannot guarantee a peak of at most {limit:,} bytes"
     indices = Indices(definitions(program.module), program.module)
-    frequencies = Frequencies(program, options, indices)
-    calls, slice_ = frequencies.call_graph, Slice(frequencies, indices, ())
     for op in program.module.walk():
         if op.name in _UNCOUNTED:
             raise InputError(op.location, f"{refusal}: what '{op.name}' allocates is unknown")
-    functions = [function for group in calls.groups for function in group if function.regions[0]]
-    for function in functions:
-        slice_.add(function)
-    activations, peak = Activations(calls, indices), EMPTY
-    paths = Paths(calls, slice_, owns_external_results=options.results_owned)
-    for function in functions:
-        activation = activations.of(function)
-        assert activation
-        found = paths.of(activation).peak
-        if is_public(function):
-            peak = peak.plus(found)
+    peak, paths = highest_peak(program, options, indices)
     if peak.bytes <= limit or (peak.bytes < ENDLESS and not must_fit):
         return
     live = sorted(peak.contents(), key=lambda pair: -pair[1])
@@ -49,6 +39,26 @@ def require_fit(program: Program, options: Options, limit: int, *, must_fit: boo
     notes = tuple((where, f"up to {size:,} bytes are live at the peak") for where, size in live)
     cause = f"{refusal}: some inputs may take {peak.bytes:,}"
     raise InputError(live[0][0], cause, notes[:_MOST_NOTES])
+
+
+def highest_peak(
+    program: Program, options: Options, indices: Indices, counts: Mapping[Value, int] | None = None
+) -> tuple[Heap, Paths]:
+    """Over one call of each public function. With `counts`, of those buffers, each that often."""
+    frequencies = Frequencies(program, options, indices)
+    calls, slice_ = frequencies.call_graph, Slice(frequencies, indices, ())
+    functions = [function for group in calls.groups for function in group if function.regions[0]]
+    for function in functions:
+        slice_.add(function)
+    activations, peak = Activations(calls, indices), EMPTY
+    paths = Paths(calls, slice_, counts, owns_external_results=options.results_owned)
+    for function in functions:
+        activation = activations.of(function)
+        assert activation
+        found = paths.of(activation).peak
+        if is_public(function):
+            peak = peak.plus(found)
+    return peak, paths
 
 
 def _without_bound(op: Op, indices: Indices) -> tuple[str, tuple[tuple[Location, str], ...]]:

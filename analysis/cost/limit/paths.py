@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -54,7 +54,15 @@ class Summary:
 class Paths:
     """An allocation of no bytes stands for any buffer that a function has not allocated."""
 
-    def __init__(self, calls: CallGraph, slice_: Slice, *, owns_external_results: bool) -> None:
+    def __init__(
+        self,
+        calls: CallGraph,
+        slice_: Slice,
+        counts: Mapping[Value, int] | None = None,
+        *,
+        owns_external_results: bool,
+    ) -> None:
+        self._counts = counts  # if given, only these buffers count, each that many times
         self.causes: dict[Hashable, Op] = {}  # by the location and bytes of what may be too large
         self._calls, self._slice, self._owns_external_results = calls, slice_, owns_external_results
         self._known: dict[Hashable, Summary] = {}
@@ -74,8 +82,13 @@ class Paths:
     def _allocates(self, op: Op) -> bool:
         callee = self._calls.callee.get(op)
         if callee and not callee.regions[0]:
-            return self._owns_external_results and any(map(ops.is_buffer, op.results))
-        return op.name in ops.ALLOCATIONS or callee in self._allocating
+            return self._owns_external_results and any(map(self._count, op.results))
+        if op.name in ops.ALLOCATIONS:
+            return bool(self._count(op.result))
+        return callee in self._allocating
+
+    def _count(self, value: Value) -> int:
+        return ops.is_buffer(value) if self._counts is None else self._counts.get(value, 0)
 
     def _blame(self, op: Op, size: int = ENDLESS) -> Allocation:
         self.causes[op.location, size] = op
@@ -181,7 +194,7 @@ class Paths:
         if op.name == "func.call" and self._calls.callee.get(op) in self._allocating:
             return [([], heap.plus(self._blame(op)))]
         if self._allocates(op):
-            made = [self._allocation(call, op, v) if ops.is_buffer(v) else None for v in op.results]
+            made = [self._allocation(call, op, v) if self._count(v) else None for v in op.results]
             for allocation in filter(None, made):
                 heap = heap.plus(allocation)
             return [(list(made), heap)]
@@ -210,7 +223,7 @@ class Paths:
             return self._blame(op)
         if size >= TOO_MANY and None in type_.shape:
             return self._blame(op)
-        return Allocation(op.location, size)
+        return Allocation(op.location, size * self._count(buffer))
 
     def _enter(
         self, call: Activation, op: Op, region: Region, path: _Path, at: Outcome, summary: Summary
@@ -296,7 +309,7 @@ def _taking(branch: Op, position: int, path: _Path) -> list[_Path]:
 def _values(op: Op, operands: Sequence[Any]) -> list[Any]:
     if op.name in SAME_ALLOCATION:
         return [operands[0]]
-    if op.name in _NOT_OURS:
+    if op.name in _NOT_OURS or op.name in ops.ALLOCATIONS:  # or one that does not count
         return [Allocation(NOWHERE, 0)]
     if op.name == "arith.select" and op.operands[0].type == I1:
         return [operands[1 if operands[0] else 2]]

@@ -1,0 +1,37 @@
+"""The most bytes that a finished program holds in one memory space, on any input."""
+
+from __future__ import annotations
+
+from insitu.analysis.cost.limit.check import highest_peak
+from insitu.analysis.cost.limit.paths import ENDLESS
+from insitu.analysis.cost.moving import ops_of
+from insitu.analysis.cost.runs import EMPTY, Heap
+from insitu.analysis.memory.fast.space import is_in, name_of
+from insitu.analysis.memory.fast.threads import threads_by_block
+from insitu.ir.call_graph import CallGraph
+from insitu.ir.dominance import definitions
+from insitu.ir.errors import InputError
+from insitu.ir.indices import Indices
+from insitu.ir.program import Program
+from insitu.rules.options import Options
+
+
+def most_held(program: Program, options: Options, space: str) -> Heap:
+    """Over one call of each public function, with all the iterations of a parallel loop at once."""
+    blocks = {
+        value: block for block, op in ops_of(program) for value in op.results if is_in(value, space)
+    }
+    if not blocks:
+        return EMPTY
+    indices = Indices(definitions(program.module), program.module)
+    # Where nothing is freed, the iterations add up anyway.
+    threads = threads_by_block(CallGraph(program), indices) if options.dealloc else {}
+    counts = {value: threads.get(block, 1) for value, block in blocks.items()}
+    return highest_peak(program, options, indices, counts)[0]
+
+
+def too_full(own: Heap, space: str, capacity: int) -> InputError:
+    location, _ = max(own.contents(), key=lambda pair: pair[1])
+    amount = "has no bound" if own.bytes >= ENDLESS else f"may take {own.bytes:,}"
+    cause = f"memory space {name_of(space)} has {capacity:,} bytes"
+    return InputError(location, f"{cause}, and what the program itself puts there {amount}")

@@ -1,0 +1,32 @@
+"""What a report says of `--fast-memory`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from insitu.ir.errors import Location
+
+
+@dataclass(frozen=True, slots=True)
+class FastBuffer:
+    """A temporary in the fast space. Several that meet in a loop, branch or call count as one."""
+
+    locations: tuple[Location, ...]  # of its allocations
+    size: int  # of the largest
+    traffic: int
+
+
+@dataclass(frozen=True, slots=True)
+class FastMemory:
+    """Traffic is the bytes that all ops read and write, those that compute included."""
+
+    space: str
+    capacity: int
+    held: int  # no run holds more bytes in the space at once
+    traffic: int  # in the space, with that of the program's own buffers there
+    total_traffic: int  # in all spaces
+    buffers: tuple[FastBuffer, ...]  # the busiest first
+
+    @property
+    def share(self) -> float:
+        return self.traffic / self.total_traffic if self.total_traffic else 0.0
