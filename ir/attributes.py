@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from iree.compiler import ir as mlir
@@ -29,7 +29,7 @@ class Attribute:
     @cached_property
     @generic_ops()
     def raw(self) -> Any:
-        return mlir.Attribute.parse(self.text, new_context())
+        return mlir.Attribute.parse(self.text, _scratch_context())
 
     @cached_property
     def text(self) -> str:
@@ -45,7 +45,7 @@ class Attribute:
     def type(self) -> Type:
         return decode_type(self.raw.type)
 
-    @property
+    @cached_property
     @generic_ops()
     def elements(self) -> tuple[Attribute, ...]:
         """The members of an array attribute."""
@@ -129,14 +129,10 @@ class _Array(Attribute):
 
     def __init__(self, members: tuple[Attribute, ...]) -> None:
         super().__init__(f"[{', '.join(member.text for member in members)}]")
-        self._members = members
-
-    @property
-    def elements(self) -> tuple[Attribute, ...]:
-        return self._members
+        self.elements = members
 
     def within(self, context: Any) -> Any:
-        return mlir.ArrayAttr.get([member.within(context) for member in self._members], context)
+        return mlir.ArrayAttr.get([member.within(context) for member in self.elements], context)
 
 
 class _Dictionary(Attribute):
@@ -157,6 +153,12 @@ class _Dictionary(Attribute):
 
 
 UNIT = Attribute("unit", True)
+
+
+@cache
+def _scratch_context() -> Any:
+    """For attributes that are made from text. A context takes far longer to make than they do."""
+    return new_context()
 
 
 def _quoted(text: str) -> str:

@@ -63,6 +63,7 @@ def paired_arguments(d: Describer, function: Op) -> dict[int, int]:
     """By result, the argument in whose buffer the function promises to return it."""
     type_, found = function_type(function), dict[int, int]()
     writable = marks(function, "bufferization.writable")
+    results_of: dict[int, int] = {}
     for name in PAIRINGS:
         for argument, result in enumerate(marks(function, name)):
             if result is None or not d.index.is_tensor(type_.inputs[argument]):
@@ -75,7 +76,7 @@ def paired_arguments(d: Describer, function: Op) -> dict[int, int]:
                 cause = "contradicts bufferization.writable = false"
             elif found.setdefault(result, argument) != argument:
                 cause = f"names the same result as that of argument #{found[result]}"
-            elif list(found.values()).count(argument) > 1:
+            elif results_of.setdefault(argument, result) != result:
                 cause = f"differs from its {PAIRINGS[0]}"
             else:
                 continue
