@@ -31,6 +31,7 @@ class Origins:
         self._joins = {target for jump in graph.jumps for _, target in jump.pairs}
         back = (jump for jump in graph.jumps if jump.goes_back)
         self._comes_round_to = {sent: target for jump in back for sent, target in jump.pairs}
+        self._carried = set(self._comes_round_to.values())
         self._wished = {wish.source for wish in graph.wishes}
         self._visits: Counter[Node] = Counter()
         self._reads: defaultdict[Node, list[Use]] = defaultdict(list)
@@ -71,6 +72,8 @@ class Origins:
         return base.scope is node.scope and len(self._reads[base]) == 1
 
     def _before(self, node: Node, wish: Wish, claims: bool) -> Iterator[tuple[Node, Steps]]:
+        if node in self._carried and node.scope is wish.scope:
+            return  # what the last trip yielded has a wish of its own, to be where this is
         if node in self._comes_round_to and node.scope is not wish.scope:
             yield self._comes_round_to[node], ()
         elif node in self._joins and node.is_static:
