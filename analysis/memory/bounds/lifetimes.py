@@ -71,6 +71,7 @@ class Lifetimes:
             point for point, scope in scopes.items() if (runs or self._runs)(scope)
         )
         self.moments = len(self._points)
+        self._scopes = [scopes[point] for point in self._points]
         self.callees = {n: calls[point] for n, point in enumerate(self._points) if point in calls}
         self.functions = self._functions()  # callees first
         self.accesses: dict[Node, list[Access]] = defaultdict(list)
@@ -84,7 +85,7 @@ class Lifetimes:
         # The moments that a later trip is sure to come by, or that are in no loop at all.
         self.repeated = [
             moment
-            for moment, scope in enumerate(map(scopes.__getitem__, self._points))
+            for moment, scope in enumerate(self._scopes)
             if self.outermost.get(scope, scope.loop) is scope.loop and not scope.siblings
         ] * any(head.earlier_trips for head in self.heads.values())
 
@@ -93,7 +94,13 @@ class Lifetimes:
         return bisect_left(self._points, point)
 
     def function(self, node: Node) -> Op:
-        return self._frequencies.function(node.scope.block) or self._graph.program.module
+        return self._function_around(node.scope)
+
+    def function_at(self, moment: int) -> Op:
+        return self._function_around(self._scopes[moment])
+
+    def _function_around(self, scope: Scope) -> Op:
+        return self._frequencies.function(scope.block) or self._graph.program.module
 
     def _ranks(self) -> dict[Node, tuple[int, int]]:
         """Each tensor's place in the program, after that of the first in its outermost loop."""

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from insitu.analysis.memory.bounds.conditions import Backwards, Conditions, Truth
 from insitu.analysis.memory.bounds.crests import Count, Crests
-from insitu.analysis.memory.bounds.lifetimes import Lifetimes, Span
+from insitu.analysis.memory.bounds.lifetimes import Access, Lifetimes, Span
 from insitu.analysis.memory.profile import Interval, least_shared
 from insitu.ir import Op
 from insitu.rules.model.graph import Node, Offer
@@ -55,8 +55,10 @@ class Occupancy:
         self._gifts = {gift.function: gift for gift in gifts}
         self._donors = {node for gift in self._gifts.values() for node in gift.parameters}
         self._latest: tuple[Mapping[Node, Offer], Crests] | None = None
-        accesses = (access for row in lifetimes.accesses.values() for access in row)
-        self._spans = [(*span, access) for access in accesses for span in access.spans]
+        self._spans: defaultdict[Op, list[tuple[int, int, Access]]] = defaultdict(list)
+        for node, row in lifetimes.accesses.items():
+            spans = ((*span, access) for access in row for span in access.spans)
+            self._spans[lifetimes.function(node)] += spans
 
     def formula(self, count: Count, chosen: Callable[[Node, Offer], Truth], prefix: str) -> Formula:
         moment, is_later, counts_gifts = count
@@ -64,7 +66,9 @@ class Occupancy:
             Conditions(self._lifetimes, chosen, prefix),
             Backwards[Truth](self._lifetimes),
         )
-        for access in [access for start, end, access in self._spans if start <= moment < end]:
+        function = self._lifetimes.function_at(moment)
+        spans = self._spans.get(function, ())
+        for access in [access for start, end, access in spans if start <= moment < end]:
             found.add(access.node, 0, [plans.happens(access)])
         terms = []
         for node, age, reasons in found:
@@ -78,9 +82,8 @@ class Occupancy:
             elif (counts_gifts or not self._is_hosted(node)) and (fresh := plans.is_fresh(node)):
                 begun = age > 0 or plans.has_begun(node, moment)
                 terms.append((plans.all([held, fresh, begun]), self._bytes(node, is_later)))
-        for function, gift in self._gifts.items() if counts_gifts else ():
-            if moment in range(*self._lifetimes.functions[function]):
-                terms.append((True, -sum(map(self._size, gift.parameters))))
+        if counts_gifts and (gift := self._gifts.get(function)):
+            terms.append((True, -sum(map(self._size, gift.parameters))))
         return Formula("\n".join(plans.definitions), [term for term in terms if all(term)])
 
     def least(self, moves: Mapping[Node, Offer]) -> int:
