@@ -10,25 +10,25 @@ from pathlib import Path
 from benchmarks.shapes import MATRIX, TILE, WHOLE, Lines, insert
 
 _GPT2 = Path(__file__).with_name("models") / "gpt2.mlir"
-_OTHERS = {"%x": WHOLE, "%w": MATRIX, "%f": "f32", "%i": "index", "%p": "i1"}
+OTHERS = {"%x": WHOLE, "%w": MATRIX, "%f": "f32", "%i": "index", "%p": "i1"}
 
 
-def _opening(results: int = 1, type_: str = WHOLE, name: str = "@entry") -> Lines:
-    parameters = ", ".join(f"{each}: {its}" for each, its in ({"%t0": type_} | _OTHERS).items())
+def opening(results: int = 1, type_: str = WHOLE, name: str = "@entry") -> Lines:
+    parameters = ", ".join(f"{each}: {its}" for each, its in ({"%t0": type_} | OTHERS).items())
     yield f"func.func {name}({parameters}) -> ({', '.join([type_] * results)}) {{"
     yield from (f"%c{number} = arith.constant {number} : index" for number in range(2))
 
 
-def _leaving(op: str, values: Sequence[str], type_: str = WHOLE) -> str:
+def leaving(op: str, values: Sequence[str], type_: str = WHOLE) -> str:
     return f"{op} {', '.join(values)} : {', '.join([type_] * len(values))}\n}}"
 
 
-def _sum(result: str, left: str, right: str, into: str) -> str:
+def add(result: str, left: str, right: str, into: str) -> str:
     inputs = f"ins({left}, {right} : {WHOLE}, {WHOLE})"
     return f"{result} = linalg.add {inputs} outs({into} : {WHOLE}) -> {WHOLE}"
 
 
-def _write_then_read(result: str, tensor: str) -> Lines:
+def write_then_read(result: str, tensor: str) -> Lines:
     yield insert(f"{result}.first", tensor)
     yield f"{result}.old = tensor.extract {tensor}[%c0] : {WHOLE}"
     yield f"{result} = tensor.insert {result}.old into {result}.first[%i] : {WHOLE}"
@@ -40,77 +40,77 @@ def _cut(k: int, tensor: str, type_: str) -> str:
 
 def last_conflict(n: int) -> Lines:
     """A chain of updates whose only conflict is at its end."""
-    yield from _opening()
+    yield from opening()
     yield from (insert(f"%t{k + 1}", f"%t{k}") for k in range(n))
-    yield from _write_then_read("%r", f"%t{n}")
-    yield _leaving("return", ["%r"])
+    yield from write_then_read("%r", f"%t{n}")
+    yield leaving("return", ["%r"])
 
 
 def conflicts(n: int) -> Lines:
     """A chain with a conflict in every ten ops."""
     links = n // 10 * 8
-    yield from _opening()
+    yield from opening()
     for k in range(links):
         ends = f"%t{k + 1}", f"%t{k}"
-        yield from [insert(*ends)] if (k + 1) % 8 else _write_then_read(*ends)
-    yield _leaving("return", [f"%t{links}"])
+        yield from [insert(*ends)] if (k + 1) % 8 else write_then_read(*ends)
+    yield leaving("return", [f"%t{links}"])
 
 
 def training(n: int) -> Lines:
     """Activations that all live until a backward pass reads them."""
-    yield from _opening()
+    yield from opening()
     yield f"%e = tensor.empty() : {WHOLE}"
     for k in range(2 * n):
-        yield _sum(f"%t{k + 1}", f"%t{k}", "%x" if k < n else f"%t{2 * n - 1 - k}", "%e")
-    yield _leaving("return", [f"%t{2 * n}"])
+        yield add(f"%t{k + 1}", f"%t{k}", "%x" if k < n else f"%t{2 * n - 1 - k}", "%e")
+    yield leaving("return", [f"%t{2 * n}"])
 
 
 def readers(n: int) -> Lines:
     """An updated tensor whose old value has many readers."""
-    yield from _opening()
+    yield from opening()
     yield insert("%t1", "%t0")
-    yield from (_sum(f"%t{k + 1}", f"%t{k}", "%t0", f"%t{k}") for k in range(1, n + 1))
-    yield _leaving("return", [f"%t{n + 1}"])
+    yield from (add(f"%t{k + 1}", f"%t{k}", "%t0", f"%t{k}") for k in range(1, n + 1))
+    yield leaving("return", [f"%t{n + 1}"])
 
 
 def tiles_copy(n: int) -> Lines:
     """Tiles updated in turn, in a tensor whose old value is returned too."""
     whole = f"tensor<{8 * n}xf32>"
-    yield from _opening(2, whole)
+    yield from opening(2, whole)
     for k in range(n):
         yield _cut(k, f"%t{k}", whole)
         yield insert(f"%u{k}", f"%s{k}", TILE)
         place = f"%t{k}[{8 * k}] [8] [1]"
         yield f"%t{k + 1} = tensor.insert_slice %u{k} into {place} : {TILE} into {whole}"
-    yield _leaving("return", [f"%t{n}", "%t0"], whole)
+    yield leaving("return", [f"%t{n}", "%t0"], whole)
 
 
 def split(n: int) -> Lines:
     """Slices that are all cut, then all updated, and then joined."""
     whole = f"tensor<{8 * n}xf32>"
-    yield from _opening(1, whole)
+    yield from opening(1, whole)
     yield from (_cut(k, "%t0", whole) for k in range(n))
     yield from (insert(f"%u{k}", f"%s{k}", TILE) for k in range(n))
     updated = ", ".join(f"%u{k}" for k in range(n))
     yield f"%r = tensor.concat dim(0) {updated} : ({', '.join([TILE] * n)}) -> {whole}"
-    yield _leaving("return", ["%r"], whole)
+    yield leaving("return", ["%r"], whole)
 
 
 def kv_cache(n: int) -> Lines:
     """Unrolled decoding: each step reads the last row of a cache and appends one."""
     cache, row = f"tensor<{n + 1}x64xf32>", "[{}, 0] [1, 64] [1, 1]"
-    yield from _opening(1, cache)
+    yield from opening(1, cache)
     yield f"%e = tensor.empty() : {WHOLE}"
     for k in range(n):
         yield f"%s{k} = tensor.extract_slice %t{k}{row.format(k)} : {cache} to {WHOLE}"
-        yield _sum(f"%u{k}", f"%s{k}", "%x", "%e")
+        yield add(f"%u{k}", f"%s{k}", "%x", "%e")
         place = f"%t{k}{row.format(k + 1)}"
         yield f"%t{k + 1} = tensor.insert_slice %u{k} into {place} : {WHOLE} into {cache}"
-    yield _leaving("return", [f"%t{n}"], cache)
+    yield leaving("return", [f"%t{n}"], cache)
 
 
 def _nest(n: int, branches: range) -> Lines:
-    yield from _opening()
+    yield from opening()
     for k in range(n):
         if k in branches:
             yield f"%r{k} = scf.if %p -> {WHOLE} {{"
@@ -118,11 +118,11 @@ def _nest(n: int, branches: range) -> Lines:
         else:
             carried = f"iter_args(%t{k + 1} = %t{k}) -> {WHOLE}"
             yield f"%r{k} = scf.for %k{k} = %c0 to %i step %c1 {carried} {{"
-    yield from _write_then_read(f"%r{n}", f"%t{n}")
+    yield from write_then_read(f"%r{n}", f"%t{n}")
     for k in reversed(range(n)):
-        yield _leaving("scf.yield", [f"%r{k + 1}"]) + " else {" * (k in branches)
-        yield from [_leaving("scf.yield", [f"%t{k}"])] * (k in branches)
-    yield _leaving("return", ["%r0"])
+        yield leaving("scf.yield", [f"%r{k + 1}"]) + " else {" * (k in branches)
+        yield from [leaving("scf.yield", [f"%t{k}"])] * (k in branches)
+    yield leaving("return", ["%r0"])
 
 
 def nest(n: int) -> Lines:
@@ -135,37 +135,42 @@ def nest_if(n: int) -> Lines:
     return _nest(n, range(n % 2, n, 2))
 
 
-def iter_args(n: int) -> Lines:
+def iter_args(n: int, shift: int = 0) -> Lines:
     """A loop whose tensors all start as one, and are each updated from the next."""
     inits = ", ".join(f"%a{k} = %t0" for k in range(n))
-    yield from _opening(n)
+    yield from opening(n)
     yield f"%r:{n} = scf.for %k = %c0 to %i step %c1 iter_args({inits})"
     yield f"-> ({', '.join([WHOLE] * n)}) {{"
-    yield from (_sum(f"%b{k}", f"%a{k}", f"%a{(k + 1) % n}", f"%a{k}") for k in range(n))
-    yield _leaving("scf.yield", [f"%b{k}" for k in range(n)])
-    yield _leaving("return", [f"%r#{k}" for k in range(n)])
+    yield from (add(f"%b{k}", f"%a{k}", f"%a{(k + 1) % n}", f"%a{k}") for k in range(n))
+    yield leaving("scf.yield", [f"%b{(k + shift) % n}" for k in range(n)])
+    yield leaving("return", [f"%r#{k}" for k in range(n)])
+
+
+def iter_args_shift(n: int) -> Lines:
+    """The same, where each trip passes the tensors on by one place, as a pipeline does."""
+    return iter_args(n, shift=1)
 
 
 def cfg(n: int) -> Lines:
     """Diamonds of blocks, with a conflict on one side of each."""
-    yield from _opening()
+    yield from opening()
     for k in range(n // 3):
         yield f"cf.cond_br %p, ^then{k}, ^else{k}\n^then{k}:"
-        yield from _write_then_read(f"%u{k}", f"%t{k}")
+        yield from write_then_read(f"%u{k}", f"%t{k}")
         yield f"cf.br ^join{k}(%u{k} : {WHOLE})\n^else{k}:"
         yield f"cf.br ^join{k}(%t{k} : {WHOLE})\n^join{k}(%t{k + 1}: {WHOLE}):"
-    yield _leaving("return", [f"%t{n // 3}"])
+    yield leaving("return", [f"%t{n // 3}"])
 
 
 def calls_deep(n: int) -> Lines:
     """A chain of functions, each of which reads its argument after the next has updated it."""
-    operands, types = ", ".join(_OTHERS), ", ".join(_OTHERS.values())
+    operands, types = ", ".join(OTHERS), ", ".join(OTHERS.values())
     for k in range(n + 1):
-        yield from _opening(name=f"private @f{k}" if k else "@entry")
+        yield from opening(name=f"private @f{k}" if k else "@entry")
         if k < n:
             yield f"%u = call @f{k + 1}(%t0, {operands}) : ({WHOLE}, {types}) -> {WHOLE}"
-        yield _sum("%r", "%u", "%t0", "%u") if k < n else insert("%r", "%t0")
-        yield _leaving("return", ["%r"])
+        yield add("%r", "%u", "%t0", "%u") if k < n else insert("%r", "%t0")
+        yield leaving("return", ["%r"])
 
 
 def gpt2(n: int) -> Lines:
@@ -200,6 +205,11 @@ CROWDED = {
     for shape in (
         *map(Shape, (last_conflict, conflicts, training, readers, tiles_copy, split, kv_cache)),
         *(Shape(nest, (10, 100)), Shape(nest_if, (10, 100)), Shape(iter_args, (100, 1_000))),
-        *(Shape(cfg), Shape(calls_deep), Shape(gpt2, (1, 10))),
+        *(
+            Shape(iter_args_shift, (100, 1_000)),
+            Shape(cfg),
+            Shape(calls_deep),
+            Shape(gpt2, (1, 10)),
+        ),
     )
 }

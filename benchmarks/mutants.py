@@ -34,7 +34,8 @@ from properties.subjects import cases, for_programs, some_options
 from properties.test_banned_allocations import PLUGIN, PROGRAM
 
 FILES = ("spec", "aliasing", "conflicts")
-SPARE_WORK = ("not hub(", "not wide(", "not fans_out(")  # without these a rule means the same
+# Without these a rule accepts the same plans.
+SPARE_WORK = ("not hub(", "not wide(", "not fans_out(", "not idle(", "not separate(")
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ overlaps(Q, V, N, (K, B, A)) :-
 
 % N inherits what its parent overlaps.
 overlaps(Q, N, V, G) :-
-    link(Q, N, P, (exact, 0, 0)), not hub(P), overlaps(Q, P, V, G),
+    link(Q, N, P, (exact, 0, 0)), not hub(P), overlaps(Q, P, V, G), not idle(V),
     born(N, T), held(Q, V, S, E), S < T, T <= E.
 through(Q, N, V, F, G) :-
-    link(Q, N, P, F), F != (exact, 0, 0), not hub(P), overlaps(Q, P, V, G),
+    link(Q, N, P, F), F != (exact, 0, 0), not hub(P), overlaps(Q, P, V, G), not idle(V),
     born(N, T), held(Q, V, S, E), S < T, T <= E.
 
 % through(Q, N, V, F, G): N lies at F in a tensor that lies at G in V.
@@ -36,10 +36,17 @@ meets(Q, @heirs(P, S, E, C), P, V, (K, C, D)) :-
     hub(P), overlaps(Q, P, V, (K, C, D)), held(Q, V, S, E).
 through(Q, N, V, F, G) :- meets(Q, N, P, V, G), link(Q, N, P, F).
 
+#program idling.
+% An idle buffer matters only to its children, so N needs it only if N's storage lasts until one is born.
+through(Q, N, V, F, G) :-
+    link(Q, N, P, F), not hub(P), overlaps(Q, P, V, G), wakes(V, A), lasts(N, L), A <= L,
+    born(N, T), held(Q, V, S, E), S < T, T <= A.
+
 #program jumps.
 % A jump passes each S to its R. Windows whose indices it may compute anew do not survive it.
 brings(Q, J, R, V, F) :-
-    jump(J, S, R), overlaps(Q, S, V, F), born(R, T), held(Q, V, T2, E), T2 < T, T <= E.
+    jump(J, S, R), overlaps(Q, S, V, F), born(R, T), held(Q, V, T2, E), T2 < T, T <= E,
+    not separate(S, V).
 brings(may, J, R, R2, F) :- jump(J, S, R), not wide(J), overlaps(may, S, S2, F), jump(J, S2, R2).
 survives(Q, J, R, V, (exact, 0, 0)) :- brings(Q, J, R, V, (exact, 0, 0)).
 survives(Q, J, R, V, @after(F, T))  :- brings(Q, J, R, V, F), F != (exact, 0, 0), since(J, T).

@@ -16,8 +16,8 @@ MEMORY = ()  # the ambient key of all that a memref without `restrict` may point
 
 
 def open_ambient(d: Describer, signature: Signature) -> None:
-    """A function holds each global that anyone stores to, and memory at large, throughout."""
-    for variable in d.index.stored:
+    """Throughout, a function holds the globals that it may reach, and memory at large."""
+    for variable in d.index.reached_by(signature.op):
         if d.index.parents[variable] is d.index.parents[signature.op]:
             node = signature.ambient[variable] = global_node(d, variable)
             node.is_observed = True

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Set
+from functools import cached_property
 
 from insitu.ir import (
     AffineMap,
@@ -15,6 +17,7 @@ from insitu.ir import (
     Type,
     Value,
 )
+from insitu.ir.call_graph import CallGraph
 from insitu.ir.program import is_function, is_public
 from insitu.ir.writer import parse_type
 from insitu.rules.model.registry import Registry
@@ -52,7 +55,8 @@ class ProgramIndex:
         if any(self.may_store_globals(ops[0]) for ops in self.by_name.values() if ops):
             loaded = self._named("ml_program.global_load", "global")
             stored |= {op: None for op in loaded if is_public(op) and "is_mutable" in op.attributes}
-        self.stored = [op for op in stored if op in self.on_tensors]
+        # The globals that anyone stores to, each with its position among them.
+        self.stored = {op: n for n, op in enumerate(filter(self.on_tensors.__contains__, stored))}
         conversions = self.by_name["bufferization.to_tensor"]
         shaped = (op.operands[0].type for op in self.by_name["tensor.reshape"])
         self.reshapes_unranked = any(getattr(t, "shape", ()) is None for t in shaped)
@@ -80,6 +84,30 @@ class ProgramIndex:
         """Unseen code may name a public global, or call back a function that stores to any."""
         is_known = op.dialect in _CLOSED_DIALECTS or op.name in self._registry.models
         return op.name in CALLS or not is_known
+
+    def reached_by(self, function: Op) -> list[Op]:
+        """The stored globals that a function may load or store, itself or by what it calls."""
+        return sorted(self._reached.get(function, self.stored), key=self.stored.__getitem__)
+
+    @cached_property
+    def _reached(self) -> dict[Op, Set[Op]]:
+        found: dict[Op, Set[Op]] = {}
+        if not self.stored:
+            return found
+        calls = CallGraph(self._program)
+        for group in calls.groups:  # callees come first
+            reached: set[Op] = set()
+            for op in (op for function in group for op in function.walk()):
+                callee = calls.callee.get(op) if op.name == "func.call" else None
+                if callee and callee.regions[0]:
+                    reached.update(found.get(callee, ()))
+                elif self.may_store_globals(op):
+                    reached.update(self.stored)
+                    break
+                elif op.dialect == "ml_program" and (variable := self.lookup(op, op.get("global"))):
+                    reached.add(variable)
+            found.update(dict.fromkeys(group, {op for op in reached if op in self.stored}))
+        return found
 
     def is_tensor(self, type_: Type) -> bool:
         """True for the types that get a buffer."""

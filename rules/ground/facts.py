@@ -8,13 +8,14 @@ from itertools import islice, pairwise
 
 from insitu.ir import Type
 from insitu.rules.ground.fan_outs import Child, Hubs, fans, is_wide
+from insitu.rules.ground.idling import idle_buffers, last_points
 from insitu.rules.ground.observers import Observers
 from insitu.rules.ground.relevance import Families, enters_parallel
 from insitu.rules.ground.timeline import Timeline
 from insitu.rules.ground.windows import SAME, Fit, Prover, Windows
 from insitu.rules.model.contents import closure
 from insitu.rules.model.demand import surely_used, taken_up_by
-from insitu.rules.model.graph import Graph, Node, Offer, Write
+from insitu.rules.model.graph import Graph, Node, Offer, Point, Write
 from insitu.rules.model.liveness import holding
 from insitu.rules.model.type_inference import Possibilities
 
@@ -45,8 +46,9 @@ class Facts:
         sure = (write for write in graph.writes if not write.node.source and not write.only_for)
         self._own_writes = {write.spares or write.node: write for write in sure}
         self._spared = set(graph.spared)
+        self._storage, self._identity = holding(graph)
         parts = self._tensors, self._writes, self._jumps, self._calls
-        more = self._layouts, self._demand, self._bans
+        more = self._idling, self._layouts, self._demand, self._bans
         self.programs = {"base"}  # the parts of the rules that have any facts
         lines = (line for part in (*parts, *more) for line in part())
         self.pages = list(iter(lambda: "\n".join(islice(lines, _FACTS_PER_PAGE)), ""))
@@ -59,7 +61,7 @@ class Facts:
         }
         self.programs.update(name for name, given in needs.items() if given)
         del self._step, self._children, self._families  # a long program needs the room
-        del self._own_writes, self._relevant, self._traced
+        del self._own_writes, self._relevant, self._traced, self._storage, self._identity
 
     def conditions(self, node: Node, move: Offer | None) -> list[int]:
         """The moves of which one must be chosen for a node to make this move."""
@@ -72,16 +74,14 @@ class Facts:
         return [self.numbers.get(move, 0) for move in only_for] or [0]
 
     def _tensors(self) -> Iterator[str]:
-        step = self._step
-        storage, identity = holding(self.graph)
+        step, storage = self._step, self._storage
         for node in self._nodes:
             born = step(node.point)
             yield f"born({node.id},{born})."
             if node in storage:
                 yield f"held(may,{node.id},{born},{step(storage[node])})."
             if node in self._traced:
-                end = max(storage.get(node, node.point), identity.get(node, node.point))
-                yield f"held(must,{node.id},{born},{step(end)})."
+                yield f"held(must,{node.id},{born},{step(self._held_until(node))})."
             if node.guard:
                 yield f"{node.guard.value}({node.id})."
             if node.is_destination:
@@ -94,6 +94,21 @@ class Facts:
                 yield from self._edges([0], one, other, ("near", 0, 0))
         for first, second in self._pairs(self.graph.separate):
             yield f"separate({first},{second}).separate({second},{first})."
+
+    def _held_until(self, node: Node) -> Point:
+        return max(self._storage.get(node, node.point), self._identity.get(node, node.point))
+
+    def _idling(self) -> Iterator[str]:
+        graph, children, family = self.graph, self._children, self._families.of
+        idle = [] if self._complete else idle_buffers(graph, children, self.observers)
+        for node in idle:
+            self.programs.add("idling")
+            yield f"idle({node.id})."
+            yield from (f"wakes({node.id},{birth})." for birth, _, _ in children[node])
+        families = set(map(family, idle))
+        kin = [node for node in self._nodes if family(node) in families] if idle else []
+        for node, end in last_points(graph, kin, children, self._held_until) if kin else ():
+            yield f"lasts({node.id},{self._step(end)})."
 
     def _origins(self, node: Node) -> list[Node]:
         call = self.graph.calls.get(node.op)

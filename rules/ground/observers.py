@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from insitu.rules.ground.segments import SegmentIndex
@@ -47,6 +47,15 @@ def heir_of(use: Use) -> Node | None:
     return heir if use.skips_window or is_unchanged else None
 
 
+class _Direct(NamedTuple):
+    """The accesses to a tensor itself, by the last point at which each holds it."""
+
+    accesses: list[Access]
+    ends: list[Point]
+    windows: SegmentIndex
+    run_ends: list[int]  # for each, the position after the last in its row that is just like it
+
+
 class _Lineage(NamedTuple):
     """The accesses to a tensor, each followed by those to its heir, if it has one."""
 
@@ -62,7 +71,7 @@ class Observers:
         for number, use in enumerate(graph.uses, 1):
             self._uses[use.node].append(number)
         self._all, self._lasting = graph.uses, graph.lasting
-        self._direct: dict[Node, tuple[list[Access], list[Point], SegmentIndex]] = {}
+        self._direct: dict[Node, _Direct] = {}
         self._lineages: dict[Node, _Lineage] = {}
 
     def of(self, written: Node, point: Point, node: Node, fit: Fit) -> Iterator[Access]:
@@ -83,6 +92,9 @@ class Observers:
         lasting = ((start, end, 0) for each, start, end in self._lasting if each is node)
         return any(start <= point < end for start, end, _ in chain(spans, lasting))
 
+    def is_read(self, node: Node) -> bool:
+        return any(self._sees_contents(self._all[n - 1]) for n in self._uses.get(node, ()))
+
     def _sees_contents(self, use: Use) -> bool:
         is_undefined = not use.node.is_defined and "undefined" not in self._off
         is_unread = use.feeds is not None and not use.feeds.is_needed and "unread" not in self._off
@@ -98,27 +110,44 @@ class Observers:
 
     def _ahead(self, node: Node, point: Point, box: int) -> Iterator[tuple[Access, int]]:
         """The accesses that control reaches from a point, each with the loop that repeats."""
-        if not (direct := self._direct.get(node)):
-            found = sorted(self._accesses(node), key=lambda each: last_held(each.use))
-            bounds = [None if each.heir else self._windows.bounds(each.window) for each in found]
-            direct = found, [last_held(each.use) for each in found], SegmentIndex(bounds)
-            if len(self._uses.get(node, ())) > _FEW_USES:
-                self._direct[node] = direct
-        accesses, ends, index = direct
+        accesses, ends, index, run_ends = self._direct.get(node) or self._direct_accesses(node)
         damage, position = self._windows.bounds(box), bisect_right(ends, point)
         while (position := index.first(damage, position)) < len(accesses):
-            for start, end, loop in ahead_of(accesses[position].use):
-                if start <= point < end:
-                    yield accesses[position], loop
+            each = accesses[position]
+            spans = list(ahead_of(each.use))
+            is_run = run_ends[position] - position > _FEW_USES
+            if is_run and all(self._misses(each, box, loop) for _, _, loop in spans):
+                position = run_ends[position]
+                continue
+            yield from ((each, loop) for start, end, loop in spans if start <= point < end)
             position += 1
+
+    def _direct_accesses(self, node: Node) -> _Direct:
+        found = sorted(self._accesses(node), key=lambda each: last_held(each.use))
+        bounds = [None if each.heir else self._windows.bounds(each.window) for each in found]
+        run_ends: list[int] = []
+        for _, run in groupby(found, lambda each: (each.window, not each.heir, each.use.scope)):
+            length = len(list(run))
+            run_ends += [len(run_ends) + length] * length
+        direct = _Direct(found, [last_held(x.use) for x in found], SegmentIndex(bounds), run_ends)
+        if len(self._uses.get(node, ())) > _FEW_USES:
+            self._direct[node] = direct
+        return direct
+
+    def _misses(self, access: Access, box: int, loop: int) -> bool:
+        """True if it reads none of the box, or has its heir write all of the box anew."""
+        if access.heir and box:
+            return self._windows.covers(access.window, box, loop)
+        return self._windows.apart(box, access.window, loop)
 
     def _seeing(self, first: Access, box: int, loop: int) -> Iterator[Access]:
         """An heir keeps the damage too, except where it is written anew."""
         windows = self._windows
+        if self._misses(first, box, loop):
+            return
         if not first.heir or not box:
-            if not windows.apart(box, first.window, loop):
-                yield first
-        elif not windows.covers(first.window, box, loop):
+            yield first
+        else:
             accesses, ranges, index = self._lineages.get(first.heir) or self._trace(first.heir)
             position, stop = ranges[first.heir].start, ranges[first.heir].stop
             while (position := index.first(windows.bounds(box), position)) < stop:

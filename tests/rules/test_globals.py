@@ -1,9 +1,10 @@
 """Code that insitu cannot see may store to a global: by its name, or by calling back."""
 
 import pytest
+from properties.plans import graph_of
 
 import insitu
-from support import program, results
+from support import program, results, verified
 
 STORES = """func.func @bump(%v: i32) {
   %t = tensor.splat %v : T
@@ -65,3 +66,24 @@ def test_a_global_is_not_updated_in_place_before_unseen_code():
         .replace("extract %old", "extract %other")
     )
     assert insitu.prove(source, search=False).verdict == "proved"
+
+
+def test_a_global_is_held_by_the_functions_that_reach_it_through_calls():
+    text = """
+    ml_program.global private mutable @g(dense<1> : T) : T
+    func.func private @inner(%t: T) {
+      ml_program.global_store @g = %t : T
+      return }
+    func.func private @middle(%t: T) {
+      call @inner(%t) : (T) -> ()
+      return }
+    func.func private @apart(%t: T) -> T { return %t : T }
+    func.func @entry(%t: T) -> T {
+      %old = ml_program.global_load @g : T
+      %same = call @apart(%old) : (T) -> T
+      call @middle(%t) : (T) -> ()
+      return %same : T }"""
+    signatures = graph_of(program(text), insitu.Options()).signatures.values()
+    held = {each.op.get("sym_name"): len(each.ambient) for each in signatures}
+    assert held == {"inner": 1, "middle": 1, "apart": 0, "entry": 1}
+    assert results(verified(text).program, [[5, 6, 7, 8]]) == [[1, 1, 1, 1]]

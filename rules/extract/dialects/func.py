@@ -171,8 +171,12 @@ def _send_results(d: Describer, op: Op) -> dict[int, Node]:
         d.graph.taken[op, position] = sent[position]
     if signature.is_entry and d.options.results_owned:
         sent = _give_away(d, signature, sent)
-    for key, ambient in signature.ambient.items() if signature.is_entry else ():
-        if key != MEMORY or d.options.results_owned:  # a later call may store to a global
+    stored = {
+        made.owner for made in d.outside.materializations.kept_in(d.scope) if made.is_exclusive
+    }
+    for key, ambient in signature.ambient.items():
+        # A later call may store to a global.
+        if key in stored or (signature.is_entry and (key != MEMORY or d.options.results_owned)):
             d.graph.separate += [(node, ambient) for node in sent.values()]
     d.hold([*sent.values(), *filled], Need.CONTENTS)
     return sent
@@ -285,7 +289,7 @@ def _call(d: Describer, op: Op) -> None:
         for i in d.tensors(op.operands)
     }
     outs = {i: _out_buffer(d, callee, i) for i in _out_positions(d, signature)}
-    ambient = dict(d.function.ambient) if d.function else {}
+    ambient = d.function.ambient if d.function else {}
     call = Call(op, d.tick(), signature, lent, outs, ambient)
     for position, node in lent.items():
         if access[position] in _WRITING:
@@ -357,7 +361,8 @@ def _link(call: Call) -> None:
     for position, result in call.results.items():
         result.incoming += filter(None, [callee.exits[position]])
     if callee.op.regions[0]:
-        pairs += [(node, callee.ambient.get(key)) for key, node in call.ambient.items()]
+        held = (key for key in callee.ambient if key in call.ambient)
+        pairs += [(call.ambient[key], callee.ambient[key]) for key in held]
         call.lends += [(node, parameter) for node, parameter in pairs if parameter]
         call.returns += [(result, result.incoming[0]) for result in call.results.values()]
         for position, use in call.reads.items():

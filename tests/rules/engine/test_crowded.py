@@ -2,16 +2,21 @@
 
 import sys
 from pathlib import Path
+from random import Random
 
 import pytest
+from properties.agreement import Subject
 from properties.plans import graph_of
 
 import insitu
 from insitu.analysis.solve.pose import pose
+from insitu.rules.ground.grounding import Derived
+from insitu.rules.ground.windows import Windows
 from support import program, verified
 
 sys.path.append(str(Path(__file__).parents[3]))
 from benchmarks.crowded import CROWDED
+from benchmarks.repeated import REPEATED
 
 # At N = 70, worked out from each shape: a tensor has 256 bytes, and a tile 32.
 COPIED = {
@@ -29,7 +34,7 @@ COPIED = {
 
 
 def shape(name, n):
-    return insitu.parse("\n".join(CROWDED[name].lines(n)), f"{name}.mlir")
+    return insitu.parse("\n".join((CROWDED | REPEATED)[name].lines(n)), f"{name}.mlir")
 
 
 @pytest.mark.parametrize("name", COPIED)
@@ -51,6 +56,34 @@ def test_twice_the_tensors_have_twice_the_ground_rules(name):
         return sum(map(len, problem.rules.values())) + len(problem.facts.windows.answers)
 
     assert rules(160) <= 2.2 * rules(80)
+
+
+@pytest.mark.parametrize("name", ["growing_cache", "states", "wide_concat", "loop_row"])
+def test_twice_the_steps_have_twice_the_pairs(name):
+    def pairs(n):
+        facts = pose(graph_of(shape(name, n), insitu.Options())).facts
+        return len(Derived(facts, "", None).atoms("overlaps", 4))
+
+    assert pairs(40) <= 2.2 * pairs(20)
+
+
+def test_a_write_passes_over_the_updates_that_undo_it_all_at_once(monkeypatch):
+    asked, covers = [], Windows.covers
+    monkeypatch.setattr(Windows, "covers", lambda *args: asked.append(args) or covers(*args))
+    pose(graph_of(shape("writers", 100), insitu.Options()))
+    assert 100 <= len(asked) <= 500
+
+
+def test_a_yielded_tensor_is_not_offered_the_buffers_of_the_other_arguments():
+    graph = graph_of(shape("iter_args_shift", 40), insitu.Options())
+    assert sum(move.kind == "place" for node in graph.nodes for move in node.moves) == 2 * 40
+    assert not graph.dropped_offers
+
+
+@pytest.mark.parametrize(("name", "n"), [("growing_cache", 5), ("states", 3), ("writers", 8)])
+def test_the_pairs_that_are_left_out_change_no_verdict(name, n):
+    assert Subject(shape(name, n), insitu.Options(), Random(0)).disagreement() is None
+    assert verified(shape(name, n)).report.status == "optimal"
 
 
 def accumulators(count):
