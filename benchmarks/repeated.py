@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.crowded import OTHERS, Shape, add, leaving, opening, write_then_read
@@ -101,7 +102,7 @@ def growing_cache(n: int) -> Lines:
     caches = [f"tensor<{rows}x64xf32>" for rows in range(1, n + 2)]
     row = caches[0]
     yield f"func.func @entry(%t0: {row}, %h0: {WHOLE}, %f: f32) -> ({WHOLE}, {caches[n]}) {{"
-    for k, (old, new) in enumerate(zip(caches, caches[1:], strict=False)):
+    for k, (old, new) in enumerate(pairwise(caches)):
         yield f"%r{k} = tensor.expand_shape %h{k} [[0, 1]] output_shape [1, 64]"
         yield f": {WHOLE} into {row}"
         yield f"%t{k + 1} = tensor.concat dim(0) %t{k}, %r{k} : ({old}, {row}) -> {new}"

@@ -106,7 +106,7 @@ class ProgramIndex:
                     break
                 elif op.dialect == "ml_program" and (variable := self.lookup(op, op.get("global"))):
                     reached.add(variable)
-            found.update(dict.fromkeys(group, {op for op in reached if op in self.stored}))
+            found.update(dict.fromkeys(group, frozenset(op for op in reached if op in self.stored)))
         return found
 
     def is_tensor(self, type_: Type) -> bool:

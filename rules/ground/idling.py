@@ -1,7 +1,7 @@
 """Buffers that are allocated early, so that others can be built in them, and wait until then.
 
-Each concat of a growing cache may lie in the next, so all their buffers are held at once, one within
-the other. Nothing reads or writes such a buffer but by way of its children. It need only be related
+Each concat of a growing cache may lie in the next, so all their buffers are held at once, one
+within the other. Only its children read or write such a buffer, so it need only be related
 to the tensors that last until one of those is born.
 """
 

@@ -171,9 +171,8 @@ def _send_results(d: Describer, op: Op) -> dict[int, Node]:
         d.graph.taken[op, position] = sent[position]
     if signature.is_entry and d.options.results_owned:
         sent = _give_away(d, signature, sent)
-    stored = {
-        made.owner for made in d.outside.materializations.kept_in(d.scope) if made.is_exclusive
-    }
+    kept = d.outside.materializations.kept_in(d.scope)
+    stored = {made.owner for made in kept if made.is_exclusive}  # no result may lie in these
     for key, ambient in signature.ambient.items():
         # A later call may store to a global.
         if key in stored or (signature.is_entry and (key != MEMORY or d.options.results_owned)):
