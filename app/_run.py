@@ -13,11 +13,12 @@ from insitu._files import Source, as_program
 from insitu._plugins import load_plugins
 from insitu.ir import InputError, Location, Op
 from insitu.ir.reader import load
+from insitu.verify.convention import added_arguments
 from insitu.verify.faults import Stop, Undecided
-from insitu.verify.interpret.calls import evaluate, function_named, out_parameters
+from insitu.verify.interpret.calls import evaluate, function_named, undefined
 from insitu.verify.interpret.inputs import decode_calls, masked, typed
 from insitu.verify.interpret.meanings import Meaning
-from insitu.verify.interpret.values import Data, blank, dtype_for, shape_for
+from insitu.verify.interpret.values import Data
 from insitu.verify.outcome import Counts
 from insitu.verify.symbols import Symbols
 
@@ -50,12 +51,12 @@ def run(
     symbols = Symbols(as_program(source))
     entry = function_named(symbols, chosen_function(symbols, function))
     try:
-        outputs = out_parameters(entry)
-        arguments = read_arguments(entry, inputs, len(entry.body.arguments) - len(outputs))
-        arguments += [blank(shape_for(x.type), dtype_for(x.type)) for x in outputs]
+        parameters, (outputs, _) = entry.body.arguments, added_arguments(entry)
+        first_output = outputs.start
+        given = read_arguments(entry, inputs, first_output)
+        arguments = [*given, *map(undefined, parameters[first_output:])]
         done = evaluate(symbols, entry, arguments, meanings_of(plugins))
-        first_output = len(arguments) - len(outputs)
-        results = [*done.results, *done.arguments[first_output:]]
+        results = [*done.results, *(done.arguments[at] for at in outputs)]
         return Evaluated(
             [masked(done.look(result)) for result in results],
             {at: masked(done.look(x)) for at, x in done.buffers.items() if at < first_output},

@@ -21,6 +21,7 @@ def verdict_on(
     Another tool answers for its results, and not for promises that only insitu makes.
     """
     if is_foreign:
+        options = replace(options, static=False, max_size=None)
         options = replace(options, dealloc=False, keep_arguments=False, results_owned=False)
     try:
         proof = prove(source, options, against=output, search=False, paired=not is_foreign)

@@ -109,6 +109,8 @@ def demands_of(options: Options) -> dict[str, Any]:
         "donated": options.donate_arguments,
         "keep_arguments": options.keep_arguments,
         "results_owned": options.results_owned,
+        "static": options.static,
+        "max_size": options.max_size,
     }
 
 
@@ -153,5 +155,6 @@ def _judged(name: str, where: Location, tried: Sequence[Example], *, drawn: bool
     if checked:
         return Verified("right", checked=checked)
     which = "any input that was drawn: give one with --inputs" if drawn else "this input"
-    note = f"{where}: note: so the tensor program @{name} gives no result on {which}"
+    program = "buffer" if first["discarded"].outcome.is_refused else "tensor"
+    note = f"{where}: note: so the {program} program @{name} gives no result on {which}"
     return Verified("undecided", f"{first['discarded'].outcome.message}\n{note}", 0, name)

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from insitu.ir import InputError, MemRefType, Op, Program, TensorType
+from insitu.ir.program import is_public
 from insitu.verify.blame import blame
+from insitu.verify.convention import bounds_of
 from insitu.verify.differences import Visible, first_difference, visible
-from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
+from insitu.verify.faults import Aborted, Fault, Stop, Undecided, Unfinished
 from insitu.verify.interpret.buffers import Buffer
 from insitu.verify.interpret.calls import (
     Call,
@@ -49,6 +51,8 @@ def check(
     keep_arguments: bool = False,
     results_owned: bool = False,
     paired: bool = True,
+    static: bool = False,
+    max_size: int | None = None,
     then: Sequence[Any] | None = None,
     extensions: Mapping[str, Meaning] | None = None,
     max_steps: int = MAX_STEPS,
@@ -66,6 +70,8 @@ def check(
         keep_arguments=keep_arguments,
         results_owned=results_owned,
         paired=paired,
+        static=static,
+        max_size=max_size,
     )
     symbols, output = symbols_of(source), symbols_of(bufferized)
     entry = function_named(symbols, function)
@@ -74,7 +80,7 @@ def check(
     if isinstance(first, Outcome):
         return first
     outcome, has_state = first.interpreted()
-    if native:
+    if native and not outcome.is_refused:
         outcome = first.compiled(outcome)
     called = f"{entry.location}: note: @{function} was called with {_shown(first.values)}"
     if outcome.verdict == "right" and has_state:
@@ -83,7 +89,7 @@ def check(
         second = _prepared(again, entry, arguments if then is None else then, output, demands)
         if isinstance(second, _Trial):
             later, _ = replace(second, previous=first).interpreted()
-            if later.verdict != "right":
+            if later.verdict not in ("right", "discarded"):
                 outcome = replace(later, then=[data.values for data in second.values])
                 called += f"\n{entry.location}: note: and then with {_shown(second.values)}"
     if outcome.verdict == "wrong":
@@ -104,8 +110,8 @@ def _prepared(
         return Outcome(verdict, str(stop), steps=machine.steps)
     try:
         plan = counterpart(original, values, output, demands)
-    except Fault as fault:
-        return Outcome("wrong", str(fault))
+    except Stop as stop:
+        return Outcome("wrong" if isinstance(stop, Fault) else "undecided", str(stop))
     return _Trial(values, original, output, plan, demands)
 
 
@@ -130,6 +136,7 @@ class _Trial:
         memory = Memory()
         try:
             done, seen = self._run(memory)
+            self._require_workspaces_given_back(done)
             actual = _contents(done, seen)
             expected = self._expected(done)
             if difference := first_difference(expected, actual):
@@ -139,6 +146,8 @@ class _Trial:
             if self.demands.leaks:
                 _require_no_leak(self.original, done)
         except Stop as stop:
+            if isinstance(stop, Aborted) and self._exceeds_a_bound():
+                return Outcome("discarded", str(stop), is_refused=True), False
             return Outcome("wrong" if isinstance(stop, Fault) else "undecided", str(stop)), False
         if done.machine.tasks and not self.is_eager:
             return replace(self, is_eager=True).interpreted()
@@ -166,6 +175,7 @@ class _Trial:
     def _run(self, memory: Memory) -> tuple[Call, Visible]:
         # Bufferizing adds ops, and may turn one op into a loop.
         patience = 100_000 + 100 * self.original.machine.steps
+        memory.has_heap = not self.demands.static
         memory.may_repeat = self.original.machine.memory.has_repeated
         machine = Machine(
             self.symbols,
@@ -181,7 +191,7 @@ class _Trial:
             machine.globals = before.machine.globals
             earlier = {name: seen[own] for name, own in self._earlier_results().items()}
         done = call(machine, self.plan.function, self.plan.passed)
-        results = self.plan.results(done.arguments, done.results)
+        results = self.plan.signature.results(done.arguments, done.results)
         return done, visible(done, results, self.original) | earlier
 
     def _rerun(self, memory: Memory) -> tuple[Machine, Visible]:
@@ -202,10 +212,27 @@ class _Trial:
         tensors = (at for at, type_ in enumerate(types) if isinstance(type_, TensorType))
         return {f"result {at} of the first call": f"result {at}" for at in tensors}
 
+    def _exceeds_a_bound(self) -> bool:
+        for bound in bounds_of(self.original.function, self.demands.max_size):
+            data = self.values[bound.position]
+            number = int(data.values) if bound.dimension is None else data.shape[bound.dimension]
+            if not 0 <= number <= bound.most:
+                return True
+        return False
+
+    def _require_workspaces_given_back(self, done: Call) -> None:
+        """An outside caller may use them for something else as soon as the call is over."""
+        if not is_public(done.function):
+            return
+        lent = (done.arguments[at] for at in self.plan.signature.workspaces)
+        storages = {x.storage for x in lent if isinstance(x, Buffer)}
+        if any(isinstance(x, Buffer) and x.nbytes and x.storage in storages for x in done.results):
+            raise Fault("a result lies in the workspace").at(done.machine.exit.location)
+
     def _require_promised_storage(self, done: Call) -> None:
         source, where = self.original.function, done.machine.exit.location
         pairs, types = paired_results(source), source.get("function_type").results
-        kept = (at for at in range(len(types)) if at not in self.plan.out_params)
+        kept = (at for at in range(len(types)) if at not in self.plan.signature.out_params)
         new_types = self.plan.function.get("function_type").results
         for at, result, type_ in zip(kept, done.results, new_types, strict=True):
             if not (isinstance(types[at], TensorType) and isinstance(type_, MemRefType)):

@@ -29,6 +29,10 @@ class Fault(Stop):
     """The program did something that has no defined meaning."""
 
 
+class Aborted(Fault):
+    """An assertion failed."""
+
+
 class Undecided(Stop):
     """The interpreter cannot say what the program does."""
 

@@ -24,6 +24,8 @@ class Demands:
     keep_arguments: bool = False  # to be a destination does not make an argument writable
     results_owned: bool = False  # the caller will free each result
     paired: bool = True  # a paired result must come back in its argument, unless it is owned
+    static: bool = False  # nothing is allocated on the heap
+    max_size: int | None = None  # a larger size or integer argument may be refused on entry
 
 
 def paired_results(function: Op) -> dict[int, int]:

@@ -28,6 +28,7 @@ class Outcome:
     counts: Counts = Counts()
     steps: int = 0  # how much work the tensor program was to interpret
     then: Sequence[Any] | None = None  # the arguments of a second call, if only that goes wrong
+    is_refused: bool = False  # discarded, since it exceeds a bound that the buffer program checks
 
 
 @dataclass(frozen=True, slots=True)

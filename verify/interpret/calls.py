@@ -6,24 +6,28 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 import insitu.verify.interpret.dialects  # noqa: F401
-from insitu.ir import INDEX, InputError, Location, MemRefType, Op, TensorType, Type, Value
+from insitu.ir import InputError, Location, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.errors import NOWHERE
-from insitu.ir.types import is_static
+from insitu.verify.convention import Signature, signature_between
 from insitu.verify.faults import Fault, Stop, Undecided, Unfinished
 from insitu.verify.interpret.buffers import Buffer, holding
 from insitu.verify.interpret.dialects.memref import global_buffer
 from insitu.verify.interpret.machine import MAX_CALL_DEPTH, Machine
 from insitu.verify.interpret.meanings import Meaning
-from insitu.verify.interpret.values import Data, blank, element_of, require_shape
-from insitu.verify.obligations import Demands, paired_results, protection
-from insitu.verify.symbols import Symbols, argument_attribute
-
-T = TypeVar("T")
+from insitu.verify.interpret.values import (
+    Data,
+    blank,
+    dtype_for,
+    element_of,
+    require_shape,
+    shape_for,
+)
+from insitu.verify.obligations import Demands, protection
+from insitu.verify.symbols import Symbols
 
 _GAP = 1  # elements between those of an argument whose layout allows it
 _FRAMES_PER_CALL = 30  # Python's, for a call that stands within a few regions
@@ -137,14 +141,7 @@ class Counterpart:
 
     function: Op
     passed: list[Passed]
-    out_params: list[int]  # the result that each trailing argument stands for
-
-    def results(self, arguments: Sequence[T], returned: Sequence[T]) -> list[T]:
-        """The results in the tensor program's order."""
-        results, first = list(returned), len(arguments) - len(self.out_params)
-        for position, buffer in zip(self.out_params, arguments[first:], strict=True):
-            results.insert(position, buffer)
-        return results
+    signature: Signature
 
 
 def counterpart(
@@ -156,12 +153,8 @@ def counterpart(
     if function is None:
         raise Fault(f"@{name} is gone").at(Location(symbols.program.name))
     old, new = source.get("function_type"), function.get("function_type")
-    added = len(out_parameters(function)) - len(out_parameters(source))
-    # A result that comes back in an argument needs no out-parameter.
-    unpaired = [INDEX if at in paired_results(source) else x for at, x in enumerate(old.results)]
-    out_params = passed_results(old.results, added) or passed_results(unpaired, added)
-    inputs = [*old.inputs, *(old.results[at] for at in out_params)]
-    results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
+    signature = signature_between(source, function)
+    inputs, results = signature.expected_types(source, function)
     if not (_correspond(inputs, new.inputs) and _correspond(results, new.results)):
         cause = f"the signature of @{name} no longer matches: {new}"
         raise Fault(cause, (source.location, f"it was {old}")).at(function.location)
@@ -170,29 +163,22 @@ def counterpart(
         Passed(data, protection(original.machine.symbols, source, at, demands), _is_freed(value))
         for at, (data, value) in enumerate(zip(arguments, original.arguments, strict=True))
     ]
-    for result in (original.look(original.results[at]) for at in out_params):
+    for result in (original.look(original.results[at]) for at in signature.out_params):
         passed.append(Passed(blank(result.shape, result.values.dtype)))
-    return Counterpart(function, passed, out_params)
+    passed += [Passed(undefined(function.body.arguments[at])) for at in signature.workspaces]
+    return Counterpart(function, passed, signature)
+
+
+def undefined(parameter: Value) -> Data:
+    """What an out-parameter or a workspace holds on entry. Raises Undecided."""
+    try:
+        return blank(shape_for(parameter.type), dtype_for(parameter.type))
+    except Stop as stop:
+        raise stop.at(parameter.location) from None
 
 
 def _is_freed(value: Data | Buffer) -> bool:
     return isinstance(value, Buffer) and value.storage.freed is not None
-
-
-def out_parameters(function: Op) -> Sequence[Value]:
-    """The trailing arguments in which the function builds its results."""
-    first = len(function.body.arguments)
-    while first and argument_attribute(function, first - 1, "bufferize.result"):
-        first -= 1
-    return function.body.arguments[first:]
-
-
-def passed_results(results: Sequence[Type], count: int) -> list[int]:
-    """insitu passes the tensors of constant size. MLIR's pass takes memrefs too, of any size."""
-    shaped = [at for at, type_ in enumerate(results) if _is_shaped(type_)]
-    static = [at for at in shaped if is_static(results[at])]
-    tensors = [at for at in static if isinstance(results[at], TensorType)]
-    return next((choice for choice in (tensors, static, shaped) if len(choice) == count), [])
 
 
 def _is_shaped(type_: Type) -> bool:

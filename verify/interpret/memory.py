@@ -64,6 +64,7 @@ class Memory:
         self.running: Op | None = None  # the op that makes the accesses
         self.may_repeat = True  # a write may go through a view in which elements share an address
         self.has_repeated = False
+        self.has_heap = True
         self._loops: list[ParallelLoop] = []
         self._copied = self._copies = self._allocated = self._allocs = self._bytes = self._peak = 0
 
@@ -72,6 +73,8 @@ class Memory:
         return Counts(self._copied, self._allocated, self._peak, self._copies, self._allocs)
 
     def allocate(self, op: Op, type_: Type, shape: Sizes) -> Buffer:
+        if not self.has_heap:
+            raise Fault("static code allocates on the heap")
         buffer = lay_out(type_, shape, dtype_for(type_))
         buffer.storage.owner, buffer.storage.origin = "heap", op.location
         self.live[buffer.storage] = op

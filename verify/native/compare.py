@@ -33,8 +33,8 @@ from insitu.verify.interpret.values import Data, boxed, dtype_for, unboxed
 from insitu.verify.native import llvm, rounding
 from insitu.verify.native.expansion import expanded
 from insitu.verify.native.harness import ENTRY, Harness
-from insitu.verify.native.signatures import without_tensors
-from insitu.verify.symbols import Symbols
+from insitu.verify.native.signatures import for_the_host
+from insitu.verify.symbols import Symbols, argument_attribute
 
 # LLVM's tools lack that dialect, so a pass that comes with the bindings lowers it first.
 _EXT_TO_LOOPS = "func.func(iree-linalg-ext-to-loops)"
@@ -60,12 +60,13 @@ def native_fault(original: Call, symbols: Symbols, plan: Counterpart) -> str | N
         )
         file.seek(0)
         file.truncate()
-        harness = Harness(file.fileno())
+        harness = Harness(file.fileno(), _alignment(plan.function))
         rows = zip(plan.passed, signature.inputs, strict=True)
         arguments = [(_argument(harness, *row), row[1]) for row in rows]
         symbol = Attribute.symbol(plan.function.get("sym_name")).text
         names = harness.call(symbol, [x for x, _ in arguments], signature, len(signature.results))
-        results = plan.results(arguments, list(zip(names, signature.results, strict=True)))
+        returned = list(zip(names, signature.results, strict=True))
+        results = plan.signature.results(arguments, returned)
         sent = [*results, *(arguments[at] for at in kept)]
         for (name, type_), wanted in zip(sent, expected.values(), strict=True):
             harness.send(name, type_, len(wanted.shape))
@@ -99,6 +100,12 @@ def _require_buffers(module: Op) -> None:
             raise Undecided(f"a native run cannot lower '{op.name}' on tensors")
 
 
+def _alignment(function: Op) -> int:
+    """Enough for each argument."""
+    positions = range(len(function.body.arguments))
+    return max([64, *(argument_attribute(function, at, "llvm.align") or 1 for at in positions)])
+
+
 def _argument(harness: Harness, argument: Passed, type_: Type) -> str:
     if isinstance(type_, VectorType):
         element = boxed(argument.data, dtype_for(MemRefType((), type_)))
@@ -118,8 +125,7 @@ def _joined(symbols: Symbols, function: Op, harness: Harness) -> str:
         _, *ops = parse(f"func.func private {name}{signature}\n{added}").module.body.ops
         body = Block((), (*own, *ops))
         module = Op("builtin.module", regions=((body,),))
-        module = without_tensors(module) if symbols.has_tensors else module
-        joined = replace(symbols.program, module=module)
+        joined = replace(symbols.program, module=for_the_host(module))
         has_ext = any(op.dialect == "iree_linalg_ext" for op in joined.module.walk())
         return write(run_passes(joined, _EXT_TO_LOOPS) if has_ext else joined)
     except InputError as error:

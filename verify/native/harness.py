@@ -22,7 +22,8 @@ _FILLER = 0x4B  # in undefined elements, and in the gaps between an argument's
 class Harness:
     """The file gets an i64, and then for each value that is sent its sizes and its elements."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, alignment: int) -> None:
+        self._alignment = alignment  # of the arguments
         self._globals: list[str] = []
         self._lines: list[str] = []
         self._serial = count()
@@ -45,7 +46,7 @@ class Harness:
         raw[buffer.storage.undefined] = _FILLER
         data, name = raw.tobytes() or b"\0", f"insitu_argument_{len(self._globals)}"
         bytes_, flat = f"memref<{len(data)}xi8>", MemRefType((len(buffer.cells),), element)
-        initial = f'dense<"0x{data.hex()}"> {{alignment = 64}}'
+        initial = f'dense<"0x{data.hex()}"> {{alignment = {self._alignment}}}'
         self._globals.append(f'memref.global "private" @{name} : {bytes_} = {initial}')
         value = self._emit(f"memref.get_global @{name} : {bytes_}")
         value = self._emit(f"memref.view {value}[{self._index(0)}][] : {bytes_} to {flat}")

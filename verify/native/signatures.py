@@ -1,4 +1,4 @@
-"""Turn the tensors that are left in signatures and jumps into memrefs, for a native run."""
+"""The types of a native run: memrefs for the tensors that are left, and one memory space."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, TensorType
 from insitu.ir.layouts import fully_dynamic
 from insitu.verify.interpret.machine import BRIDGES
 
+_TYPE_ATTRIBUTES = {"func.func": "function_type", "memref.global": "type"}
 
-def without_tensors(module: Op) -> Op:
+
+def for_the_host(module: Op) -> Op:
     """Each tensor is the buffer that it was made from, so every bridge is a cast."""
 
     @cache
@@ -22,11 +24,11 @@ def without_tensors(module: Op) -> Op:
 
     def converted(op: Op) -> Op:
         operands, results = tuple(map(values, op.operands)), tuple(map(values, op.results))
-        if op.name in (*BRIDGES, "tensor.cast"):
+        if op.name in (*BRIDGES, "tensor.cast", "memref.memory_space_cast"):
             return Op("memref.cast", operands, results, location=op.location)
-        if op.name == "func.func":
-            signature = Attribute.of_type(_buffer_type(op.get("function_type")))
-            op = replace(op, attributes=op.attributes.set("function_type", signature))
+        if name := _TYPE_ATTRIBUTES.get(op.name):
+            type_ = Attribute.of_type(_buffer_type(op.get(name)))
+            op = replace(op, attributes=op.attributes.set(name, type_))
         regions = tuple(tuple(map(block, region)) for region in op.regions)
         return replace(op, operands=operands, results=results, regions=regions)
 
@@ -39,4 +41,6 @@ def _buffer_type(type_: Type) -> Type:
         return FunctionType(inputs, results)
     if isinstance(type_, TensorType):
         return MemRefType(type_.shape, type_.element, fully_dynamic(type_.shape))
+    if isinstance(type_, MemRefType):  # MLIR lowers no free outside the default space
+        return replace(type_, element=_buffer_type(type_.element), space=None)
     return type_

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from insitu.ir import MemRefType, Op, TensorType
+from insitu.ir.program import is_public
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands, paired_results, protection
+from insitu.verify.prove.bounds import checked_bounds
 from insitu.verify.prove.choices import all_equal, both, either, equal, inside, is_empty, negated
 from insitu.verify.prove.functions import Pair
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.modules import require_same_surroundings
+from insitu.verify.prove.modules import require_no_heap, require_same_surroundings
 from insitu.verify.prove.ops.calls import run_function
 from insitu.verify.prove.ops.signatures import signature_of, storage_of
 from insitu.verify.prove.ops.views import has_layout
@@ -29,9 +31,12 @@ def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
     function, target = attempt.source.ops[name], attempt.target.function(name)
     if target is None:
         raise Undecided(f"@{name} is gone").at(function.location)
-    require_same_surroundings(attempt.source, attempt.target)
-    signature, pair = signature_of(function, target), Pair(attempt, name)
-    run, arguments = pair.start_target(target, signature.out_params)
+    require_same_surroundings(attempt.source, attempt.target, attempt.extras.fast_space)
+    if demands.static:
+        require_no_heap(attempt.target, attempt.extras.aliases)
+    signature = signature_of(function, target)
+    pair = Pair(attempt, name, checked_bounds(attempt, name, target, demands.max_size))
+    run, arguments = pair.start_target(target, signature)
     for at, value in enumerate(arguments[: signature.count]):
         if isinstance(value, Memref):
             storage = storage_of(value)
@@ -45,6 +50,8 @@ def prove_entry(attempt: Attempt, name: str, demands: Demands) -> None:
     pair.compare_ends(run, results)
     _compare_arguments(pair, run, target, arguments)
     pair.compare_globals(run)
+    if is_public(target):
+        _require_workspaces_given_back(pair, run, returned)
     _require_captures_alive(pair, pair.source)
     _require_captures_alive(pair, run)
 
@@ -103,6 +110,13 @@ def _require_captures_alive(pair: Pair, run: Run) -> None:
     for read in run.pending:
         is_alive = run.state.is_alive(read.view.storage)
         pair.demand(run, is_alive, "what a task may yet read is not freed", read.guard)
+
+
+def _require_workspaces_given_back(pair: Pair, run: Run, returned: Sequence[Any]) -> None:
+    for result in (x for x in returned if isinstance(x, Memref)):
+        for when, view in run.options(result):
+            if view.storage.root.owner == "workspace":
+                pair.demand(run, is_empty(view.shape), "no result lies in the workspace", when)
 
 
 def _may_change(pair: Pair, run: Run, storage: Storage) -> bool:

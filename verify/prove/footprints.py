@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,7 +22,17 @@ from insitu.verify.prove.run import Run
 from insitu.verify.prove.steps import Slice
 from insitu.verify.prove.storage import View
 from insitu.verify.prove.tensors import filled, in_some_trip, placeholders
-from insitu.verify.prove.terms import Index, Term, high, low, mask_of, minimum, point
+from insitu.verify.prove.terms import (
+    Index,
+    Term,
+    high,
+    linear,
+    low,
+    maximum,
+    minimum,
+    point,
+    summands,
+)
 
 
 def steady_part(view: View, varying: int) -> View:
@@ -33,9 +43,15 @@ def steady_part(view: View, varying: int) -> View:
     if not view.storage.arena or whole.strides != (1,):
         return whole
     # A section that moves or changes its size stays within the ranges of its ends.
-    start = max(low(start), 0) if mask_of(start) & varying else start
-    end = high(end) if mask_of(end) & varying else end
-    return whole.through(Slice.box((start,), (minimum(end, whole.shape[0]) - start,)), start, (1,))
+    start, end = _extreme(start, varying, low), _extreme(end, varying, high)
+    start, end = maximum(start, 0), minimum(end, whole.shape[0])
+    return whole.through(Slice.box((start,), (end - start,)), start, (1,))
+
+
+def _extreme(term: Term, varying: int, end: Callable[[Term], int]) -> Term:
+    """With the summands that vary at one end of their range. A thread's own offset stays."""
+    moving = linear(part for part in summands(term)[1] if part[0].mask & varying)
+    return term - moving + end(moving)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,10 @@ import insitu.verify.prove.ops  # noqa: F401
 from insitu.ir import Location, MemRefType, Op
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
+from insitu.verify.convention import Bound, Signature
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import materialized_arguments
+from insitu.verify.prove.bounds import within
 from insitu.verify.prove.choices import both, either, forms_of, negated
 from insitu.verify.prove.facts import Fact
 from insitu.verify.prove.loops import as_tensor
@@ -19,7 +21,7 @@ from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.narrowing import narrow
 from insitu.verify.prove.ops.boundaries import global_storage, initial_value
 from insitu.verify.prove.ops.calls import run_function
-from insitu.verify.prove.ops.signatures import argument, passed
+from insitu.verify.prove.ops.signatures import argument, passed, workspace
 from insitu.verify.prove.record import Attempt, Record
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.storage import Storage
@@ -41,8 +43,8 @@ class Unproved(Undecided):
 class Pair:
     """A function of the tensor program, run, and ready for its counterpart."""
 
-    def __init__(self, attempt: Attempt, name: str) -> None:
-        self.name, self._attempt = name, attempt
+    def __init__(self, attempt: Attempt, name: str, bounds: Sequence[Bound] = ()) -> None:
+        self.name, self._attempt, self._bounds = name, attempt, bounds
         self.function = attempt.source.ops[name]
         self.same: dict[Term, Term] = {}
         self._run_source(())
@@ -67,6 +69,8 @@ class Pair:
         self.inputs = [
             argument(self.name, at, x.type, self.same) for at, x in enumerate(parameters)
         ]
+        for bound in self._bounds:
+            run.expect(within(bound, self.inputs), "its arguments are within their bounds")
         rows = enumerate(zip(parameters, self.inputs, strict=True))
         self.arguments = [
             passed(run, x, (self.name, at), value, "caller") for at, (x, value) in rows
@@ -80,24 +84,24 @@ class Pair:
         self.results = run_function(run, function, self.arguments)
 
     def start_target(
-        self, target: Op, out_params: Sequence[int], unread: Collection[int] = ()
+        self, target: Op, signature: Signature, unread: Collection[int] = ()
     ) -> tuple[Run, list[Any]]:
         run = Run(self._attempt.target, target, self.record, is_source=False)
         types = self.function.get("function_type")
         values = [
             filled(as_tensor(x).shape) if at in unread else x for at, x in enumerate(self.inputs)
         ]
-        for at in out_params:
+        for at in signature.out_params:
             if not self.results:
                 raise Undecided("the tensor program gives no result on any input")
             values.append(filled(self.source.shape_of(self.results[at])))
         owners = ["caller" if isinstance(x, MemRefType) else "tensor" for x in types.inputs]
-        rows = enumerate(
-            zip(target.body.arguments, values, owners + ["tensor"] * len(out_params), strict=True)
-        )
-        return run, [
-            passed(run, x, (self.name, at), value, owner) for at, (x, value, owner) in rows
+        owners += ["tensor"] * len(signature.out_params)
+        arguments: list[Any] = [
+            passed(run, target.body.arguments[at], (self.name, at), value, owners[at])
+            for at, value in enumerate(values)
         ]
+        return run, arguments + [workspace(run, at) for at in signature.workspaces]
 
     def settle(self, run: Run) -> None:
         for debt in run.notes.debts:

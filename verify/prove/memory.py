@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from insitu.ir import Op
 from insitu.verify.prove.choices import (
+    below,
     both,
     choose,
     first_of,
@@ -128,6 +129,11 @@ class Access:
             return both(self.guard, view.shares_bytes(self.view))
         within, own = self.view.find(view, index)
         return both(self.guard, within, self.lanes(own) if self.lanes and within != 0 else 1)
+
+    def meets(self, access: Access, elsewhen: Callable[[Term], Term]) -> Term:
+        """Whether it may share bytes of an arena with an access that another iteration makes."""
+        (start, end), (other_start, other_end) = self.view.span, map(elsewhen, access.view.span)
+        return both(below(start, other_end), below(other_start, end))
 
 
 class Hint(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 
 from insitu.ir import MemRefType, Op, TensorType, Type, Value
@@ -10,9 +10,11 @@ from insitu.ir.dense import fingerprint
 from insitu.ir.program import is_public
 from insitu.ir.properties import with_properties
 from insitu.ir.types import is_static
+from insitu.verify.convention import added_arguments
 from insitu.verify.faults import Undecided
-from insitu.verify.symbols import Symbols, has_signature, is_mutable
+from insitu.verify.symbols import Symbols, has_body, has_signature, is_mutable
 
+_ALLOCATORS = ("memref.alloc", "memref.realloc", "bufferization.clone")
 _OF_GLOBALS = {
     *("sym_name", "sym_visibility", "type", "alignment"),
     *("constant", "is_mutable", "value", "initial_value"),
@@ -20,7 +22,7 @@ _OF_GLOBALS = {
 
 
 @lru_cache(maxsize=2)
-def require_same_surroundings(source: Symbols, target: Symbols) -> None:
+def require_same_surroundings(source: Symbols, target: Symbols, fast_space: str | None) -> None:
     """Raises Undecided."""
     for name, old in source.ops.items():
         new = target.ops.get(name)
@@ -33,7 +35,14 @@ def require_same_surroundings(source: Symbols, target: Symbols) -> None:
     for name, new in target.globals.items():
         _require_same_global(name, source.globals.get(name), new)
     _require_same_rest(source, target)
-    _require_known_spaces(source, target)
+    _require_known_spaces(source, target, fast_space)
+
+
+def require_no_heap(target: Symbols, aliases: Mapping[str, str]) -> None:
+    """`aliases` gives the built-in op that a plugin's stands for."""
+    for op in target.program.module.walk():
+        if aliases.get(op.name, op.name) in _ALLOCATORS:
+            raise Undecided("static code allocates on the heap").at(op.location)
 
 
 def _require_same_global(name: str, old: Op | None, new: Op) -> None:
@@ -104,14 +113,35 @@ def _attributes(op: Op, but: set[str]) -> tuple[tuple[str, str], ...]:
     return tuple(sorted((name, fingerprint(value)) for name, value in named if name not in but))
 
 
-def _require_known_spaces(source: Symbols, target: Symbols) -> None:
+def _require_known_spaces(source: Symbols, target: Symbols, fast_space: str | None) -> None:
     """The prover does not know which ops can reach a memory space."""
     used = {space: op for op in target.program.module.walk() for space in _spaces(op)}
     for op in source.program.module.walk() if used else ():
         for space in _spaces(op):
             used.pop(space, None)
+    if fast_space in used:
+        _require_only_for_temporaries(source, target, fast_space)
+        del used[fast_space]
     for space, op in used.items():
         raise Undecided(f"the tensor program does not use the memory space {space}").at(op.location)
+
+
+def _require_only_for_temporaries(source: Symbols, target: Symbols, space: str) -> None:
+    """Code outside the module passes and takes buffers where it always has."""
+    for name, new in target.ops.items():
+        old = source.ops.get(name)
+        if (
+            old
+            and has_signature(old)
+            and has_signature(new)
+            and (is_public(new) or not has_body(new))
+        ):
+            type_ = new.get("function_type")
+            _, workspaces = added_arguments(new, len(old.get("function_type").inputs))
+            types = [*type_.inputs[: workspaces.start], *type_.results]
+            if any(isinstance(x, MemRefType) and x.space == space for x in types):
+                cause = f"the signature of @{name} has a buffer in the fast memory"
+                raise Undecided(cause).at(new.location)
 
 
 def _spaces(op: Op) -> Iterator[str]:

@@ -222,7 +222,9 @@ class _Follower:
                     or owned[write] & owned[access]
                 ):
                     continue
-                if access.view.storage is frame.storage:
+                if (access.view.storage.whole.mask | frame.mask) & self._mask:
+                    theirs, ours = access.guard, both(write.guard, write.meets(access, other))
+                elif access.view.storage is frame.storage:
                     index = any_index(access.view.shape, "theirs")
                     theirs = both(
                         access.reaches(index), all_equal(frame.place_of(access.view, index), place)
@@ -230,8 +232,6 @@ class _Follower:
                     ours = write.covers(frame, place)
                 else:
                     theirs, ours = access.guard, write.covers(access.view, ())
-                    if (access.view.storage.whole.mask | frame.mask) & self._mask:
-                        ours = write.guard
                 given = [other(fact) for fact in run.record.facts.near([theirs], running)]
                 claim = "no other iteration touches what it writes"
                 case = both(ours, other(theirs), differ)

@@ -12,6 +12,8 @@ from typing import Any
 
 from insitu.ir import Attribute, MemRefType, Op, TensorType, Type
 from insitu.ir.dense import fingerprint
+from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, WORKSPACE
+from insitu.verify.convention import RESULT_POSITION, added_arguments
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.addresses import require_aligned
 from insitu.verify.prove.choices import negated
@@ -25,6 +27,7 @@ _STRUCTURAL = ("sym_name", "sym_visibility", "function_type", "callee", "arg_att
 _FOR_BUFFERIZERS = {
     *("bufferization.writable", "bufferization.access", "bufferization.buffer_layout"),
     *("bufferize.result", "jax.buffer_donor", "tf.aliasing_output", "iree.abi.output"),
+    *(WORKSPACE, RESULT_POSITION, MAX_SHAPE, MAX_VALUE),
 }
 _FOR_OPTIMIZERS = ("no_inline", "noinline", "optnone")  # these only forbid optimizations
 # LLVM's promises about memory, without their `llvm.`
@@ -69,9 +72,12 @@ def match_marks(run: Run, op: Op, function: Op, original: Op, out_params: Sequen
     holder = f"{kind}@{original.get('sym_name')}"
     run.holders.add(f"{kind}@{function.get('sym_name')}")
     returned = [at for at in range(len(old.results) + len(new.results)) if at not in out_params]
+    _, workspaces = added_arguments(function)
     for mark in marks_of(op):
         if mark.name in _FOR_BUFFERIZERS or mark.name in _FOR_OPTIMIZERS:
             continue
+        if mark.name == "llvm.align" and mark.place == "argument" and mark.position in workspaces:
+            continue  # a demand on the caller, which `require_kept` proves of each call
         at = returned[mark.position] if mark.place == "result" else mark.position
         types: Sequence[Type] = {
             "function": (*old.inputs, *old.results),

@@ -38,6 +38,7 @@ class Extras:
     effects: Mapping[str, Callable[[Op], Effects | None]] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)  # the built-in op that does the same
     is_partial: bool = False  # ops may be left on tensors
+    fast_space: str | None = None  # a memory space that temporaries may go to
 
 
 @dataclass(eq=False, slots=True)

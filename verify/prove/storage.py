@@ -29,7 +29,7 @@ class Storage:
     offset: Term
     strides: Index
     element: Type
-    owner: str  # heap, stack, caller, global, tensor or foreign
+    owner: str  # heap, stack, caller, global, tensor, workspace or foreign
     origin: Op
     read_only: str | None = None  # what it is, if it may not be written
     initial: Tensor | None = None
@@ -96,7 +96,7 @@ class View:
         """For views of different storage, which may be sections of one arena."""
         if self.storage.root is not other.storage.root:
             return 0
-        (start, end), (other_start, other_end) = self._span, other._span
+        (start, end), (other_start, other_end) = self.span, other.span
         return both(below(start, other_end), below(other_start, end))
 
     def has_same_bytes(self, index: Index, other: View, other_index: Index) -> Term:
@@ -112,7 +112,8 @@ class View:
         return both(self.is_injective, equal(first, second))
 
     @property
-    def _span(self) -> tuple[Term, Term]:
+    def span(self) -> tuple[Term, Term]:
+        """The bytes of an arena that it lies within."""
         if self.storage.arena:
             return self.storage.span
         if all(low(stride) >= 0 for stride in self.strides):  # an arena's elements are bytes

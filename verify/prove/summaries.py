@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from insitu.ir import MemRefType, Op, TensorType, Type, Value
+from insitu.verify.convention import Signature
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
 from insitu.verify.prove.choices import all_equal, both, equal
@@ -22,7 +23,7 @@ from insitu.verify.prove.ops.boundaries import global_storage
 from insitu.verify.prove.ops.calls import run_function
 from insitu.verify.prove.ops.opaque import require_apart, require_twin, result_shape
 from insitu.verify.prove.ops.shapes import same_shape
-from insitu.verify.prove.ops.signatures import FLAGGED, Signature, signature_of, storage_of
+from insitu.verify.prove.ops.signatures import FLAGGED, signature_of, storage_of
 from insitu.verify.prove.ops.views import layout_for
 from insitu.verify.prove.record import Attempt, Extras
 from insitu.verify.prove.run import Run
@@ -191,7 +192,7 @@ class Summaries:
     def _prove(self, callee: Op, unread: frozenset[int], summary: _Summary) -> None:
         pair = Pair(self.attempt, self._original(self.target, callee))
         signature = signature_of(pair.function, callee, may_have_flags=True)
-        run, arguments = pair.start_target(callee, signature.out_params, unread)
+        run, arguments = pair.start_target(callee, signature, unread)
         returned = run_function(run, callee, arguments)
         if run.pending or pair.source.pending:
             raise Undecided("the prover does not follow a task that a recursive function starts")
@@ -272,7 +273,7 @@ def _apply(
         run.write(operands[at], filled(run.shape_of(operands[at])))
     before, last = run.state, len(summary.outcomes) - 1
     which = unknown((op, run.path, last), (), (0, last), run.scope) if last > 0 else 0
-    values = signature.results([None] * len(operands), op.results)
+    values: list[Any] = signature.results([None] * len(operands), op.results)
     arms = []
     for number, outcome in enumerate(summary.outcomes):
         run.state = before.fork(equal(which, number))

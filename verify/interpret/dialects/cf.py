@@ -6,7 +6,7 @@ from typing import Any
 
 from insitu.ir import Op
 from insitu.ir.dense import to_array
-from insitu.verify.faults import Fault
+from insitu.verify.faults import Aborted
 from insitu.verify.interpret.machine import BRANCHES, Machine, handles
 from insitu.verify.interpret.values import Data, integer
 
@@ -35,5 +35,5 @@ BRANCHES.update({"cf.br": _branch, "cf.cond_br": _conditional_branch, "cf.switch
 @handles("cf.assert", batched=True)
 def _assert(machine: Machine, op: Op, operands: list[Data]) -> list[Data]:
     if not operands[0].defined("the asserted condition").all():
-        raise Fault(f"assertion failed: {op.get('msg')}")
+        raise Aborted(f"assertion failed: {op.get('msg')}")
     return []

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from insitu.ir import INDEX, AffineMap, Attribute, MemRefType, Op, TensorType, Type, Value
+from insitu.ir import AffineMap, Attribute, MemRefType, Op, TensorType, Type, Value
+from insitu.ir.types import is_static
+from insitu.verify.convention import Signature, signature_between
 from insitu.verify.faults import Undecided
-from insitu.verify.interpret.calls import passed_results
 from insitu.verify.interpret.values import declared_shape
-from insitu.verify.obligations import paired_results
 from insitu.verify.prove.choices import equal
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.shapes import UNRANKED
@@ -69,47 +67,33 @@ def passed(
     return Memref.of(storage.whole)
 
 
+def workspace(run: Run, position: int) -> Memref:
+    """Its contents are undefined, and the caller aligns it as the buffer program asks."""
+    parameter = run.function.body.arguments[position]
+    type_ = parameter.type
+    if not isinstance(type_, MemRefType) or not is_static(type_) or type_.layout:
+        raise Undecided("the prover knows only dense workspaces of constant size")
+    shape = tuple(size or 0 for size in type_.shape or ())
+    storage = run.allocate(parameter, shape, type_.element, "workspace")
+    storage.alignment = argument_attribute(run.function, position, "llvm.align") or 1
+    return Memref.of(storage.whole)
+
+
 def storage_of(value: Val) -> Storage:
     assert isinstance(value, Memref)
     return value.options[0][1].storage
 
 
-@dataclass(frozen=True, slots=True)
-class Signature:
-    """Results may come back in trailing arguments, and flags may follow a private function's."""
-
-    count: int  # of the tensor program's arguments
-    out_params: Sequence[int]  # the result that each further argument stands for
-
-    def results(self, arguments: Sequence[Any], returned: Sequence[Any]) -> list[Any]:
-        results = list(returned)
-        for position, buffer in zip(self.out_params, arguments[self.count :], strict=True):
-            results.insert(position, buffer)
-        return results
-
-
 def signature_of(source: Op, target: Op, *, may_have_flags: bool = False) -> Signature:
-    old, new = source.get("function_type"), target.get("function_type")
-    added, paired = len(new.inputs) - len(old.inputs), paired_results(source)
-    unpaired = [INDEX if at in paired else type_ for at, type_ in enumerate(old.results)]
-    out_params = passed_results(old.results, added) or passed_results(unpaired, added)
-    inputs = [*old.inputs, *(old.results[at] for at in out_params)]
-    results = [type_ for at, type_ in enumerate(old.results) if at not in out_params]
+    """Ownership flags may follow the results of a private function."""
+    new, signature = target.get("function_type"), signature_between(source, target)
+    inputs, results = signature.expected_types(source, target)
     returned = new.results[: len(results)] if may_have_flags else new.results
     corresponds = _correspond(inputs, new.inputs) and _correspond(results, returned)
-    are_marked = all(
-        argument_attribute(target, at, "bufferize.result")
-        for at in range(len(old.inputs), len(new.inputs))
-    )
-    if (
-        source.name != target.name
-        or not are_marked
-        or not corresponds
-        or not _keeps_layouts(source, new.inputs)
-    ):
+    if source.name != target.name or not corresponds or not _keeps_layouts(source, new.inputs):
         cause = f"the signature of @{source.get('sym_name')} no longer matches: {new}"
         raise Undecided(cause).at(target.location)
-    return Signature(len(old.inputs), out_params)
+    return signature
 
 
 def _correspond(old: Sequence[Type], new: Sequence[Type]) -> bool:
