@@ -18,10 +18,11 @@ from insitu.verify.prove.choices import (
     either,
     inside,
 )
+from insitu.verify.prove.loops import trips_in_all
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.tensors import Tensor, any_index
-from insitu.verify.prove.terms import Index, Term, div, maximum
+from insitu.verify.prove.terms import Index, Term, div
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +62,6 @@ def trips_before(loop: Loop) -> Term:
     """How many trips come before the one that is being run."""
     start, _, step = loop.bounds
     return div(loop.counters[0] - start, step)
-
-
-def trips_in_all(loop: Loop) -> Term:
-    start, end, step = loop.bounds
-    return div(maximum(end, start) - start + step - 1, step)
 
 
 def guess_fronts(run: Run, loop: Loop) -> dict[Slot, Front]:

@@ -8,6 +8,7 @@ unknown. A trip runs from each arrangement, and adds or weakens the ones that it
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -26,13 +27,15 @@ from insitu.verify.prove.choices import (
 )
 from insitu.verify.prove.flow import Edge, Passage, join
 from insitu.verify.prove.footprints import Footprint
-from insitu.verify.prove.fronts import Front, guess_fronts, trips_before, trips_in_all
+from insitu.verify.prove.fronts import Front, guess_fronts, trips_before
 from insitu.verify.prove.handover import Renaming, Row, lives, ways
 from insitu.verify.prove.loops import (
+    NO_PARTNER,
     Cycle,
     forget_world,
     may_hold,
     partners,
+    trips_in_all,
     varying,
     within,
 )
@@ -40,6 +43,7 @@ from insitu.verify.prove.memory import Access, Memref, State
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run
 from insitu.verify.prove.storage import Storage, View
+from insitu.verify.prove.sweeps import Sweep
 from insitu.verify.prove.tensors import WORLD, Tensor
 from insitu.verify.prove.terms import UNDEFINED, Term, unknown
 
@@ -67,8 +71,14 @@ def follow(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
             break
         if (fronts := guess_fronts(run, loop)) and is_whole(loop, fronts):
             break
+    if cycle.kind == "for" and not (tried or failures):
+        return Sweep(run, cycle).exits()
+    if cycle.kind == "for" and all(x.gaps for x in tried) and run.attempt.has_more_loops:
+        with suppress(Undecided):  # a loop over tiles may have another's bounds by chance
+            if (sweep := Sweep(run, cycle)).notes.tiles:
+                return sweep.exits()
     if not tried:
-        raise failures[0]
+        raise failures[0] if failures else Undecided(NO_PARTNER)
     return min(tried, key=lambda invariant: invariant.gaps).exits()
 
 

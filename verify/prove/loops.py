@@ -22,11 +22,15 @@ from insitu.verify.prove.terms import (
     Index,
     Term,
     deeper_bits,
+    div,
     high,
     low,
     mask_of,
+    maximum,
     unknown,
 )
+
+NO_PARTNER = "no loop of the tensor program is known to make the same trips as this one"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,11 @@ def new_loop(run: Run, kind: str, bounds: Index) -> Loop:
     return loop
 
 
+def trips_in_all(loop: Loop) -> Term:
+    start, end, step = loop.bounds
+    return div(maximum(end, start) - start + step - 1, step)
+
+
 @contextmanager
 def within(run: Run, loop: Loop) -> Iterator[Notes]:
     """One run of a loop's body. The state and the notes are the caller's to keep or drop."""
@@ -82,15 +91,11 @@ def varying(run: Run, loop: Loop) -> int:
 
 def partners(run: Run, kind: str, bounds: Index) -> Iterator[Loop]:
     """The loops of the tensor program that run wherever this one does, with the same counters."""
-    is_found = False
     for loop in run.record.loops:
         if loop.kind == kind and loop.parent is run.loop and not loop.bit & run.notes.entered:
             claim = both(loop.guard, all_equal(loop.bounds, bounds))
             if run.comparison().holds(claim, run.state.guard):
-                is_found = True
                 yield loop
-    if not is_found:
-        raise Undecided("no loop of the tensor program is known to make the same trips as this one")
 
 
 def may_hold(view: View, slot: Slot) -> bool:

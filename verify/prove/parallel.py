@@ -9,8 +9,10 @@ from typing import Any
 from insitu.ir import Type
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import all_equal, both, either, inside, negated, restrict, without
+from insitu.verify.prove.flow import Edge, Passage, resume
 from insitu.verify.prove.footprints import steady_part
 from insitu.verify.prove.loops import (
+    Cycle,
     may_be_undefined,
     may_hold,
     new_loop,
@@ -24,6 +26,7 @@ from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Debt, Notes, Run
 from insitu.verify.prove.steps import Slice
 from insitu.verify.prove.storage import View
+from insitu.verify.prove.sweeps import Sweep
 from insitu.verify.prove.tensors import WORLD, Lanes, Tensor, any_index, filled, in_another_trip
 from insitu.verify.prove.terms import Index, Term, point
 
@@ -123,9 +126,73 @@ def follow_parallel(run: Run, each: Iterations) -> list[Any]:
             tried.append(_Follower(run, loop, each, totals))
             if not tried[-1].gaps:
                 break
+    if not tried and not each.totals:
+        _sweep_parallel(run, each)
+        return []
     if not tried:
         raise Undecided("no parallel loop of the tensor program has the same reductions")
     return min(tried, key=lambda follower: follower.gaps).finish()
+
+
+def _sweep_parallel(run: Run, each: Iterations) -> None:
+    """Iterations that do not race do what a nest of counted loops does."""
+    entry, loops = run.state, list[Loop]()
+
+    def nest(depth: int) -> Sweep:
+        def trip(loop: Loop, _: list[Any]) -> Passage:
+            loops[depth:] = [loop]
+            run.state = run.state.fork(loop.running)
+            if 3 * len(loops) < len(each.bounds):
+                resume(run, nest(depth + 1).exits()[0])
+            else:
+                each.body(tuple(x.counters[0] for x in loops), [])
+            return Passage(Edge(run.state, []) if run.state.guard != 0 else None)
+
+        return Sweep(run, Cycle("for", None, each.bounds[3 * depth : 3 * depth + 3], (), (), trip))
+
+    sweep = nest(0)
+    accesses = [x for x in sweep.notes.accesses if entry.has(x.view.storage)]
+    counters = tuple(x.counters[0] for x in loops)
+    _require_no_race(run, sweep.loop, counters, accesses, lambda access: set())
+    resume(run, sweep.exits()[0])
+
+
+def _require_no_race(
+    run: Run,
+    loop: Loop,
+    counters: Index,
+    accesses: Sequence[Access],
+    own_part: Callable[[Access], set[tuple[View, Slot]]],
+) -> None:
+    """Two accesses that are each within its iteration's part of one tensor cannot race."""
+    mask = varying(run, loop)
+    other, running = in_another_trip(mask), run.ahead | -loop.bit
+    differ = negated(all_equal(counters, tuple(map(other, counters))))
+    roots = {x.view.storage.root for x in accesses if x.writes}
+    distinct = {
+        (x.view, x.guard, x.lanes, x.writes): x for x in accesses if x.view.storage.root in roots
+    }
+    owned = {x: own_part(x) for x in distinct.values()}
+    for write in (x for x in owned if x.writes):
+        frame = write.view.storage.whole
+        place = any_index(frame.shape)
+        for access in owned:
+            if access.view.storage.root is not frame.storage.root or owned[write] & owned[access]:
+                continue
+            if (access.view.storage.whole.mask | frame.mask) & mask:
+                theirs, ours = access.guard, both(write.guard, write.meets(access, other))
+            elif access.view.storage is frame.storage:
+                index = any_index(access.view.shape, "theirs")
+                theirs = both(
+                    access.reaches(index), all_equal(frame.place_of(access.view, index), place)
+                )
+                ours = write.covers(frame, place)
+            else:
+                theirs, ours = access.guard, write.covers(access.view, ())
+            given = [other(fact) for fact in run.record.facts.near([theirs], running)]
+            claim = "no other iteration touches what it writes"
+            case = both(ours, other(theirs), differ)
+            run.notes.debts.append(Debt(case, running, write.op, claim, given))
 
 
 class _Follower:
@@ -158,7 +225,7 @@ class _Follower:
                 for slot in loop.slots:
                     if may_hold(view, slot) and self._builds(view, slot, end):
                         self._homes.append((view, slot))
-            self._require_no_race()
+            _require_no_race(run, loop, loop.counters, self._accesses, self._own_part)
         built = {slot for _, slot in self._homes}
         self.gaps = sum(not slot.is_scalar and slot not in built for slot in loop.slots) + (
             not agree
@@ -201,41 +268,6 @@ class _Follower:
                 if self._rule_out(both(access.reaches(index), negated(is_own))):
                     found.add((view, slot))
         return found
-
-    def _require_no_race(self) -> None:
-        run, other = self._run, in_another_trip(self._mask)
-        running, counters = run.ahead | -self._loop.bit, self._loop.counters
-        differ = negated(all_equal(counters, tuple(map(other, counters))))
-        roots = {write.view.storage.root for write in self._writes}
-        accesses = {
-            (x.view, x.guard, x.lanes, x.writes): x
-            for x in self._accesses
-            if x.view.storage.root in roots
-        }
-        owned = {x: self._own_part(x) for x in accesses.values()}
-        for write in (x for x in owned if x.writes):
-            frame = write.view.storage.whole
-            place = any_index(frame.shape)
-            for access in owned:
-                if (
-                    access.view.storage.root is not frame.storage.root
-                    or owned[write] & owned[access]
-                ):
-                    continue
-                if (access.view.storage.whole.mask | frame.mask) & self._mask:
-                    theirs, ours = access.guard, both(write.guard, write.meets(access, other))
-                elif access.view.storage is frame.storage:
-                    index = any_index(access.view.shape, "theirs")
-                    theirs = both(
-                        access.reaches(index), all_equal(frame.place_of(access.view, index), place)
-                    )
-                    ours = write.covers(frame, place)
-                else:
-                    theirs, ours = access.guard, write.covers(access.view, ())
-                given = [other(fact) for fact in run.record.facts.near([theirs], running)]
-                claim = "no other iteration touches what it writes"
-                case = both(ours, other(theirs), differ)
-                run.notes.debts.append(Debt(case, running, write.op, claim, given))
 
     def finish(self) -> list[Any]:
         run, state = self._run, self._entry

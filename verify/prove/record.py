@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from insitu.ir import Op
+from insitu.ir import AffineMap, Op, Value
 from insitu.verify.prove.facts import Facts
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Lanes, Node, Tensor
@@ -66,6 +67,25 @@ class Loop:
     slots: list[Slot] = field(default_factory=list)
 
 
+@dataclass(eq=False, slots=True)
+class Computation:
+    """One run of a structured op, at any point of its loops."""
+
+    op: Op
+    outputs: tuple[AffineMap, ...]
+    frame: Hashable  # what a tile has in common with the whole op, whatever their bodies
+    sizes: Index  # of its loops
+    counters: Index
+    values: Mapping[Value, Any]  # those that its body uses
+    terms: Sequence[Term]  # what its body yields
+    inits: Sequence[Tensor | None]  # of a reduction, where they matter
+    results: Sequence[Tensor]
+    guard: Term
+    scope: int
+    depth: int
+    spelling: tuple[Hashable, list[Term]] | None = None  # see `ops/tiles.py`
+
+
 @dataclass(eq=False)
 class Attempt:
     """One try at a proof, which the functions that it meets share."""
@@ -78,6 +98,15 @@ class Attempt:
     summarize: Callable[[Any, Op, Op, list[Any]], list[Any] | None]
     may_gain: bool = False  # from a thorough try, since there is a loop
 
+    @cached_property
+    def has_more_loops(self) -> bool:
+        """Whether the buffer program has more counted loops than the tensor program."""
+        source, target = (
+            sum(op.name in ("scf.for", "affine.for") for op in symbols.program.module.walk())
+            for symbols in (self.source, self.target)
+        )
+        return target > source
+
 
 @dataclass(eq=False)
 class Record:
@@ -87,6 +116,10 @@ class Record:
     nodes: dict[Hashable, Node] = field(default_factory=dict)
     computed: dict[Hashable, list[Node]] = field(default_factory=lambda: defaultdict(list))
     matched: set[Node] = field(default_factory=set)
+    uniform: set[Term] = field(default_factory=set)  # results that are the same at each point
+    # Structured ops, until a tile is met. Then they go by their frames and what they read.
+    computations: deque[Computation] = field(default_factory=deque)
+    readers: dict[Hashable, list[Computation]] = field(default_factory=lambda: defaultdict(list))
     loops: list[Loop] = field(default_factory=list)
     slots: dict[Node, tuple[Loop, Slot]] = field(default_factory=dict)
     # By an op's name and attributes: its effects, and the number of its operands on tensors.

@@ -93,6 +93,8 @@ class Operation:
     is_strict: bool = False
     mask: int = 0  # MAYBE_UNDEFINED if it may be poison even where its arguments are defined
     table: Tensor | None = field(default=None, compare=False)  # the small constant that it reads
+    # For any constant that it reads, the element at an index: a number if the index is known.
+    element: Callable[[Index], Term] | None = field(default=None, compare=False)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -135,23 +137,34 @@ POINTWISE = "pointwise"  # the key of a node that is its only part
 
 def instance(part: Part, depth: int, index: Index) -> Term:
     """A part's element at another index."""
-    variables, bit = point(part[0], depth), depth_bit(depth)
+    variables = point(part[0], depth)
     if variables == index:
         return part[1]
-    values = dict(zip(variables, index, strict=True))
+    return substituted(part[1], dict(zip(variables, index, strict=True)), depth_bit(depth))
+
+
+GIVEN = "given"  # heads what a body gets that is no element of an operand, such as the sum so far
+
+
+def substituted(term: Term, values: Mapping[Term, Term], mask: int) -> Term:
+    """A term with values for its variables, which must be all of it that depends on `mask`."""
 
     def replace(term: Expr, args: Index) -> Term:
         if term in values:
             return values[term]
-        if not args or getattr(term.head, "mask", 0) & bit:
+        if isinstance(term.head, tuple) and term.head[0] == GIVEN:
+            return term
+        if not args or getattr(term.head, "mask", 0) & mask:
             raise Undecided("an element depends on its index through a loop or a nested op")
         return _applied(term, args)
 
-    return Rewriting(bit, replace)(part[1])
+    return Rewriting(mask, replace)(term)
 
 
 def _applied(term: Expr, args: Index) -> Term:
     head = term.head
+    if isinstance(head, Operation) and head.element:
+        return head.element(args)
     return unknown(head, args, getattr(head, "span", (0, 0)), getattr(head, "mask", 0))
 
 

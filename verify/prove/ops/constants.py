@@ -82,7 +82,6 @@ def _read(attribute: Attribute, type_: Type) -> Term | Tensor:
         array is not None and isinstance(element, PlainType) and 0 < array.size <= _MOST_LISTED
     )
     table = Tensor(shape, spelled_out) if is_small else None
-    lookup = Operation(("elements", shape, hashlib.sha256(data).digest()), element, table=table)
 
     def at(index: Index) -> Term:
         if array is not None and isinstance(element, PlainType):
@@ -93,6 +92,8 @@ def _read(attribute: Attribute, type_: Type) -> Term | Tensor:
                 return number(array[tuple(known)], element)
         return lookup(*index)
 
+    name = "elements", shape, hashlib.sha256(data).digest()
+    lookup = Operation(name, element, table=table, element=at)
     return Tensor(shape, at)
 
 
