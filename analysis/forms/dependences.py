@@ -70,7 +70,7 @@ class Dependences:
         before = [{defined[value] for value in row if value in defined} for row in uses]
         effect, guarded = set[int](), set[int]()
         for position, op in enumerate(ops):
-            motion = self._motion(op)
+            motion = self.motion(op)
             if motion is not Motion.FREE:
                 before[position] |= effect
             if motion is Motion.GUARDED:
@@ -81,14 +81,14 @@ class Dependences:
         before[-1] = set(range(len(ops)))
         return Precedence(block, uses, [sorted(row) for row in before], defined)
 
-    def _motion(self, op: Op) -> Motion:
+    def motion(self, op: Op) -> Motion:
         if op not in self._motions:
             self._motions[op] = max(self._own_motion(op), self._inner(op))
         return self._motions[op]
 
     def _inner(self, op: Op) -> Motion:
         inner = (each for region in op.regions for block in region for each in block.ops)
-        return max(map(self._motion, inner), default=Motion.FREE)
+        return max(map(self.motion, inner), default=Motion.FREE)
 
     def _own_motion(self, op: Op) -> Motion:
         name, values = op.name, (*op.operands, *op.results)

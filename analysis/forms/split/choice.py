@@ -1,0 +1,225 @@
+"""Chooses the chains, and the width of their slices, that keep to a peak for the least work.
+
+What is live between two ops does not depend on how those before were split. So the choice for a
+block is a shortest path over its ops, on which each step is one op run whole, or one chain.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from insitu.analysis.cost.prices import Prices
+from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
+from insitu.analysis.forms.editing import Uses, edited
+from insitu.analysis.forms.lean import Lean, Trade
+from insitu.analysis.forms.split.chains import Chain, Chains, bytes_of, is_remade
+from insitu.analysis.forms.split.emit import in_slices
+from insitu.analysis.forms.split.footprint import SliceBuffers, Surroundings
+from insitu.analysis.memory.relax.problems import Estimates
+from insitu.analysis.memory.relax.sharing import viewed
+from insitu.analysis.solve.pose import prices_of
+from insitu.ir import Block, Op, Value
+from insitu.rules.model.graph import Graph
+
+
+@dataclass(eq=False)
+class Way:
+    """A chain, with the tensor that its result is written over, if any."""
+
+    chain: Chain
+    home: Value | None
+    fixed: int  # bytes that are live beside the slices
+    before: int  # the most bytes while the ops between the chain's own run
+    buffers: SliceBuffers
+    peaks: dict[int, int] = field(default_factory=dict)  # by width
+
+    def peak(self, width: int) -> int:
+        if width not in self.peaks:
+            self.peaks[width] = max(self.fixed + self.buffers.peak(width), self.before)
+        return self.peaks[width]
+
+    def widest(self, room: int) -> int | None:
+        widths = self.chain.widths
+        if not widths or self.peak(widths[-1]) > room:
+            return None
+        return widths[bisect_left(widths, True, key=lambda width: self.peak(width) <= room)]
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    way: Way
+    width: int
+    work: int  # extra, over all the runs of its block
+    saved: int
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    splits: tuple[Split, ...]
+    peak: int
+
+    @property
+    def work(self) -> int:
+        return sum(each.work for each in self.splits)
+
+
+@dataclass(frozen=True, slots=True)
+class _Path:
+    work: int = 0
+    pieces: int = 0  # the ops that run, over all slices. Fewer and wider ones run faster
+    peak: int = 0
+    split: Split | None = None
+    before: _Path | None = None
+
+
+class Splitter:
+    """A greedy one takes the chains that disturb the fewest ops, whatever they repeat."""
+
+    def __init__(self, graph: Graph, *, is_greedy: bool = False) -> None:
+        self._program, self._is_greedy = graph.program, is_greedy
+        self._prices: Prices = prices_of(graph)
+        self._dependences = Dependences(graph.program, graph.indices)
+        self._uses, estimates = Uses(graph.program), Estimates(graph, self._prices.size)
+        self._makers = {v: op for v, op in self._uses.definitions.items() if v in op.results}
+        self._views = {node.op for node in graph.nodes if node.moves and viewed(graph, node)}
+        self._chains, self._around = dict[Block, Chains](), dict[Block, Surroundings]()
+        for block, precedence in self._dependences.blocks.items():
+            self._chains[block] = Chains(precedence, self._dependences)
+            self._around[block] = Surroundings(block, estimates.of(precedence), self._makers)
+        self._ending: dict[Op, list[Chain]] = {}
+        self._ways: dict[Chain, list[Way]] = {}
+
+    def within(self, peak: int) -> Choice | None:
+        splits, highest = list[Split](), 0
+        for block, outside in self._outside.items():
+            path = self._shortest(block, peak - outside)
+            if path is None:
+                return None
+            highest = max(highest, outside + path.peak)
+            while path:
+                splits += [path.split] if path.split else []
+                path = path.before
+        return Choice(tuple(splits[::-1]), highest)
+
+    def lowest(self, most_work: float) -> Choice:
+        """Found by bisection, to within one part in 200."""
+        whole = (outside + max(self._around[b].live) for b, outside in self._outside.items())
+        best, low = Choice((), max(whole, default=0)), 0
+        while best.peak - low > best.peak // 200:
+            aim = (low + best.peak) // 2
+            found = self.within(aim)
+            if found and found.work <= most_work:
+                best = found
+            else:
+                low = aim + 1
+        return best
+
+    @cached_property
+    def _outside(self) -> dict[Block, int]:
+        """The most bytes that are live around each block, in the ops and calls that run it."""
+        found: dict[Block, int] = {}
+        calls, of_function = self._prices.frequencies.call_graph, dict[Op, int]()
+
+        def visit(op: Op, outside: int) -> None:
+            if op in calls.callee:
+                callee = calls.callee[op]
+                of_function[callee] = max(of_function.get(callee, 0), outside)
+            for block in (block for region in op.regions for block in region):
+                if block in self._around:
+                    found[block] = outside
+                live = self._around[block].live if block in found else [0] * len(block.ops)
+                for inner, here in zip(block.ops, live, strict=True):
+                    if inner in calls.callee:  # the callee counts its results itself
+                        here = self._around[block].across[block.ops.index(inner)] if here else 0
+                    if not inner.indexing_maps:
+                        visit(inner, outside + here)
+
+        for function in (each for group in reversed(calls.groups) for each in group):
+            visit(function, of_function.get(function, 0))
+        return found
+
+    def _shortest(self, block: Block, room: int) -> _Path | None:
+        around, runs = self._around[block], self._prices.frequencies.total(block)
+        paths: list[_Path | None] = [_Path()]  # through the first so many ops
+        too_high = -1  # the latest op that does not fit whole
+        for end, live in enumerate(around.live):
+            best = paths[-1] if live <= room else None
+            best = best and replace(best, peak=max(best.peak, live))
+            too_high = end if live > room else too_high
+            is_open = too_high >= 0 and around.across[end] <= room
+            for chain in self._chains_to(block, end) if is_open else ():
+                start = paths[chain.start]
+                if start is None or chain.start > too_high:
+                    continue
+                if best and self._rank(start, 0, 2 * len(chain.cuts)) >= self._rank(best):
+                    continue
+                for way in self._ways_of(block, chain):
+                    if width := way.widest(room):
+                        work = round(chain.extra_work(width) * runs)
+                        pieces = len(chain.cuts) * (chain.slices(width) + bool(way.home))
+                        if not best or self._rank(start, work, pieces) < self._rank(best):
+                            saved = max(around.live[chain.start : end + 1]) - way.peak(width)
+                            peak = max(start.peak, way.peak(width))
+                            split = Split(way, width, work, saved)
+                            best = _Path(start.work + work, start.pieces + pieces, peak, split, start)
+            paths.append(best)
+        return paths[-1]
+
+    def _rank(self, path: _Path, work: int = 0, pieces: int = 0) -> tuple[int, int]:
+        rank = path.work + work, path.pieces + pieces
+        return rank[::-1] if self._is_greedy else rank
+
+    def _chains_to(self, block: Block, end: int) -> list[Chain]:
+        if (op := block.ops[end]) not in self._ending:
+            self._ending[op] = list(self._chains[block].ending_at(end))
+        return self._ending[op]
+
+    def _ways_of(self, block: Block, chain: Chain) -> list[Way]:
+        if chain not in self._ways:
+            around, self._ways[chain] = self._around[block], []
+            fixed, before = around.around(chain)
+            for home in (None, *around.homes(chain)):
+                result = 0 if home else bytes_of(chain.last.op.result)
+                buffers = SliceBuffers(chain, home, self._makers, self._views)
+                self._ways[chain].append(Way(chain, home, fixed + result, before, buffers))
+        return self._ways[chain]
+
+    def apply(self, choice: Choice) -> Lean:
+        edits: dict[Op, Sequence[Op]] = {}
+        for each in choice.splits:
+            chain = each.way.chain
+            edits.update((cut.op, ()) for cut in chain.cuts)
+            edits[chain.last.op] = in_slices(chain, each.width, each.way.home, self._remaker)
+        program = replace(self._program, module=_swept(edited(self._program.module, edits)))
+        trades = tuple(map(_trade, choice.splits))
+        return Lean(program if edits else self._program, choice.peak, choice.work, trades)
+
+    def _remaker(self, value: Value) -> Op | None:
+        op = self._makers.get(value)
+        if op is None or not is_remade(op):
+            return None
+        reads_a_tensor = any(map(is_tensor, op.operands[:-1]))
+        return None if reads_a_tensor and self._dependences.motion(op) is not Motion.FREE else op
+
+
+def _trade(split: Split) -> Trade:
+    chain = split.way.chain
+    names = tuple(each.op.name for each in chain.cuts)
+    slices = chain.slices(split.width)
+    return Trade("split", chain.last.op.location, names, slices, split.saved, split.work)
+
+
+def _swept(module: Op) -> Op:
+    """Without the fills that only the slices still need, and make for themselves."""
+    ops, used = list(module.walk()), set[Value]()
+    used.update(value for op in ops if not is_remade(op) for value in op.operands)
+    unused: dict[Op, Sequence[Op]] = {}
+    for op in filter(is_remade, reversed(ops)):
+        if used.isdisjoint(op.results):
+            unused[op] = ()
+        else:
+            used.update(op.operands)
+    return edited(module, unused)
