@@ -5,50 +5,34 @@ for each family of forms: the program as written, and as moves rewrite its loops
     for each form that may yet win, the most promising first         forms/
         describe it, offer the moves, ground the rules, price        solve/pose
         choose the moves, check, rewrite, schedule, measure          settle
-move the busiest temporaries of the best plan to a fast space         memory/fast
-hold the best plan against the bounds of all                         bounds
+    planned = concluded(best, strategy, bounds, budget, clock)
+    return planned if best.trades else replace(planned, forcing=forcing)
+hold the best plan against the bounds of all                         conclusion
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from insitu.analysis.bounds import Bounds
 from insitu.analysis.budget import Budget
-from insitu.analysis.cost.limit import check_memory_limit
+from insitu.analysis.conclusion import Planned, concluded
 from insitu.analysis.forms.family import Family
+from insitu.analysis.forms.form import Form
 from insitu.analysis.forms.poser import Poser
 from insitu.analysis.forms.rewritten import rewritten
-from insitu.analysis.memory.finish import Finished
-from insitu.analysis.memory.limit import too_high
-from insitu.analysis.memory.order.forcing import Forcing
 from insitu.analysis.settle import Settled, carried_out, settle
 from insitu.analysis.solve.assignment import Decide
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.search import Outcome, Progress
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import InputError
-from insitu.rules.cost import Standing
-from insitu.rules.fast_memory import FastMemory
 
-
-@dataclass(frozen=True, slots=True)
-class Planned:
-    strategy: str
-    finished: Finished
-    outcome: Outcome
-    bounds: Bounds  # on every plan of every form
-    standing: Standing
-    lower_bound: dict[str, float]  # of all plans, by criterion
-    cut_short_by: str | None = None
-    fast_memory: FastMemory | None = None
-    reordered: int = 0  # the ops that have moved
-    forcing: Forcing | None = None  # what keeps every order from a lower peak
-
-    @property
-    def problem(self) -> Problem:
-        return self.finished.problem
+if TYPE_CHECKING:
+    from insitu.analysis.forms.fitting import Fitting
 
 
 def plan(
@@ -64,9 +48,10 @@ def plan(
     programs = [poser.written, *rewritten(poser.written, poser.options)]
     families = [Family(program, poser, strategy, budget) for program in programs]
     best: Settled | None = None
-    reordered = 0
-    for family in families:
-        while form := family.next_form(best, clock):
+    chosen = Form(poser.written)
+    errors: list[InputError] = []  # that of the program as it is written comes first
+    for source in _sources(families, poser, strategy, budget):
+        while form := source.next_form(best, clock):
             try:
                 problem = poser.pose(form.program, clock)
                 found = settle(
@@ -79,25 +64,45 @@ def plan(
                     progress=progress,
                 )
             except InputError as error:
-                family.note_failure(form, error)
+                source.note_failure(form, error)
+                errors.insert(0 if form.program is poser.written else len(errors), error)
                 continue
             except KeyboardInterrupt:
                 if best is None:
                     raise
                 budget.interrupt()
-                family.note_untried(form)
+                source.note_untried(form)
                 continue
-            family.note(form, found)
-            if best is None or (found.rank, form.moved) < (best.rank, reordered):
-                best, reordered = found, form.moved
+            source.note(form, found)
+            if best is None or (found.rank, form.changes) < (best.rank, chosen.changes):
+                best, chosen = found, form
     if budget.was_interrupted and progress is None:
         raise KeyboardInterrupt
     if best is None:
-        raise families[0].error
+        raise errors[0]
     bounds = Bounds.of_all((family.bounds() for family in families), best.names)
     forcing = min(filter(None, (each.forcing for each in families)), default=None)
-    planned = _concluded(best, strategy, bounds, budget, clock)
-    return replace(planned, reordered=reordered, forcing=forcing)
+    hints = [] if best.fits else _hints(poser, best, budget)
+    planned = concluded(best, strategy, bounds, budget, clock, trades=chosen.trades, hints=hints)
+    return replace(planned, reordered=chosen.moved, forcing=None if chosen.trades else forcing)
+
+
+def _hints(poser: Poser, best: Settled, budget: Budget) -> list[str]:
+    from insitu.analysis.forms.remedies import remedies  # few runs need it
+
+    return list(remedies(poser, best.finished.cost.peak, budget))
+
+
+def _sources(
+    families: list[Family], poser: Poser, strategy: str, budget: Budget
+) -> Sequence[Family | Fitting]:
+    """Under a limit, trades are the last resort. Otherwise they are likely to win, and go first."""
+    if not poser.options.trades:
+        return families
+    from insitu.analysis.forms.fitting import Fitting  # most runs never need it
+
+    fitting = Fitting(lambda: families[-1].bases(Stopwatch()), poser, strategy, budget)
+    return [fitting, *families] if poser.options.memory_limit is None else [*families, fitting]
 
 
 def posed(poser: Poser, clock: Stopwatch) -> tuple[Problem, Bounds | None]:
@@ -129,26 +134,6 @@ def replan(
         raise KeyboardInterrupt
     # Restrictions name the sites of this form, so they leave no other.
     is_alone = of_all_forms is None or problem.restrictions
-    return _concluded(
+    return concluded(
         found, strategy, found.bounds if is_alone else of_all_forms or Bounds(), budget, clock
-    )
-
-
-def _concluded(
-    best: Settled, strategy: str, bounds: Bounds, budget: Budget, clock: Stopwatch
-) -> Planned:
-    options = best.finished.problem.graph.options
-    check_memory_limit(best.finished.program, options, must_fit=best.fits)
-    if not best.fits:
-        raise too_high(best.finished, int(bounds.floor("peak")))
-    fast = None
-    if options.fast_memory:
-        from insitu.analysis.memory.fast.fill import with_fast_memory  # few runs need it loaded
-
-        finished, fast = with_fast_memory(best.finished, budget, clock)
-        best = replace(best, finished=finished)
-    standing = bounds.standing(best.names, best.costs)
-    least = bounds.of_every_criterion(standing, best.finished.cost)
-    return Planned(
-        strategy, best.finished, best.outcome, bounds, standing, least, budget.cut_short_by, fast
     )

@@ -11,7 +11,8 @@ from insitu._files import Source, as_program
 from insitu._posing import poser_of
 from insitu._report import Report
 from insitu.analysis.budget import Budget
-from insitu.analysis.plan import Planned, plan
+from insitu.analysis.conclusion import Planned
+from insitu.analysis.plan import plan
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import Program, write
 from insitu.ir.writer import write_bytecode, write_to

@@ -23,10 +23,11 @@ from insitu._sites import AMOUNTS, Cost, Move, Order, Site, Sites, UnknownSite, 
 from insitu._strategy import Assignment, Strategy
 from insitu.analysis.bounds import OWN
 from insitu.analysis.budget import Budget
+from insitu.analysis.conclusion import Planned
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.alternatives import copying
 from insitu.analysis.explain.ranking import ranked
-from insitu.analysis.plan import Planned, plan, posed, replan
+from insitu.analysis.plan import plan, posed, replan
 from insitu.analysis.solve import assignment, greedy
 from insitu.analysis.solve.circuit import Body
 from insitu.analysis.solve.problem import Problem

@@ -8,8 +8,8 @@ from collections import Counter
 from insitu._provenance import insitu_version, recorded
 from insitu._report import Report
 from insitu.analysis.bounds import OWN
+from insitu.analysis.conclusion import Planned
 from insitu.analysis.cost.measure import Measurement
-from insitu.analysis.plan import Planned
 from insitu.analysis.solve.diagnosis import read_conflict
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.stopwatch import Stopwatch
@@ -53,6 +53,7 @@ def _moves_chosen(planned: Planned) -> dict[str, int]:
     counts.update(planned.problem.graph.program.made_by)
     counts["refill"] = sum(move.refill is not None for move in made)
     counts["reuse"], counts["rotate"] = plan.schedule.reused, plan.schedule.rotated
+    counts.update(trade.liberty for trade in planned.trades)
     counts["reorder"] = planned.reordered
     if "disjoint" in options.moves:
         answers = planned.problem.facts.windows.answers

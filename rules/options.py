@@ -175,6 +175,12 @@ class Options:
         return self.criteria[0] == "peak" or self.memory_limit is not None
 
     @property
+    def trades(self) -> bool:
+        """True if a plan may do more work, or do it in slices, for a lower peak."""
+        is_free = not (self.test_analysis_only or self.dialect_filter)
+        return is_free and self.rests_on_peak and not set(TRADING).isdisjoint(self.allow)
+
+    @property
     def criteria(self) -> tuple[str, ...]:
         """The objective, most important criterion first."""
         default = "moved", "peak" if self.dealloc else "allocated"

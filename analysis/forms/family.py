@@ -14,7 +14,7 @@ from insitu.analysis.memory.order.forcing import Forcing
 from insitu.analysis.settle import Settled
 from insitu.analysis.solve.strategies import NoPlanFound
 from insitu.analysis.stopwatch import Stopwatch
-from insitu.ir import InputError, Location, Program
+from insitu.ir import InputError, Program
 from insitu.rules.model.graph import Need
 from insitu.rules.options import SCHEDULED
 
@@ -33,7 +33,6 @@ class Family:
         self._known = Bounds()  # of all its forms
         self._accounts: list[Bounds] = []  # of each form that may have a legal plan
         self._is_fixed_known = False
-        self.error = InputError(Location(program.name), "no plan is legal")  # as it is written
 
     @property
     def forcing(self) -> Forcing | None:
@@ -41,17 +40,33 @@ class Family:
 
     def next_form(self, best: Settled | None, clock: Stopwatch) -> Form | None:
         """The next that may beat the best plan so far."""
-        if self._forms is None:
-            self._forms = self._start(clock)
+        forms = self._started(clock)
+        if self._options.trades and self._is_over_limit(self._known):
+            return None
         while True:
             with clock.phase("order"):
-                form = self._variants.pop() if self._variants else next(self._forms, None)
+                form = self._variants.pop() if self._variants else next(forms, None)
             if form is None:
                 return None
             form = replace(form, floors=self._known.raised(form.floors).floors)
             if best is None or (self._may_win(form, best) and not self._budget.is_over()):
                 return form
             self.note_untried(form)
+
+    def bases(self, clock: Stopwatch) -> list[Program]:
+        """For the liberties that trade work for memory."""
+        self._started(clock)
+        if self._reordering is None:
+            return [self._program]
+        return [self._program, self._reordering.lowest(is_greedy=self._strategy != "optimal")]
+
+    def _is_over_limit(self, bounds: Bounds) -> bool:
+        limit = self._options.memory_limit
+        return limit is not None and bounds.floor("peak") > limit
+
+    def _started(self, clock: Stopwatch) -> Iterator[Form]:
+        self._forms = self._forms or self._start(clock)
+        return self._forms
 
     def _start(self, clock: Stopwatch) -> Iterator[Form]:
         if "reorder" not in self._options.allow:
@@ -65,12 +80,10 @@ class Family:
         return self._reordering.forms(is_greedy=self._strategy != "optimal")
 
     def _may_win(self, form: Form, best: Settled) -> bool:
-        bounds, cost, limit = Bounds(form.floors), best.finished.cost, self._options.memory_limit
+        bounds = Bounds(form.floors)
         if not best.fits:
-            return bounds.floor("peak") < cost.peak
-        if (limit is not None and bounds.floor("peak") > limit) or bounds.least(
-            self._names
-        ) > best.costs:
+            return bounds.floor("peak") < best.finished.cost.peak
+        if self._is_over_limit(bounds) or bounds.least(self._names) > best.costs:
             return False
         aims = self._names if form.aims is None else form.aims
         costs = dict(zip(self._names, best.costs, strict=True))
@@ -102,14 +115,11 @@ class Family:
     def note_failure(self, form: Form, error: InputError) -> None:
         if isinstance(error, NoPlanFound):
             self.note_untried(form)
-        if form.program is self._program:
-            self.error = error
 
     def bounds(self) -> Bounds:
         if self._reordering and not self._reordering.has_listed_every_order:
             return self._known
-        limit = self._options.memory_limit
-        fitting = [each for each in self._accounts if limit is None or each.floor("peak") <= limit]
+        fitting = [each for each in self._accounts if not self._is_over_limit(each)]
         found = Bounds.of_all(fitting or self._accounts, self._names)
         return found.raised(self._known.floors)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from insitu.analysis.forms.lean import Trade
 from insitu.ir import Program
 
 
@@ -15,3 +16,10 @@ class Form:
     aims: tuple[str, ...] | None = None  # if any, it is worth trying only to lower one of these
     moved: int = 0  # the ops that have left their places
     is_guided: bool = True  # its search starts from the floors, and stops at them
+    trades: tuple[Trade, ...] = ()
+    extra_work: int = 0
+
+    @property
+    def changes(self) -> tuple[int, int, int]:
+        """Of two equal plans, the one that changes the program less wins."""
+        return self.extra_work, len(self.trades), self.moved

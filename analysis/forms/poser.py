@@ -67,7 +67,8 @@ class Poser:
         return problem
 
     def has_one_form(self, clock: Stopwatch) -> bool:
-        if "reorder" in self.options.allow or rewritten(self.written, self.options):
+        options = self.options
+        if "reorder" in options.allow or options.trades or rewritten(self.written, options):
             return False
         return not self.graph(self.written, clock).extensions
 

@@ -22,7 +22,7 @@ from insitu.analysis.memory.relax.bounding import Bounding
 from insitu.analysis.memory.relax.problems import Estimates
 from insitu.analysis.memory.relax.sharing import viewed
 from insitu.analysis.solve.pose import prices_of
-from insitu.ir import Block, Op
+from insitu.ir import Block, Op, Program
 from insitu.rules.model.graph import Graph
 from insitu.rules.model.views import Border
 from insitu.rules.options import CRITERIA, SCHEDULED
@@ -76,6 +76,11 @@ class Reordering:
                 seen.add(key)
                 moved = sum(map(_moved, orders.values()))
                 yield Form(self._dependences.reordered(orders), self._floors(orders), aims, moved)
+
+    def lowest(self, *, is_greedy: bool) -> Program:
+        """In the order that is likely to have the lowest peak."""
+        orders, _ = list(self._greedy())[-1] if is_greedy else next(self._promising())
+        return self._dependences.reordered(orders)
 
     def _greedy(self) -> Iterator[tuple[Orders, tuple[str, ...] | None]]:
         yield {}, None

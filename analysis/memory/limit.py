@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from insitu.analysis.cost.measure import live_at_peak
 from insitu.analysis.memory.finish import Finished
 from insitu.ir import InputError, Location
@@ -10,7 +12,7 @@ from insitu.rules.cost import Bounded
 _MOST_LISTED = 20  # buffers
 
 
-def too_high(finished: Finished, bound: int) -> InputError:
+def too_high(finished: Finished, bound: int, hints: Sequence[str]) -> InputError:
     """The error for the lowest plan, if that exceeds the memory limit."""
     graph, peak = finished.problem.graph, finished.cost.peak
     limit = graph.options.memory_limit or 0
@@ -19,7 +21,7 @@ def too_high(finished: Finished, bound: int) -> InputError:
     else:
         verdict = "no plan fits" if bound > limit else "found no plan that fits"
         verdict += f" in {limit:,} bytes: the lowest peak found is {peak:,}"
-        verdict += f" (not proved; none is below {bound:,})"
+        verdict += f" (not proved; none is below {bound:,})" if bound else " (not proved)"
     if not graph.options.dealloc:
         verdict += "; nothing is freed without --dealloc"
     live = live_at_peak(finished.program, graph.options)
@@ -28,4 +30,4 @@ def too_high(finished: Finished, bound: int) -> InputError:
         more = f"and {sum(size for _, size in rest):,} bytes in {len(rest):,} smaller buffers"
         notes.append((rest[0][0], more))
     where = live[0][0] if live else Location(graph.program.name)
-    return InputError(where, verdict, tuple(notes))
+    return InputError(where, verdict, (*notes, *((where, hint) for hint in hints)))

@@ -17,7 +17,7 @@ from insitu.commands.paths import check_apart
 if TYPE_CHECKING:
     from insitu._files import Content, Source
     from insitu._filters import Named
-    from insitu.analysis.plan import Planned
+    from insitu.analysis.conclusion import Planned
 
 _SEPARATOR = "// -----"
 

@@ -28,6 +28,6 @@ def test_when_nothing_fits_the_live_buffers_are_listed():
         insitu.InputError, match=r"no plan fits in 100 bytes.* \(proved\)"
     ) as caught:
         insitu.bufferize(UNET, insitu.Options(dealloc=True, memory_limit=100))
-    assert (
-        all("live at the peak" in words for _, words in caught.value.notes) and caught.value.notes
-    )
+    *live, hint = [words for _, words in caught.value.notes if "reorder" not in words]
+    assert live and all("live at the peak" in words for words in live)
+    assert hint.startswith("with --allow split it may save")

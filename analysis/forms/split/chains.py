@@ -16,11 +16,20 @@ from math import lcm, prod
 
 from insitu.analysis.cost.work import work_of
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
-from insitu.analysis.forms.split.windows import Cut, Window, covering, cut, is_plain, shape_of
+from insitu.analysis.forms.split.windows import (
+    Cut,
+    Window,
+    covering,
+    cut,
+    is_plain,
+    shape_of,
+    updates_of,
+)
 from insitu.analysis.memory.order.precedence import Precedence
 from insitu.ir import Op, Value
 from insitu.ir.types import element_bytes
 from insitu.rules.extract.dialects.linalg import structured
+from insitu.rules.extract.dialects.tensor import tensor_type
 
 RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")
 VIEWS = (*RESHAPES, "tensor.extract_slice")
@@ -161,7 +170,7 @@ class Chains:
         return is_own and may_sink and self._motion(op) is not Motion.EFFECT
 
     def _is_joined_to_its_user(self, position: int) -> bool:
-        """True where nothing is gained by ending a chain: its user is as small, and needs no more."""
+        """True where a chain gains nothing by ending, since the next op takes no more bytes."""
         op = self._ops[position]
         users = [user for value in op.results for user in self._users[value]]
         if len(users) != 1 or len(op.results) != 1 or not is_plain(op.result):
@@ -173,8 +182,8 @@ class Chains:
             return self._is_joined(users[0])
         if not user.indexing_maps or len(user.results) != 1 or not is_plain(user.result):
             return False
-        (update,) = structured(user).results
-        in_step = {user.operands[n] for n in getattr(update, "in_step", ())}
+        (update,) = updates_of(user)
+        in_step = {user.operands[n] for n in update.in_step}
         is_alone = in_step == {op.result} and self._motion(user) is not Motion.EFFECT
         return is_alone and bytes_of(user.result) <= bytes_of(op.result)
 
@@ -197,7 +206,7 @@ def is_remade(op: Op) -> bool:
 
 
 def bytes_of(value: Value) -> int:
-    return prod(shape_of(value)) * element_bytes(value.type.element)  # type: ignore[union-attr]
+    return prod(shape_of(value)) * element_bytes(tensor_type(value).element)
 
 
 def _cut_for(op: Op, wanted: dict[Value, list[Window | None]]) -> Cut | None:
@@ -211,7 +220,7 @@ def _cut_for(op: Op, wanted: dict[Value, list[Window | None]]) -> Cut | None:
     if len(found) == 1:
         return found[0]
     window = covering([each.window for each in found])
-    return window and cut(op, 0, window)
+    return cut(op, 0, window) if window else None
 
 
 def _is_free(op: Op) -> bool:

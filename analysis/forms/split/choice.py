@@ -7,7 +7,7 @@ block is a shortest path over its ops, on which each step is one op run whole, o
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -41,6 +41,13 @@ class Way:
             self.peaks[width] = max(self.fixed + self.buffers.peak(width), self.before)
         return self.peaks[width]
 
+    def raise_to(self, width: int, peak: int) -> None:
+        """Wider slices need no less. What no slice accounts for, thinner ones lack too."""
+        lack = max(peak - self.peak(width) - self.buffers.peak(width), 0)
+        for other in self.chain.widths:
+            own = self.peak(other)
+            self.peaks[other] = max(own, peak) if other >= width else own + lack
+
     def widest(self, room: int) -> int | None:
         widths = self.chain.widths
         if not widths or self.peak(widths[-1]) > room:
@@ -50,10 +57,10 @@ class Way:
 
 @dataclass(frozen=True, slots=True)
 class Split:
+    block: Block
     way: Way
     width: int
     work: int  # extra, over all the runs of its block
-    saved: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +98,7 @@ class Splitter:
             self._around[block] = Surroundings(block, estimates.of(precedence), self._makers)
         self._ending: dict[Op, list[Chain]] = {}
         self._ways: dict[Chain, list[Way]] = {}
+        self._makes: dict[Value, Split] = {}  # for the values in the slices that were emitted
 
     def within(self, peak: int) -> Choice | None:
         splits, highest = list[Split](), 0
@@ -104,10 +112,13 @@ class Splitter:
                 path = path.before
         return Choice(tuple(splits[::-1]), highest)
 
+    def whole(self) -> Choice:
+        peaks = (outside + max(self._around[b].live) for b, outside in self._outside.items())
+        return Choice((), max(peaks, default=0))
+
     def lowest(self, most_work: float) -> Choice:
         """Found by bisection, to within one part in 200."""
-        whole = (outside + max(self._around[b].live) for b, outside in self._outside.items())
-        best, low = Choice((), max(whole, default=0)), 0
+        best, low = self.whole(), 0
         while best.peak - low > best.peak // 200:
             aim = (low + best.peak) // 2
             found = self.within(aim)
@@ -142,7 +153,7 @@ class Splitter:
         return found
 
     def _shortest(self, block: Block, room: int) -> _Path | None:
-        around, runs = self._around[block], self._prices.frequencies.total(block)
+        around = self._around[block]
         paths: list[_Path | None] = [_Path()]  # through the first so many ops
         too_high = -1  # the latest op that does not fit whole
         for end, live in enumerate(around.live):
@@ -157,16 +168,20 @@ class Splitter:
                 if best and self._rank(start, 0, 2 * len(chain.cuts)) >= self._rank(best):
                     continue
                 for way in self._ways_of(block, chain):
-                    if width := way.widest(room):
-                        work = round(chain.extra_work(width) * runs)
-                        pieces = len(chain.cuts) * (chain.slices(width) + bool(way.home))
-                        if not best or self._rank(start, work, pieces) < self._rank(best):
-                            saved = max(around.live[chain.start : end + 1]) - way.peak(width)
-                            peak = max(start.peak, way.peak(width))
-                            split = Split(way, width, work, saved)
-                            best = _Path(start.work + work, start.pieces + pieces, peak, split, start)
+                    path = self._through(start, block, way, room)
+                    if path and (best is None or self._rank(path) < self._rank(best)):
+                        best = path
             paths.append(best)
         return paths[-1]
+
+    def _through(self, start: _Path, block: Block, way: Way, room: int) -> _Path | None:
+        if (width := way.widest(room)) is None:
+            return None
+        chain, peak = way.chain, way.peak(width)
+        work = round(chain.extra_work(width) * self._prices.frequencies.total(block))
+        pieces = len(chain.cuts) * (chain.slices(width) + bool(way.home))
+        split = Split(block, way, width, work)
+        return _Path(start.work + work, start.pieces + pieces, max(start.peak, peak), split, start)
 
     def _rank(self, path: _Path, work: int = 0, pieces: int = 0) -> tuple[int, int]:
         rank = path.work + work, path.pieces + pieces
@@ -189,13 +204,41 @@ class Splitter:
 
     def apply(self, choice: Choice) -> Lean:
         edits: dict[Op, Sequence[Op]] = {}
+        self._makes.clear()
         for each in choice.splits:
             chain = each.way.chain
             edits.update((cut.op, ()) for cut in chain.cuts)
             edits[chain.last.op] = in_slices(chain, each.width, each.way.home, self._remaker)
+            emitted = (inner for op in edits[chain.last.op] for inner in op.walk())
+            self._makes.update((value, each) for op in emitted for value in op.results)
         program = replace(self._program, module=_swept(edited(self._program.module, edits)))
-        trades = tuple(map(_trade, choice.splits))
+        trades = tuple(map(self._trade, choice.splits))
         return Lean(program if edits else self._program, choice.peak, choice.work, trades)
+
+    def correct(self, live: Mapping[Op, int]) -> bool:
+        """From what a plan of the latest program holds at some ops. False if that is no news."""
+        sizes = {value: size for op, size in live.items() for value in op.results}
+        is_learnt = False
+        for value, size in sizes.items():
+            if split := self._makes.get(value):
+                size -= self._outside[split.block]
+                if size > split.way.peak(split.width):
+                    split.way.raise_to(split.width, size)
+                    is_learnt = True
+        for block, outside in self._outside.items():
+            whole = self._around[block].live
+            for position, op in enumerate(block.ops):
+                size = max((sizes.get(v, 0) for v in op.results if v not in self._makes), default=0)
+                if size - outside > whole[position]:
+                    whole[position], is_learnt = size - outside, True
+        return is_learnt
+
+    def _trade(self, split: Split) -> Trade:
+        chain = split.way.chain
+        names = tuple(each.op.name for each in chain.cuts)
+        saved = self._around[split.block].highest(chain) - split.way.peak(split.width)
+        slices = chain.slices(split.width)
+        return Trade("split", chain.last.op.location, names, slices, saved, split.work)
 
     def _remaker(self, value: Value) -> Op | None:
         op = self._makers.get(value)
@@ -203,13 +246,6 @@ class Splitter:
             return None
         reads_a_tensor = any(map(is_tensor, op.operands[:-1]))
         return None if reads_a_tensor and self._dependences.motion(op) is not Motion.FREE else op
-
-
-def _trade(split: Split) -> Trade:
-    chain = split.way.chain
-    names = tuple(each.op.name for each in chain.cuts)
-    slices = chain.slices(split.width)
-    return Trade("split", chain.last.op.location, names, slices, split.saved, split.work)
 
 
 def _swept(module: Op) -> Op:

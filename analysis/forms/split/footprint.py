@@ -15,10 +15,9 @@ from insitu.analysis.forms.split.chains import (
     is_remade,
     needs_of,
 )
-from insitu.analysis.forms.split.windows import Cut, Window, shape_of
+from insitu.analysis.forms.split.windows import Cut, Window, shape_of, updates_of
 from insitu.analysis.memory.order.relaxation import Relaxation
 from insitu.ir import Block, Op, Value
-from insitu.rules.extract.dialects.linalg import structured
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,6 +75,10 @@ class Surroundings:
         outside = {value for each in chain.cuts for value, _ in needs_of(each)} - chain.made.keys()
         beside = sum(life.size for life in inputs) + sum(map(self._padding, outside))
         return self.across[end] + beside, max(others, default=0)
+
+    def highest(self, chain: Chain) -> int:
+        """If the chain runs whole."""
+        return max(self.live[chain.start : self._positions[chain.last.op] + 1])
 
     def _padding(self, value: Value) -> int:
         """What a pad adds to the bytes that are held for its source."""
@@ -169,7 +172,9 @@ class SliceBuffers:
             elif window and maker and is_remade(maker) and maker not in self._views:
                 buffers[value] = self._new(value, window, number)
         dying = {value: buffer for value, buffer in buffers.items() if buffer.last <= number}
-        for position, (result, window) in enumerate(zip(each.op.results, each.results, strict=True)):
+        for position, (result, window) in enumerate(
+            zip(each.op.results, each.results, strict=True)
+        ):
             hosts = (v for v in _in_step(each, position) if bytes_of(v) == bytes_of(result))
             host = next((dying.pop(value) for value in hosts if value in dying), None)
             self._keep(result, host or self._new(result, window, number))
@@ -202,7 +207,7 @@ def _in_step(each: Cut, result: int) -> list[Value]:
     if not op.indexing_maps:
         return []
     init = len(op.operands) - len(op.results) + result
-    numbers = getattr(structured(op).results[result], "in_step", ())
+    numbers = updates_of(op)[result].in_step
     return [op.operands[n] for n in (numbers if init in each.unread else [init])]
 
 

@@ -11,6 +11,7 @@ from insitu.ir.affine import AffineExpr, Binary, Dim
 from insitu.ir.types import is_static
 from insitu.rules.extract.dialects.linalg import structured
 from insitu.rules.extract.dialects.tensor import padding_value
+from insitu.rules.model.effects import Update
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,10 +148,15 @@ def _structured(op: Op, maps: Sequence[AffineMap], result: int, window: Window) 
         trips[loop.position] = 1
         start, next_start = map_.apply(last_trips)[dims[0]], map_.apply(trips)[dims[0]]
         windows.append(window.scaled(dims[0], next_start - start, start + 1))
-    updates = structured(op).results
+    updates = updates_of(op)
     unread = frozenset(inputs + n for n, each in enumerate(updates) if not each.keeps_old)
     results = tuple(each for each in windows[inputs:] if each)
     return Cut(op, results, tuple(windows), unread, loop.position)
+
+
+def updates_of(op: Op) -> list[Update]:
+    """Of a structured op, one for each result."""
+    return [each for each in structured(op).results if isinstance(each, Update)]
 
 
 def _last_trips(op: Op, maps: Sequence[AffineMap]) -> list[int]:
@@ -222,7 +228,7 @@ def _collapse_shape(op: Op, window: Window) -> Cut | None:
     shape, group = shape_of(op.operands[0]), op.get("reassociation")[window.dim]
     dim = next((d for d in group if shape[d] > 1), group[0])
     source = window.divided(dim, prod(shape[d] for d in group if d > dim))
-    return source and Cut(op, (window,), (source,))
+    return Cut(op, (window,), (source,)) if source else None
 
 
 def _sourceless(op: Op, window: Window) -> Cut:

@@ -47,6 +47,13 @@ class Crests:
         }
         self.peak = own + sum(live[moment] for moment in self._entries.values())
 
+    def by_op(self) -> dict[Op, int]:
+        """The most bytes that an op's function and its callees hold while it runs."""
+        found: dict[Op, int] = {}
+        for moment, op in self._lifetimes.ops():
+            found[op] = max(found.get(op, 0), self._live[moment])
+        return found
+
     def above(self, most: int) -> Iterator[Witness]:
         """The crests that exceed so many bytes, highest first."""
         live, found = self._live, []

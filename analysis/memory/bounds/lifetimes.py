@@ -59,8 +59,10 @@ class Lifetimes:
             for move in node.moves:
                 for taken in taken_up_by(move):
                     self.takers[taken].append((node, move))
-        scopes = {node.point: node.scope for node in graph.nodes if node.may_move or node.source}
+        born = [node for node in graph.nodes if node.may_move or node.source]
+        scopes = {node.point: node.scope for node in born}
         scopes |= {write.point: write.node.scope for write in graph.writes}
+        self._born = born
         calls = {}
         for function, sites in frequencies.call_graph.sites.items():
             for op, block in sites:
@@ -92,6 +94,13 @@ class Lifetimes:
     def moment(self, point: Point) -> int:
         """The first that is not before the point."""
         return bisect_left(self._points, point)
+
+    def ops(self) -> Iterator[tuple[int, Op]]:
+        """The ops that make or write a tensor, with their moments."""
+        moments = {point: moment for moment, point in enumerate(self._points)}
+        events = [(node.point, node.op) for node in self._born]
+        events += [(write.point, write.op) for write in self._graph.writes]
+        return ((moments[point], op) for point, op in events if point in moments)
 
     def function(self, node: Node) -> Op:
         return self._function_around(node.scope)

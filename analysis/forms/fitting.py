@@ -1,0 +1,133 @@
+"""Forms that trade work for memory: to fit a limit, or for the lowest peak.
+
+The liberties choose by estimates that err on the low side. So each choice gets a plan, and where
+that needs more than was thought, the estimate is corrected and the choice is made again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+
+from insitu.analysis.budget import Budget, Work
+from insitu.analysis.cost.measure import Measurement
+from insitu.analysis.forms.form import Form
+from insitu.analysis.forms.lean import Lean
+from insitu.analysis.forms.poser import Poser
+from insitu.analysis.forms.split.choice import Choice, Splitter
+from insitu.analysis.memory.bounds.models import occupancy_of
+from insitu.analysis.settle import Settled
+from insitu.analysis.stopwatch import Stopwatch
+from insitu.ir import InputError, Program
+
+_MOST_CAREFUL_ROUNDS = 24  # that correct only the place of the peak
+_HASTY_ROUNDS = 5  # that then correct every place above the aim, or lower the aim itself
+_CLOSE_ENOUGH = 1.02  # times the estimate of the lowest peak
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    base: Lean  # before it is split
+    splitter: Splitter
+    choice: Choice
+
+    @property
+    def work(self) -> int:
+        return self.base.work + self.choice.work
+
+    @property
+    def trades(self) -> int:
+        return len(self.base.trades) + len(self.choice.splits)
+
+
+class Fitting:
+    """`bases` gives the programs to start from, each in an order that may be used."""
+
+    def __init__(
+        self, bases: Callable[[], Sequence[Program]], poser: Poser, strategy: str, budget: Budget
+    ) -> None:
+        self._bases, self._poser, self._budget = bases, poser, budget
+        self._options, self._is_greedy = poser.options, strategy != "optimal"
+        self._splitters: dict[Program, Splitter] = {}
+        self._forms: Iterator[Form] | None = None
+        self._found: Settled | None = None  # for the latest form
+
+    def next_form(self, best: Settled | None, clock: Stopwatch) -> Form | None:
+        if self._options.memory_limit is not None and best and best.fits:
+            return None
+        if best and self._budget.is_over():
+            return None
+        self._forms = self._forms or self._corrected_forms(best)
+        with clock.phase("fit"):
+            return next(self._forms, None)
+
+    def note(self, form: Form, found: Settled) -> None:
+        self._found = found
+
+    def note_untried(self, form: Form) -> None:
+        self._found = None
+
+    def note_failure(self, form: Form, error: InputError) -> None:
+        self._found = None
+
+    def _corrected_forms(self, best: Settled | None) -> Iterator[Form]:
+        limit = aim = self._options.memory_limit
+        bases = [best.finished.problem.graph.program] if best else []
+        bases = list(dict.fromkeys([*bases, *self._bases()]))
+        ops = sum(1 for _ in bases[0].module.walk())
+        careful = min(self._budget.steps(Work.FORMS).left // ops, _MOST_CAREFUL_ROUNDS)
+        seen = set[object]()
+        for round_ in range(careful + _HASTY_ROUNDS):
+            chosen = self.choose(bases, aim)
+            key = chosen.base.program, *((each.way, each.width) for each in chosen.choice.splits)
+            if key not in seen:
+                seen.add(key)
+                lean = chosen.splitter.apply(chosen.choice)
+                trades = *chosen.base.trades, *lean.trades
+                if not trades and (best or limit is None):
+                    self._found = best
+                else:
+                    yield Form(lean.program, trades=trades, extra_work=chosen.work)
+            if self._found is None:
+                return
+            peak = self._found.finished.cost.peak
+            if limit is None and peak <= chosen.choice.peak * _CLOSE_ENOUGH:
+                return
+            allowed = chosen.choice.peak if limit is None else limit
+            if not self._correct(chosen, self._found, allowed, is_careful=round_ < careful):
+                if aim is None or chosen.choice.peak > aim:
+                    return
+                # No one place is at fault, as with the padding of an arena.
+                aim = min(aim, chosen.choice.peak) * allowed // peak
+
+    def _correct(self, chosen: _Candidate, found: Settled, most: int, *, is_careful: bool) -> bool:
+        """Below its peak, a plan had no reason to save memory, so little can be learnt there."""
+        problem = found.finished.problem
+        live = occupancy_of("peak", problem).profile(found.outcome.moves).by_op()
+        least = max([most + 1, *live.values()]) if is_careful else most + 1
+        too_high = {op: size for op, size in live.items() if size >= least}
+        return chosen.splitter.correct(too_high)
+
+    def choose(self, bases: Sequence[Program], aim: int | None) -> _Candidate:
+        """The least work that meets the aim, or else the lowest peak."""
+        most_work = inf
+        if aim is None:
+            written = Measurement(self._poser.written, self._options).work
+            most_work = self._options.extra_work * written
+        found = []
+        for base in bases:
+            found.append(self._split(Lean(base, 0, 0, ()), aim, most_work))
+            if aim is not None and found[-1].choice.peak <= aim and not found[-1].work:
+                break
+        return min(found, key=lambda x: (max(x.choice.peak, aim or 0), x.work, x.trades))
+
+    def _split(self, base: Lean, aim: int | None, most_work: float) -> _Candidate:
+        if base.program not in self._splitters:
+            graph = self._poser.graph(base.program, Stopwatch())
+            self._splitters[base.program] = Splitter(graph, is_greedy=self._is_greedy)
+        splitter = self._splitters[base.program]
+        if "split" not in self._options.allow:
+            return _Candidate(base, splitter, splitter.whole())
+        choice = None if aim is None else splitter.within(aim)
+        return _Candidate(base, splitter, choice or splitter.lowest(most_work - base.work))
