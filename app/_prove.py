@@ -66,6 +66,7 @@ def prove(
         is_partial=options.allow_unknown_ops
         or bool(options.dialect_filter)
         or not options.bufferize_function_boundaries,
+        fast_space=options.fast_space[0] if options.fast_space else None,
     )
     found = {name: find_gap(program, output, name, demands, extras, aims=search) for name in names}
     proved = tuple(name for name, gap in found.items() if gap is None)

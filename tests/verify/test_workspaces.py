@@ -165,3 +165,25 @@ def test_a_native_run_shows_a_wrong_offset():
         for at in (16, 0)
     )  # fmt: skip
     assert right.verdict == "right" and "a native run confirms it" in wrong.message
+
+
+FAST = """func.func @f(%x: M, %out: memref<4xi32<<|, 1>>> {bufferize.result}) { %a = memref.alloc() : memref<4xi32, 1>
+  linalg.add ins(%x, %x : M, M) outs(%a : memref<4xi32, 1>)
+  memref.copy %a, %out : memref<4xi32, 1> to memref<4xi32<<|, 1>>>  memref.dealloc %a : memref<4xi32, 1>  return }"""
+DOUBLING = "func.func @f(%x: T) -> T { %r = arith.addi %x, %x : T  return %r : T }"
+
+
+@pytest.mark.parametrize(
+    ("fast_memory", "which", "cause"),
+    [("1=16", 1, ""), ("2=16", 1, "does not use the memory space 1"), ("1=16", 2, "the signature")],
+)
+def test_only_temporaries_may_go_to_the_fast_memory(fast_memory, which, cause):
+    options, output = insitu.Options(fast_memory=fast_memory), version(FAST, which)
+    proof = insitu.prove(version(DOUBLING, 1), options, against=output, search=False)
+    assert cause in proof.message and (proof.verdict == "proved") == (not cause)
+
+
+@pytest.mark.skipif(not llvm.is_installed(), reason="needs LLVM 22")
+def test_a_native_run_frees_in_any_memory_space():
+    source, output = version(DOUBLING, 1), version(FAST, 1)
+    assert insitu.verify(source, against=output, inputs=[[1, 2, 3, 4]], native=True).message == ""
