@@ -9,6 +9,7 @@ from insitu._prove import prove
 from insitu._verify import verify
 from insitu.ir import InputError, Program
 from insitu.rules.options import Options
+from insitu.verify.obligations import ALLOCATORS
 
 _EXAMPLES = 20
 
@@ -21,7 +22,8 @@ def verdict_on(
     Another tool answers for its results, and not for promises that only insitu makes.
     """
     if is_foreign:
-        options = replace(options, static=False, max_size=None)
+        if any(op.name in ALLOCATORS for op in output.module.walk()):
+            options = replace(options, static=False, max_size=None)
         options = replace(options, dealloc=False, keep_arguments=False, results_owned=False)
     try:
         proof = prove(source, options, against=output, search=False, paired=not is_foreign)

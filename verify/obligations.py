@@ -12,6 +12,7 @@ from insitu.verify.destinations import destinations_of, updated_values
 from insitu.verify.symbols import Symbols, argument_attribute
 
 MATERIALIZE = "bufferization.materialize_in_destination"
+ALLOCATORS = ("memref.alloc", "memref.realloc", "bufferization.clone")  # on the heap
 _PAIRING = ("tf.aliasing_output", "iree.abi.output")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from insitu._compare.request import on_the_heap
 from insitu.ir import InputError, Op, Program
 from insitu.ir.program import is_function
 from insitu.rules.options import Options
@@ -73,7 +74,7 @@ def of_output(
     from insitu.analysis.memory import Policy, plan_memory
 
     allocations = [op for op in freed.module.walk() if op.name == "memref.alloc"]
-    as_it_stands = replace(options, dealloc=False, arena=False)
+    as_it_stands = replace(on_the_heap(options), dealloc=False)
     buffers = plan_memory(freed, allocations, as_it_stands, Policy()).buffers
     yield (detail := _timed(strategy, source, freed, origins(source, freed), options, buffers))
     try:

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
+from insitu._compare.request import on_the_heap
 from insitu.analysis.memory import plan_memory
 from insitu.ir import InputError, Program, run_passes
 from insitu.rewrite.memory import apply_schedule
@@ -24,7 +25,7 @@ _MAKING = ("memref.alloc", "memref.copy", "bufferization.clone")
 
 def freed_by_insitu(output: Program, options: Options) -> Program:
     """Adds frees after the last uses, and changes nothing else."""
-    freeing = replace(options, dealloc=True, arena=False, results_owned=False)
+    freeing = replace(on_the_heap(options), dealloc=True, results_owned=False)
     return apply_schedule(output, plan_memory(output, [], freeing))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from itertools import product
 
+from insitu._compare.request import on_the_heap
 from insitu._compare.unsharing import unshared
 from insitu.ir import Op, Program, parse, run_passes
 from insitu.rules.options import Options
@@ -108,5 +109,5 @@ def hoisted(output: Program, options: Options) -> Program:
     from insitu.rewrite.memory import apply_schedule
 
     allocations = [op for op in output.module.walk() if op.name == "memref.alloc"]
-    plain = replace(options, dealloc=False, arena=False)
+    plain = replace(on_the_heap(options), dealloc=False)
     return apply_schedule(output, plan_memory(output, allocations, plain, Policy(hoists=True)))

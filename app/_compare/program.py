@@ -11,7 +11,7 @@ from insitu import _sandbox
 from insitu._compare import peer, runs
 from insitu._compare.details import Detail
 from insitu._compare.judge import Answer, Verdict
-from insitu._compare.request import ONE_SHOT, ONE_SHOT_BEST, PEERS, Request
+from insitu._compare.request import ONE_SHOT, ONE_SHOT_BEST, PEERS, Request, on_the_heap
 from insitu._compare.rows import Row
 from insitu._compare.runs import File
 from insitu._compare.summary import STEPS, ratio_of
@@ -74,7 +74,8 @@ class Contest:
         """A row for each of the steps from One-Shot's default to the optimum with liberties."""
         pipeline, best = self._best_pipeline
         options = replace(self._options, moves=("inplace",), allow=(), strategy="optimal")
-        request = replace(self._request, options=replace(options, dealloc=False), detailed=False)
+        plain = replace(on_the_heap(options), dealloc=False)
+        request = replace(self._request, options=plain, detailed=False)
         blank = replace(self._blank("optimal", options), pipeline=pipeline.with_analysis("optimal"))
         in_place = self._foreign(blank, request, partial(runs.in_one_shots_place, pipeline))
         optimum, *orders = self._solve(["optimal", *peer.ORDERS], allow=())

@@ -6,7 +6,7 @@ import math
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from insitu.rules.options import BY_COST, STRATEGIES, Options
@@ -70,6 +70,11 @@ class Request:
             **{name: getattr(self, name) for name in ("each_move", "trade_off", "parts", "check")},
             "timeout": self.timeout if math.isfinite(self.timeout) else None,
         }
+
+
+def on_the_heap(options: Options) -> Options:
+    """For an output whose buffers stay allocations of their own, as another tool's do."""
+    return replace(options, arena=False, static=False, max_size=None, fast_memory=None)
 
 
 def chosen_strategies(given: Sequence[str] | None, options: Options) -> tuple[str, ...]:

@@ -12,9 +12,9 @@ from insitu.ir.properties import with_properties
 from insitu.ir.types import is_static
 from insitu.verify.convention import added_arguments
 from insitu.verify.faults import Undecided
+from insitu.verify.obligations import ALLOCATORS
 from insitu.verify.symbols import Symbols, has_body, has_signature, is_mutable
 
-_ALLOCATORS = ("memref.alloc", "memref.realloc", "bufferization.clone")
 _OF_GLOBALS = {
     *("sym_name", "sym_visibility", "type", "alignment"),
     *("constant", "is_mutable", "value", "initial_value"),
@@ -41,7 +41,7 @@ def require_same_surroundings(source: Symbols, target: Symbols, fast_space: str 
 def require_no_heap(target: Symbols, aliases: Mapping[str, str]) -> None:
     """`aliases` gives the built-in op that a plugin's stands for."""
     for op in target.program.module.walk():
-        if aliases.get(op.name, op.name) in _ALLOCATORS:
+        if aliases.get(op.name, op.name) in ALLOCATORS:
             raise Undecided("static code allocates on the heap").at(op.location)
 
 
