@@ -100,7 +100,8 @@ class Queries:
         if not goals:
             return sure
         text = "\n".join([*self._text, *goals])
-        return sure + self._z3.ask(text, Engine.OPTIMIZER, steps, _FIRST_TURN).least
+        turn = _FIRST_TURN + len(text)  # a long chain of calls has as many easy parts
+        return sure + self._z3.ask(text, Engine.OPTIMIZER, steps, turn).least
 
     def _ask(self, text: list[str], goals: list[str], steps: Steps) -> Answer:
         """Z3's own sums take for ever to count buffers that can stand in for each other.
