@@ -37,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _stand_in_for_closed_streams()
         if isinstance(sys.stdout, TextIOWrapper):  # so that it fails where that is reported
             sys.stdout.reconfigure(write_through=False)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin, for nothing
         is_bufferize = sys.argv[1:2] in (["bufferize"], ["opt"])
         gc.set_threshold(_OBJECTS_PER_BUFFERIZE if is_bufferize else _OBJECTS_PER_COLLECTION)
         return _guarded(_parse(sys.argv[1:]), owns_process=True)

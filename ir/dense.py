@@ -8,7 +8,6 @@ import re
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from iree.compiler import ir as mlir
 from numpy.typing import NDArray
@@ -41,9 +40,11 @@ def dtype_of(element: Type) -> np.dtype[Any] | None:
     if re.fullmatch(r"[su]?i\d+", text) and element_bytes(element) <= 8:
         return np.dtype(f"{'u' if text[0] == 'u' else 'i'}{element_bytes(element)}")
     name = "bfloat16" if text == "bf16" else re.sub(r"^f(\d)E", r"float\1_e", text).lower()
-    return (
-        np.dtype(getattr(ml_dtypes, name)) if "float" in name and name in dir(ml_dtypes) else None
-    )
+    if not name.startswith(("bfloat", "float")):
+        return None
+    import ml_dtypes  # which takes long to load
+
+    return np.dtype(getattr(ml_dtypes, name)) if name in dir(ml_dtypes) else None
 
 
 @generic_ops()

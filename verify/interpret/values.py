@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -125,6 +124,10 @@ def dtype_for(type_: Type) -> DType:
 
 
 def precision_of(dtype: DType) -> float:
+    if np.issubdtype(dtype, np.inexact):
+        return float(np.finfo(dtype).eps)
+    import ml_dtypes  # which takes long to load
+
     return float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
 
 
