@@ -43,6 +43,10 @@ def rewrite(graph: Graph, plan: Plan) -> Draft:
     r = Rewriter(graph, plan, _choose)
     r.visit(graph.program.module)
     program, plugged = replace(graph.program, module=r.b.ops[0]), r.own_works.built
+    if graph.options.static:
+        from insitu.rewrite.memory.entry_checks import with_entry_checks  # few runs need it
+
+        program = with_entry_checks(program, graph)
     return Draft(program, r.storage.allocations, r.priced.union(plugged), plugged)
 
 

@@ -26,7 +26,7 @@ Point = Op | Edge  # just before an op, or on the way along an edge
 
 @dataclass(frozen=True, slots=True)
 class Veil:
-    """Further names for an arena, from calls of an identity function that LLVM cannot see into.
+    """An identity function that LLVM cannot see into, and the calls of it that rename a pool.
 
     LLVM vectorizes a loop over two objects behind a check at run time, but gives up on two parts
     of one object. `memref.distinct_objects` is no remedy: on such parts LLVM 22 miscompiles it.
@@ -34,6 +34,7 @@ class Veil:
 
     function: str
     beside: Op  # the function that it stands before
+    pool: Value
     names: tuple[Value, ...]
 
 
@@ -44,18 +45,34 @@ class Storage:
     buffer: Value
     sizes: tuple[Term, ...]
     attributes: PMap[str, Attribute]
-    veil: Veil | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """A buffer that lives in another, `offset` bytes from its start."""
+    """A buffer that lives in another: at its start, or `offset` bytes into a pool."""
 
     buffer: Value
     storage: Value
-    offset: int = 0
-    sizes: tuple[Value, ...] = ()  # its dynamic ones, if the storage has only a bound on them
-    through: Value | None = None  # the name of a veiled storage that it goes by
+    offset: Term | None = None
+    sizes: tuple[Value, ...] = ()  # its dynamic ones, unless they are those of the storage
+    through: Value | None = None  # the name of a veiled pool that it goes by
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A buffer that is the first of the places which none of the holders is in at run time."""
+
+    buffer: Value
+    places: tuple[Value, ...]  # one more than there are holders
+    holders: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """A further argument of a function, which is memory for it to use."""
+
+    buffer: Value
+    alignment: int = 0  # that it promises, if any
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,9 +111,13 @@ class Buffer:
 class Schedule:
     """The empty schedule leaves the draft as it is."""
 
-    dropped: frozenset[Op] = frozenset()  # allocs whose results are defined anew
+    dropped: frozenset[Op] = frozenset()  # allocs whose results are defined anew, and their frees
+    disarmed: frozenset[Op] = frozenset()  # frees that become mere uses, as a bare `ACCESS`
     storages: Mapping[Op, Sequence[Storage]] = field(default_factory=dict)  # just before each op
-    views: Mapping[Op, Sequence[View]] = field(default_factory=dict)  # after those
+    views: Mapping[Op, Sequence[View]] = field(default_factory=dict)  # after those and veils
+    veils: Mapping[Op, Sequence[Veil]] = field(default_factory=dict)
+    choices: Mapping[Op, Choice] = field(default_factory=dict)
+    workspaces: Mapping[Op, Sequence[Workspace]] = field(default_factory=dict)  # by function
     releases: Mapping[Point, Sequence[Release]] = field(default_factory=dict)  # before both
     # The dimension that an unknown in a storage's sizes stands for, if it is no value of the draft.
     dimensions: Mapping[Value, tuple[Value, int]] = field(default_factory=dict)
@@ -109,11 +130,12 @@ class Schedule:
     renamed: Mapping[Op, str] = field(default_factory=dict)
 
     homes: Mapping[Value, Value] = field(default_factory=dict)  # the storage behind each view
-    arenas: frozenset[Value] = frozenset()
     # For each block, the buffers that it receives from rings, with those that they may be.
     turns: Mapping[Block, Mapping[Value, tuple[Value, ...]]] = field(default_factory=dict)
 
     buffers: tuple[Buffer, ...] = ()
+    allocations: tuple[Value, ...] = ()  # by the numbers that those buffers have for them
+    offsets: Mapping[Value, int] = field(default_factory=dict)  # in pools, at the assumed sizes
     reused: int = 0  # buffers that take storage which another has used before
     hoisted: int = 0  # allocations that left a loop
     rotated: int = 0  # allocations in loops that became a ring of buffers

@@ -147,6 +147,12 @@ class Aliases:
         found = [(each, op) for each in onward for op in self._escapes.get(each, ())]
         return sorted(found, key=lambda pair: self.start[pair[1]])
 
+    def borrower(self, root: Value) -> Op | None:
+        """A call through which a root may reach a function without a body."""
+        onward = closure([root], lambda each: self.targets.get(each, ()))
+        lent = ((value, op) for value, level, op in self._exposed if level == Exposure.LENT)
+        return next((op for value, op in lent if self.root(value) in onward), None)
+
     @cached_property
     def _escapes(self) -> dict[Value, list[Op]]:
         found = defaultdict(list)

@@ -34,6 +34,7 @@ class TensorSizes:
     def sure(self, node: Node) -> int:
         """As `once`, or 0 if the size may differ between plans, trips or calls."""
         is_steady = node.scope.parent is None and not self._frequencies.call_graph.callee
+        is_steady &= not self._graph.options.static  # where a bound takes the assumption's place
         return self.once(node) if node.is_static or (is_steady and self.are_consistent) else 0
 
     @cached_property

@@ -13,7 +13,8 @@ from insitu.analysis.cost.work import work_by_op
 from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
-from insitu.ir.program import Op, Program
+from insitu.ir.program import Op, Program, is_public
+from insitu.ir.workspace import workspace_bytes
 from insitu.rules.cost import Cost, counted
 from insitu.rules.options import CRITERIA, Options
 
@@ -40,6 +41,8 @@ class Measurement:
         peak = round(allocated)
         if frees or frequencies.took_odds:
             peak = Peak(frequencies, self._indices, self._options).run.peak.bytes
+        public = filter(is_public, frequencies.call_graph.functions)
+        peak += sum(map(workspace_bytes, public))
         data = self.of_data()
         return Cost(
             moved=round(data["moved"]),

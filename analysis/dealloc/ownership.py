@@ -213,8 +213,7 @@ class FunctionOwnership:
             return {}
         needed, moving = set[Owner](), []
         for owner in ending:
-            # The views of an arena have addresses of their own, which no release may compare.
-            if owner in needed or any(r in staying or r in self._layout.arenas for r in owner.owns):
+            if owner in needed or any(root in staying for root in owner.owns):
                 needed.update(owner.lenders)
             else:
                 moving.append(owner)

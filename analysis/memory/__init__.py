@@ -4,8 +4,8 @@ policy      what the options allow
 donors      buffers that live in dead arguments
 placement   which of the others share an allocation, and where it is made (slots, sharing, rings)
 guard       an estimate of the peak, which none of that may raise (profile)
-arenas      which allocations are packed into one (packing)
 layout      those choices as a schedule
+pools       then, for `--arena` and `--static`, an offset in one pool for each buffer (packing)
 """
 
 from insitu.analysis.memory.plan import plan_memory

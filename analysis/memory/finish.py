@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import islice
 from math import inf
 
 from insitu.analysis.cost.measure import Measurement
@@ -13,7 +14,6 @@ from insitu.analysis.cost.moving import may_move_data, ops_of
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.memory import Policy, plan_memory
 from insitu.analysis.memory.donors import donated_parameters
-from insitu.analysis.memory.plan import ARENA_SLACK
 from insitu.analysis.solve.check import Checked
 from insitu.analysis.solve.problem import Problem
 from insitu.analysis.stopwatch import Stopwatch
@@ -23,7 +23,7 @@ from insitu.rewrite.program import Draft, rewrite
 from insitu.rules.cost import Cost, counted
 from insitu.rules.model.graph import Offer
 from insitu.rules.model.plan import Plan
-from insitu.rules.options import Options
+from insitu.rules.options import SCHEDULED, Options
 from insitu.rules.schedule import Schedule
 
 
@@ -137,8 +137,13 @@ class _Scheduler:
         }
 
     def best(self, least: int) -> _Scheduled:
-        graph, options = self._graph, self._options
-        best = self._by(replace(Policy.of(options), packs=False, packs_all=False))
+        graph, options, draft = self._graph, self._options, self._draft
+        if options.static:
+            from insitu.analysis.memory.pools import with_workspaces  # few runs need it loaded
+
+            stage = with_workspaces(draft.program, draft.allocations, options, self._donated)
+            return self._measured(Policy.of(options), stage.schedule, stage.program)
+        best = self._by(replace(Policy.of(options), packs=False))
         if best.policy.keeps_peak and (graph.jumps or graph.calls or graph.loops):
             best = self._by_true_peak(best, max(least, _tolerated(options)))
         return self._with_arenas(best) if options.arena else best
@@ -146,8 +151,10 @@ class _Scheduler:
     def _by(self, policy: Policy) -> _Scheduled:
         draft, options = self._draft, self._options
         schedule = plan_memory(draft.program, draft.allocations, options, policy, self._donated)
-        program = apply_schedule(draft.program, schedule)
-        return _Scheduled(policy, schedule, program, Measurement(program, options))
+        return self._measured(policy, schedule, apply_schedule(draft.program, schedule))
+
+    def _measured(self, policy: Policy, schedule: Schedule, program: Program) -> _Scheduled:
+        return _Scheduled(policy, schedule, program, Measurement(program, self._options))
 
     def _by_true_peak(self, first: _Scheduled, enough: int) -> _Scheduled:
         """Sharing goes by an estimate of the peak, which branches and loops can mislead."""
@@ -161,16 +168,40 @@ class _Scheduler:
 
     def _with_arenas(self, plain: _Scheduled) -> _Scheduled:
         """One arena if that keeps the peak, or else several smaller ones."""
-        options = self._options
-        first = next((name for name in options.criteria if name in ("peak", "allocs")), "peak")
-        most = inf if first == "allocs" else plain.cost.peak * ARENA_SLACK
+        from insitu.analysis.memory.pools import ARENA_SLACK, Reach, with_arenas
+
+        draft, options = self._draft, self._options
+        first = next((name for name in options.criteria if name in SCHEDULED), "peak")
+        most = plain.cost.peak * ARENA_SLACK if first == "peak" else inf
         if options.memory_limit is not None:
             most = max(options.memory_limit, plain.cost.peak)
-        for packs_all in (True, False):
-            packed = self._by(replace(plain.policy, packs=True, packs_all=packs_all))
-            if packed.cost.peak <= most:
-                return packed
-        return plain
+
+        def pooled(policy: Policy, reach: Reach) -> _Scheduled:
+            stage = with_arenas(
+                draft.program, draft.allocations, options, policy, self._donated, reach
+            )
+            return self._measured(policy, stage.schedule, stage.program)
+
+        policy = plain.policy
+        if plain.schedule.kept_in_loops:
+            policy = replace(policy, loop_slack=ARENA_SLACK)
+
+        def candidates() -> Iterator[_Scheduled]:
+            yield pooled(replace(policy, packs=True), Reach.MODULE)
+            if first == "allocated":  # a temporary can then share a result's allocation
+                yield pooled(policy, Reach.MODULE)
+            if self._graph.calls:
+                yield pooled(policy, Reach.CALLS)
+            yield pooled(policy, Reach.STRETCH)
+            if policy is not plain.policy:
+                yield self._by(policy)
+                yield self._by(replace(policy, empties_loops=True))
+
+        fitting = (each for each in candidates() if each.cost.peak <= most)
+        if first == "allocated":
+            tried = [*islice(fitting, 2), plain]
+            return min(tried, key=lambda each: (each.cost.allocated, each.cost.allocs))
+        return next(fitting, plain)
 
 
 def _tolerated(options: Options) -> int:

@@ -49,17 +49,17 @@ class Placement:
     ) -> None:
         self.slots: list[Slot] = []
         self.rings: list[Ring] = []
-        self.temporaries: list[Slot] = []  # the slots that may go into arenas
         self.kept_in_loops = 0
         self._aliases, self._owned, self._sizes, self._guard = aliases, owned, sizes, guard
         self._policy, self._donors = policy, donors
+        self._loop_ceiling = int(guard.profile.peak * policy.loop_slack) if guard else 0
         self._relieved: set[Value] = set()
         self._never = len(aliases.steps)  # the end of a buffer that escapes
-        for slot in self._region(aliases.function.regions[0], policy.packs_all):
-            (self.temporaries if self._packs(slot, policy.packs) else self.slots).append(slot)
+        outermost = self._region(aliases.function.regions[0], policy.packs)
+        self.slots += outermost
 
     def _region(self, region: Region, arena: bool) -> list[Slot]:
-        """The slots that may move on. `arena` says whether the function's arena is in reach."""
+        """The slots that may move on. `arena` says whether a pool will take the temporaries."""
         if len(region) == 1:
             return self._block(region[0], arena, [])
         entry, *others = self._aliases.blocks(region)
@@ -74,7 +74,7 @@ class Placement:
             for slot in self._block(block, arena, []):
                 stays = not slot.confined or bool(slot.formulas)
                 if not stays and block in repeated:
-                    stays = not self._hoist(slot, entry.terminator, span, arena)
+                    stays = not self._hoist(slot, entry.terminator, span)
                 else:
                     slot.conditional = True
                 (self.slots if stays else guests).append(slot)
@@ -95,8 +95,11 @@ class Placement:
         slots = [*wanted.values(), *guests]
         if block is self._aliases.function.body:
             slots = [slot for slot in slots if not self._is_hosted(slot)]
+        if arena:  # a pool packs these best as they are, each with its short life
+            self.slots += [slot for slot in slots if slot.confined and slot.is_packable]
+            slots = [slot for slot in slots if not (slot.confined and slot.is_packable)]
         if self._policy.reuses and len(slots) > 1:
-            slots = self._share(block, slots, arena)
+            slots = self._share(block, slots)
         self.slots += [slot for slot in slots if slot.end == self._never]
         return [slot for slot in slots if slot.end != self._never]
 
@@ -122,17 +125,14 @@ class Placement:
                 (leaving if leaves else self.slots).append(slot)
         return leaving
 
-    def _share(self, block: Block, wanted: list[Slot], arena: bool) -> list[Slot]:
+    def _share(self, block: Block, wanted: list[Slot]) -> list[Slot]:
         wanted.sort(key=lambda slot: slot.start)
-        if len(wanted) <= MOST_SLOTS and not (self._guard or arena):
+        if len(wanted) <= MOST_SLOTS and not self._guard:
             return cheapest_sharing(wanted, 1_000 if self._policy.is_thorough else 100)
         slots: list[Slot] = []
         pool = Pool()
         busy: list[tuple[int, int, Slot]] = []
         for serial, slot in enumerate(wanted):
-            if self._packs(slot, arena):
-                slots.append(slot)
-                continue
             while busy and busy[0][0] < slot.start:
                 pool.add(heappop(busy)[2])
             host = next((h for h in pool.candidates(slot) if self._extends(block, h, slot)), None)
@@ -173,10 +173,10 @@ class Placement:
         leaving: list[Slot] = []
         for block, slot in inner:
             lifted, moved = None, None
-            if trips != 0 or self._packs(slot, arena):
+            if trips != 0:
                 lifted = self._lifted(loop, block, slot)
             if lifted and slot.confined:
-                moved = [lifted] if self._hoist(lifted, loop, span, arena) else None
+                moved = [lifted] if self._hoist(lifted, loop, span) else None
             elif lifted and carried:
                 moved = self._rotate(loop, block, lifted, carried, earlier)
             if moved is None:
@@ -204,9 +204,9 @@ class Placement:
             self._guard.profile.change([(*slot.held, bounded.size - slot.size)])
         return bounded
 
-    def _hoist(self, slot: Slot, anchor: Op, span: tuple[int, int], arena: bool) -> bool:
+    def _hoist(self, slot: Slot, anchor: Op, span: tuple[int, int]) -> bool:
         changes = [(*slot.held, -slot.size), (*span, slot.size)]
-        if not (self._packs(slot, arena) or (self._policy.hoists and self._leaves_loop(changes))):
+        if not (self._policy.hoists and self._leaves_loop(changes)):
             return False
         slot.anchor, slot.held, slot.conditional, slot.moved = anchor, span, False, True
         return True
@@ -284,14 +284,10 @@ class Placement:
     def _leaves_loop(self, changes: Sequence[Interval]) -> bool:
         if self._guard and self._policy.empties_loops:
             self._guard.profile.change(changes)
-        elif not self._admit(changes):
+        elif self._guard and not self._guard.profile.admit(changes, self._loop_ceiling):
             self.kept_in_loops += 1
             return False
         return True
 
     def _admit(self, changes: Sequence[Interval]) -> bool:
         return self._guard is None or self._guard.profile.admit(changes)
-
-    @staticmethod
-    def _packs(slot: Slot, arena: bool) -> bool:
-        return arena and slot.confined and slot.is_packable

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 from insitu.analysis.buffers.aliases import find_aliases
 from insitu.analysis.buffers.ops import ALLOCATIONS
-from insitu.analysis.memory.arenas import lean_arenas, whole_arenas
 from insitu.analysis.memory.donors import Donors, aligned_enough
 from insitu.analysis.memory.layout import Layout
 from insitu.analysis.memory.placement import Placement
@@ -18,8 +17,6 @@ from insitu.ir.program import Op, Program
 from insitu.rules.options import Options
 from insitu.rules.schedule import Schedule
 
-ARENA_SLACK = 1.02  # times the peak without arenas
-
 
 def plan_memory(
     draft: Program,
@@ -27,17 +24,21 @@ def plan_memory(
     options: Options,
     policy: Policy | None = None,
     donated: Mapping[str, Sequence[int]] | None = None,
+    *,
+    frees: bool = True,
 ) -> Schedule:
     """`owned` are the allocs that may move or share. `dealloc` frees the program's own too.
 
     `donated` gives the positions of the arguments that each function may use up.
+    Without `frees`, the freeing is left to a later schedule.
     Raises InputError if `dealloc` cannot free one of the owned.
     """
-    if not (owned or (options.dealloc and _allocates(draft))):
+    frees &= options.dealloc
+    if not (owned or (frees and _allocates(draft))):
         return Schedule()
     policy = policy or Policy.of(options)
     owned, graph, sizes = set(owned), CallGraph(draft), Sizes(draft, options)
-    aliases_in, layout, donors = find_aliases(graph), Layout(draft.module, sizes), {}
+    aliases_in, layout, donors = find_aliases(graph), Layout(sizes), {}
     claims = map(claimed_alignment, draft.module.walk() if donated else ())
     alignment = min(max(claims, default=1), options.buffer_alignment)
     for function, aliases in aliases_in.items():
@@ -49,7 +50,7 @@ def plan_memory(
             layout.add_hosted(found.hosted, aliases)
             donors[function] = found
     movable, guards, ownership = owned - layout.dropped, {}, None
-    if policy.keeps_peak or options.dealloc:  # or else nothing needs these loaded
+    if policy.keeps_peak or frees:  # or else nothing needs these loaded
         from insitu.analysis.dealloc.flags import with_releases
         from insitu.analysis.dealloc.leaks import refuse_leaks
         from insitu.analysis.dealloc.ownership import Ownership
@@ -62,13 +63,8 @@ def plan_memory(
         placement = Placement(aliases, movable, sizes, policy, guard, found)
         layout.add_hosted(found.hosted[hosted:], aliases)
         layout.add(placement, aliases)
-        arenas = whole_arenas(placement.temporaries)
-        if not policy.packs_all:
-            arenas = lean_arenas(placement.temporaries, aliases, guard, ARENA_SLACK)
-        for arena in arenas:
-            layout.add_arena(arena, aliases)
     schedule = layout.schedule()
-    if not options.dealloc:
+    if not frees:
         return schedule
     if ownership is None or schedule.dropped != ownership.layout.dropped:
         ownership = Ownership(graph, aliases_in, owned, schedule)

@@ -16,8 +16,8 @@ class Policy:
     rotates: bool = False
     keeps_peak: bool = False  # does none of that where the estimated peak would rise
     empties_loops: bool = False  # but for hoisting and rings
-    packs: bool = False  # temporaries go into arenas
-    packs_all: bool = False  # into one for each memory space, whatever that does to the peak
+    loop_slack: float = 1  # or lets those raise the peak by this factor
+    packs: bool = False  # leaves the temporaries of constant size as they are, for a pool
     is_thorough: bool = False  # searches for long for the sharing that allocates least
 
     @staticmethod
@@ -31,8 +31,7 @@ class Policy:
             hoists=reuses or options.dealloc,
             rotates="rotate" in options.moves,
             keeps_peak=keeps_peak,
-            packs=options.arena,
-            packs_all=options.arena,
+            packs=options.arena or options.static,
             is_thorough=reuses and "allocated" in options.objective,
         )
 

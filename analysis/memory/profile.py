@@ -30,18 +30,18 @@ class Profile:
                 self._add(first, last, size)
         self.peak = max(map(int.__add__, self._highest, self._added))
 
-    def admit(self, changes: Sequence[Interval]) -> bool:
-        """Make all the changes, unless they would raise the peak."""
-        reached = 0
+    def admit(self, changes: Sequence[Interval], ceiling: int = 0) -> bool:
+        """Make all the changes, unless they would go above both the peak and the ceiling."""
+        reached, ceiling = 0, max(ceiling, self.peak)
         for first, last, size in sorted(changes, key=lambda span: span[2]):
             if size and first <= last:  # savings come first, so no later sum is lower
                 highest = self._add(first, last, size)
                 reached = max(reached, highest if size > 0 else 0)
-        if reached > self.peak:
+        if reached > ceiling:
             for first, last, size in changes:
                 if size and first <= last:
                     self._add(first, last, -size)
-        return reached <= self.peak
+        return reached <= ceiling
 
     def _add(self, first: int, last: int, size: int) -> int:
         """The most bytes then live within the span."""

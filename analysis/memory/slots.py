@@ -51,7 +51,7 @@ class Slot:
 
     @property
     def is_packable(self) -> bool:
-        return not self.formulas and _fits_in_bytes(self.type.element)
+        return not self.formulas and fits_in_bytes(self.type.element)
 
     def bounded(self, formulas: tuple[Term, ...], size: int) -> Slot:
         """A slot with room for these dynamic sizes, whatever those of its tenants are."""
@@ -90,7 +90,7 @@ class Slot:
 
     @property
     def natural_alignment(self) -> int:
-        return max(self.alignment, 1 << (element_bytes(self.type.element) - 1).bit_length())
+        return natural_alignment(self.type, self.alignment)
 
 
 class Pool:
@@ -144,10 +144,14 @@ def shelf(slot: Slot) -> Hashable:
     """Only slots on one shelf can serve each other."""
     if slot.formulas:
         return slot.type, slot.formulas
-    return slot.type.space, None if _fits_in_bytes(slot.type.element) else slot.type.element
+    return slot.type.space, None if fits_in_bytes(slot.type.element) else slot.type.element
 
 
-def _fits_in_bytes(element: Type) -> bool:
+def fits_in_bytes(element: Type) -> bool:
     """True if a `memref.view` of a row of bytes can hold such elements, on any target."""
     is_number = not isinstance(element, MemRefType)
     return is_number and has_known_size(element) and not is_bit_packed(element)
+
+
+def natural_alignment(type_: MemRefType, demanded: int) -> int:
+    return max(demanded, 1 << (element_bytes(type_.element) - 1).bit_length())

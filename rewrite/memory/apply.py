@@ -7,14 +7,15 @@ from dataclasses import replace
 
 from insitu.ir.attributes import UNIT, Attribute
 from insitu.ir.builder import Builder
-from insitu.ir.program import Block, Op, Program, Region, Value
+from insitu.ir.program import NO_ATTRIBUTES, Block, Op, Program, Region, Value
 from insitu.ir.types import I1, FunctionType
+from insitu.ir.workspace import WORKSPACE
 from insitu.rewrite.memory.emit import Emitter
-from insitu.rules.schedule import Edge, Point, Schedule, Veil
+from insitu.rules.schedule import ACCESS, Edge, Point, Schedule, Veil, Workspace
 
 
 def apply_schedule(draft: Program, schedule: Schedule) -> Program:
-    if not (schedule.storages or schedule.views or schedule.releases):
+    if not (schedule.storages or schedule.dropped or schedule.disarmed or schedule.releases):
         return draft
     return replace(draft, module=_Rebuilder(schedule, draft.module).op(draft.module, ()))
 
@@ -28,19 +29,21 @@ class _Rebuilder:
         self._views, self._releases = schedule.views, schedule.releases
         self._passed, self._received = schedule.passed, schedule.received
         self._returned, self._renamed = schedule.returned, schedule.renamed
-        self._veils: dict[Op, list[Op]] = {}
-        for storage in (storage for row in self._storages.values() for storage in row):
-            if veil := storage.veil:
-                self._veils.setdefault(veil.beside, []).append(_identity(veil, storage.buffer))
-        self._scheduled = self._dropped.union(self._veils).union(
-            self._storages, self._views, self._releases, self._passed, self._received, self._renamed
+        self._identities: dict[Op, list[Op]] = {}
+        for veil in (veil for row in schedule.veils.values() for veil in row):
+            self._identities.setdefault(veil.beside, []).append(_identity(veil))
+        self._scheduled = self._dropped.union(
+            *(self._storages, self._views, self._releases, self._passed, self._received),
+            *(self._renamed, self._identities, schedule.veils, schedule.workspaces),
+            schedule.disarmed,
         )
         self._renames: dict[Value, Value] = {}
         self._allocations: set[Value] = set()
         # Known from the start, since a block may be written before the one that dominates it.
         for row in self._views.values():
             for view in row:
-                if view.storage.type == view.buffer.type and not (view.offset or view.sizes):
+                is_whole = view.offset is None and not view.sizes
+                if is_whole and view.storage.type == view.buffer.type:
                     self._renames[view.buffer] = view.storage
         if self._releases:
             self._allocations.update(op.result for op in module.walk() if op.name == "memref.alloc")
@@ -71,7 +74,11 @@ class _Rebuilder:
             op.indexing_maps,
             op.origin,
         )
-        return _pad_result_attributes(rebuilt, len(results) - len(op.results))
+        if op.name == "func.call":
+            rebuilt = _pad(rebuilt, "arg_attrs", len(extra))
+        if op in self._schedule.workspaces:
+            rebuilt = _with_workspaces(rebuilt, self._schedule.workspaces[op])
+        return _pad(rebuilt, "res_attrs", len(results) - len(op.results))
 
     def _region(self, region: Region) -> Region:
         detours: list[Block] = []
@@ -86,17 +93,23 @@ class _Rebuilder:
             if not (op in self._scheduled or op.successors or op in self._returned):
                 out.ops.append(self.op(op, ()))
                 continue
-            out.ops += self._veils.get(op, ())
+            out.ops += self._identities.get(op, ())
             for release in self._releases.get(op, ()):
                 out.release(release)
             for storage in self._storages.get(op, ()):
                 out.allocate(storage, self._schedule.dimensions)
+            for veil in self._schedule.veils.get(op, ()):
+                out.veil(veil)
             for view in self._views.get(op, ()):
                 if view.buffer not in self._renames:
-                    out.view(view)
+                    out.view(view, self._schedule.dimensions)
+            if op in self._schedule.choices:
+                out.choose(self._schedule.choices[op])
             if op in self._dropped:
                 continue
-            if op.name == "cf.br":
+            if op in self._schedule.disarmed:
+                new = replace(self.op(op, ()), name=ACCESS, attributes=NO_ATTRIBUTES)
+            elif op.name == "cf.br":
                 new = self.op(op, self._along((op, 0), out))
             else:
                 new = self.op(op, self._extra(op, out))
@@ -147,7 +160,24 @@ class _Rebuilder:
         return len(region) + len(detours) - 1
 
 
-def _identity(veil: Veil, arena: Value) -> Op:
+def _with_workspaces(function: Op, workspaces: Sequence[Workspace]) -> Op:
+    old, (entry, *others) = function.get("function_type"), function.regions[0]
+    buffers = [workspace.buffer for workspace in workspaces]
+    new = FunctionType((*old.inputs, *(buffer.type for buffer in buffers)), old.results)
+    given = function.attributes.get("arg_attrs")
+    marks = list(given.elements) if given else [Attribute.dictionary({})] * len(old.inputs)
+    for workspace in workspaces:
+        aligned = {"llvm.align": Attribute.integer(workspace.alignment)}
+        marks.append(
+            Attribute.dictionary({WORKSPACE: UNIT} | (aligned if workspace.alignment else {}))
+        )
+    changed = {"function_type": Attribute.of_type(new), "arg_attrs": Attribute.array(marks)}
+    body = (Block((*entry.arguments, *buffers), entry.ops), *others)
+    return replace(function, attributes=function.attributes.update(changed), regions=(body,))
+
+
+def _identity(veil: Veil) -> Op:
+    arena = veil.pool
     out, argument = Builder(arena.location), Value(arena.type, arena.location)
     out.op("func.return", [argument])
     attributes = {
@@ -168,9 +198,9 @@ def _with_flags(function: Op, flags: int, name: str | None) -> list[Op]:
     new = FunctionType(old.inputs, (*old.results, *[I1] * flags))
     attributes = function.attributes.set("function_type", Attribute.of_type(new))
     if name is None:
-        return [_pad_result_attributes(replace(function, attributes=attributes), flags)]
+        return [_pad(replace(function, attributes=attributes), "res_attrs", flags)]
     private = {"sym_name": Attribute.string(name), "sym_visibility": Attribute.string("private")}
-    inner = _pad_result_attributes(replace(function, attributes=attributes.update(private)), flags)
+    inner = _pad(replace(function, attributes=attributes.update(private)), "res_attrs", flags)
     out = Builder(function.location)
     arguments = [Value(type_, function.location) for type_ in old.inputs]
     call = out.op("func.call", arguments, new.results, {"callee": Attribute.symbol(name)})
@@ -178,8 +208,9 @@ def _with_flags(function: Op, flags: int, name: str | None) -> list[Op]:
     return [replace(function, regions=((out.block(arguments),),)), inner]
 
 
-def _pad_result_attributes(op: Op, added: int) -> Op:
-    if not added or "res_attrs" not in op.attributes:
+def _pad(op: Op, name: str, added: int) -> Op:
+    """With no attributes for the arguments or results that were added."""
+    if not added or name not in op.attributes:
         return op
-    listed = [*op.attributes["res_attrs"].elements, *[Attribute.dictionary({})] * added]
-    return replace(op, attributes=op.attributes.set("res_attrs", Attribute.array(listed)))
+    listed = [*op.attributes[name].elements, *[Attribute.dictionary({})] * added]
+    return replace(op, attributes=op.attributes.set(name, Attribute.array(listed)))

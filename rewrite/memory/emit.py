@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial, reduce
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.builder import Builder, segment_sizes
@@ -12,12 +13,14 @@ from insitu.ir.layouts import strides_of
 from insitu.ir.program import Index, Op, Value
 from insitu.ir.types import I1, INDEX, MemRefType, TensorType
 from insitu.rewrite.emit import compute, strided_op
-from insitu.rules.schedule import Condition, Release, Storage, View
+from insitu.rules.schedule import Choice, Condition, Release, Storage, Veil, View
 
 _ARITHMETIC = {"+": "addi", "*": "muli", "min": "minsi", "max": "maxsi"}
 _ARITHMETIC |= {"floordiv": "floordivsi", "ceildiv": "ceildivsi"}
 _NOT_EQUAL = Attribute.integer(1)
 _TRUTHS = {True: Attribute("true", True), False: Attribute("false", False)}
+
+Dimensions = Mapping[Value, tuple[Value, int]]  # that the unknowns of formulas stand for
 
 
 class Emitter(Builder):
@@ -27,6 +30,7 @@ class Emitter(Builder):
         super().__init__()
         self._renames, self._allocations = renames, allocations
         self._truths: dict[bool, Value] = {}
+        self._sizes: dict[Term, Value] = {}
 
     def use(self, value: Condition) -> Value:
         if isinstance(value, Value):
@@ -35,22 +39,36 @@ class Emitter(Builder):
             self._truths[value] = self.value("arith.constant", [], I1, {"value": _TRUTHS[value]})
         return self._truths[value]
 
-    def allocate(self, storage: Storage, dimensions: Mapping[Value, tuple[Value, int]]) -> None:
+    def allocate(self, storage: Storage, dimensions: Dimensions) -> None:
         self.location = storage.buffer.location
-        sizes = [self._size(size, dimensions) for size in storage.sizes]
+        sizes = [self.size(size, dimensions) for size in storage.sizes]
         attributes = {**storage.attributes, **segment_sizes(len(sizes), 0)}
         self._define(storage.buffer, self.op("memref.alloc", sizes, [], attributes))
-        if storage.veil:
-            callee = {"callee": Attribute.symbol(storage.veil.function)}
-            for name in storage.veil.names:
-                self._define(name, self.op("func.call", [storage.buffer], [], callee))
 
-    def view(self, view: View) -> None:
+    def veil(self, veil: Veil) -> None:
+        self.location = veil.pool.location
+        callee = {"callee": Attribute.symbol(veil.function)}
+        for name in veil.names:
+            self._define(name, self.op("func.call", [veil.pool], [], callee))
+
+    def choose(self, choice: Choice) -> None:
+        self.location = choice.buffer.location
+        taken = [self._address(self.use(holder)) for holder in choice.holders]
+        chosen = choice.places[-1]
+        for place in reversed(choice.places[:-1]):
+            address = self._address(place)
+            is_free = reduce(
+                partial(self._logic, "andi"), [self._differ(address, other) for other in taken]
+            )
+            chosen = self.value("arith.select", [is_free, place, chosen], place.type)
+        self._define(choice.buffer, self.ops[-1])
+
+    def view(self, view: View, dimensions: Dimensions) -> None:
         storage, wanted = view.through or self.use(view.storage), view.buffer.type
         assert isinstance(wanted, MemRefType) and isinstance(storage.type, MemRefType)
         self.location = view.buffer.location
-        if view.offset or storage.type.element != wanted.element:
-            operands = [storage, self.index(view.offset), *view.sizes]
+        if view.offset is not None or storage.type.element != wanted.element:
+            operands = [storage, self.size(view.offset or 0, dimensions), *view.sizes]
             self._define(view.buffer, self.op("memref.view", operands))
             return
         dynamic = iter(view.sizes)
@@ -67,8 +85,7 @@ class Emitter(Builder):
         owned = release.owned
         address = self._address(buffer) if release.heirs else buffer
         for heir in release.heirs:
-            addresses = [address, self._address(self.use(heir.buffer))]
-            differs = self.value("arith.cmpi", addresses, I1, {"predicate": _NOT_EQUAL})
+            differs = self._differ(address, self._address(self.use(heir.buffer)))
             kept = differs if owned is True else self._logic("andi", owned, differs)
             if heir.after is not None:
                 taken = self._logic("xori", kept, owned)
@@ -96,14 +113,22 @@ class Emitter(Builder):
     def _address(self, buffer: Value) -> Value:
         return self.value("memref.extract_aligned_pointer_as_index", [buffer], INDEX)
 
+    def _differ(self, one: Value, other: Value) -> Value:
+        return self.value("arith.cmpi", [one, other], I1, {"predicate": _NOT_EQUAL})
+
     def _logic(self, name: str, left: Condition, right: Condition) -> Value:
         return self.value(f"arith.{name}", [self.use(left), self.use(right)], I1)
 
-    def _size(self, size: Term, dimensions: Mapping[Value, tuple[Value, int]]) -> Value:
+    def size(self, size: Term, dimensions: Dimensions) -> Value:
+        if size not in self._sizes:
+            self._sizes[size] = self._computed(size, dimensions)
+        return self._sizes[size]
+
+    def _computed(self, size: Term, dimensions: Dimensions) -> Value:
         if isinstance(size, int):
             return self.index(size)
         if isinstance(size, Formula):
-            left, right = self._size(size.left, dimensions), self._size(size.right, dimensions)
+            left, right = self.size(size.left, dimensions), self.size(size.right, dimensions)
             if size.operator != "mod":
                 return self.value(f"arith.{_ARITHMETIC[size.operator]}", [left, right], INDEX)
             quotient = self.value("arith.floordivsi", [left, right], INDEX)

@@ -41,8 +41,10 @@ def describe(program: Program, options: Options, registry: Registry) -> Graph:
     """The sizes of results are found in one description, and make out-parameters in the next."""
     sizes: ResultSizes = {}
     graph = _describe(program, options, registry, sizes)
-    for _ in range(_DEEPEST_SIZED_CALLS if options.results_to_out_params else 0):
-        if not (found := result_sizes(graph)):
+    has_outs = options.results_to_out_params or options.static
+    for _ in range(_DEEPEST_SIZED_CALLS if has_outs else 0):
+        found = result_sizes(graph)
+        if all(results.keys() <= sizes.get(f, {}).keys() for f, results in found.items()):
             break
         for function, results in found.items():
             sizes.setdefault(function, {}).update(results)

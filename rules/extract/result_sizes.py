@@ -1,34 +1,30 @@
-"""The dynamic sizes of private functions' results, where a caller can work them out beforehand.
+"""The sizes of results, where a caller can work them out beforehand.
 
-Only such a result can become an out-parameter, since the caller has to allocate it.
+Only such a result can become an out-parameter, since the caller has to allocate it. An outside
+caller is asked to do so only under `--static`.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 from insitu.ir import Op, Value
 from insitu.ir.indices import Formula, Term, combine, unknowns
 from insitu.rules.extract.steps import Steps
 from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Node, Signature
-
-Input = tuple[int, int | None]  # an argument, and which of its dimensions if it is a tensor
-
-
-class Sizes(NamedTuple):
-    terms: tuple[Term, ...]
-    inputs: dict[Value, Input]  # for each unknown in them
-
+from insitu.rules.model.graph import Graph, Input, Node, Signature, Sizes
 
 ResultSizes = dict[Op, dict[int, Sizes]]
 
 
 def result_sizes(graph: Graph) -> ResultSizes:
     found: ResultSizes = {}
+    is_static = graph.options.static
     for function, signature in graph.signatures.items():
-        for position, result in enumerate(() if signature.is_entry else signature.exits):
-            if result and not result.is_static and (sizes := _sizes(graph, signature, result)):
+        if signature.is_entry and not is_static:
+            continue
+        for position, result in enumerate(signature.exits):
+            if not result or (result.is_static and (signature.is_entry or not is_static)):
+                continue
+            if sizes := _sizes(graph, signature, result):
                 found.setdefault(function, {})[position] = sizes
     return found
 
@@ -37,15 +33,20 @@ def _sizes(graph: Graph, signature: Signature, result: Node) -> Sizes | None:
     options = {
         node.sizes and tuple(map(graph.indices.expand, node.sizes)) for node in result.incoming
     }
-    if len(options) != 1 or not (terms := options.pop()) or any(map(_may_fail, terms)):
+    if options and result.is_static:
+        options = {tuple([size or 0 for size in result.shape or ()])}
+    if len(options) != 1 or (terms := options.pop()) is None or any(map(_may_fail, terms)):
         return None
     parameters = set(signature.parameters)
 
     def origins(node: Node) -> list[Node]:
         return [] if node in parameters else [node.base] if node.base else node.incoming
 
-    if not parameters.isdisjoint(closure([result], origins)):
+    sources = set() if signature.is_entry else closure([result], origins)
+    if not parameters.isdisjoint(sources):
         return None  # it can be returned in an argument, which is cheaper
+    if result.is_static and any(node.supply is not None for node in sources):
+        return None  # or as the constant or global that it is
     inputs: dict[Value, Input] = {}
     for position, (value, node) in enumerate(
         zip(signature.op.body.arguments, signature.parameters, strict=True)

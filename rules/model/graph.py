@@ -360,6 +360,17 @@ class Condition:
     holds: bool
 
 
+Input = tuple[int, int | None]  # an argument, and which of its dimensions if it is a tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Sizes:
+    """Those of a result, as formulas in its function's arguments."""
+
+    terms: tuple[Term, ...]
+    inputs: dict[Value, Input]  # for each unknown in them
+
+
 @dataclass(eq=False, slots=True)
 class Signature:
     """A function's tensors. Lists go by position, with None for other types."""
@@ -370,6 +381,7 @@ class Signature:
     parameters: list[Node | None] = field(default_factory=list)
     exits: list[Node | None] = field(default_factory=list)
     outs: dict[int, Node] = field(default_factory=dict)  # by the result that each replaces
+    out_sizes: dict[int, Sizes] = field(default_factory=dict)  # of those, where formulas give them
     ambient: dict[object, Node] = field(default_factory=dict)  # globals, and memory at large
 
 

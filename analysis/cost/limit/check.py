@@ -72,12 +72,18 @@ def _without_bound(op: Op, indices: Indices) -> tuple[str, tuple[tuple[Location,
     assert isinstance(type_, MemRefType)
     if not has_known_size(type_.element):
         return f"the size of a {type_.element} is unknown", ()
+    listed, notes = size_sources(op.result, indices)
+    return f"the size of this {type_} has no bound: it depends on {listed}", notes
+
+
+def size_sources(buffer: Value, indices: Indices) -> tuple[str, tuple[tuple[Location, str], ...]]:
+    """What a dynamic size depends on, in words and as notes."""
     extents = Extents(indices, exact=True)
-    sources = dict.fromkeys(value for size in extents.shape(op.result) for value in unknowns(size))
+    sources = dict.fromkeys(value for size in extents.shape(buffer) for value in unknowns(size))
     named = [_named(value, extents, indices) for value in sources]
     listed = " and ".join(name for _, name in named)
     notes = tuple((where, f"{name} comes from here") for where, name in named)
-    return f"the size of this {type_} has no bound: it depends on {listed}", notes
+    return listed, notes
 
 
 def _named(size: Value, extents: Extents, indices: Indices) -> tuple[Location, str]:

@@ -33,7 +33,9 @@ def _live(problem: Problem) -> Occupancy:
     reach = Reach(graph, frequencies)
 
     def size(node: Node) -> int:
-        is_sure = node.is_static or frequencies.function(node.scope.block) not in reach.steered
+        is_steered = frequencies.function(node.scope.block) in reach.steered
+        # In a workspace, a bound takes the place of an assumed size.
+        is_sure = node.is_static or not (is_steered or graph.options.static)
         return problem.prices.size(node) if is_sure else 0
 
     return Occupancy(
@@ -58,14 +60,17 @@ def _allocated(problem: Problem, criterion: str) -> Occupancy:
         return min(times, frequencies.total(function.body)) if function else times
 
     def size(node: Node) -> int:
-        once = problem.prices.size(node)
+        once, function = problem.prices.size(node), frequencies.function(node.scope.block)
+        is_called = function is not None and bool(frequencies.call_graph.sites[function])
+        if graph.options.static or (policy.packs and is_called):  # the caller's memory serves
+            return 0
         if criterion == "allocs":
             return int(fewest_times(node.scope)) * (once > 0 and not policy.packs)
         return int(min(once * fewest_times(node.scope), problem.prices.of(node).bytes))
 
     shares = policy.reuses or policy.rotates or policy.packs
     lifetimes = Lifetimes(graph, frequencies, persists=not shares)
-    own = int(measure(graph.program, graph.options)[criterion])
+    own = 0 if graph.options.static else int(measure(graph.program, graph.options)[criterion])
     gifts = _gifts(problem)
     return Occupancy(
         lifetimes, cache(size), gifts, adds_functions=True, packs=policy.packs, own=own

@@ -34,7 +34,7 @@ class Bounding:
     """The peaks of public functions add up. Any other block that surely runs counts by itself."""
 
     def __init__(self, graph: Graph, prices: Prices, blocks: Precedences, budget: Budget) -> None:
-        self._budget = budget
+        self._budget, self._allocates = budget, not graph.options.static
         problems = SureProblems(graph, prices, blocks)
         bodies = [f.body for f in graph.signatures if is_public(f) and f.regions[0]]
         self.entries = [self._searched(problems.of(graph.scopes[body]), 0) for body in bodies]
@@ -59,13 +59,13 @@ class Bounding:
     def floors(self) -> dict[str, float]:
         entries = sum(max((each.bound for each in row), default=0) for row in self.entries)
         inner = max((each.bound for each in self._inner), default=0)
-        return {"peak": max(entries, inner), "allocated": entries}
+        return {"peak": max(entries, inner), "allocated": entries if self._allocates else 0}
 
     def floors_in(self, ranks: dict[Op, int]) -> dict[str, float]:
         """For the plans in one order."""
         entries = sum(max((each.peak(ranks) for each in row), default=0) for row in self.entries)
         inner = max((each.peak(ranks) for each in self._inner), default=0)
-        return {"peak": max(entries, inner), "allocated": entries}
+        return {"peak": max(entries, inner), "allocated": entries if self._allocates else 0}
 
     @property
     def forcing(self) -> Forcing | None:

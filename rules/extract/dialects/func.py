@@ -43,11 +43,13 @@ def signature_of(d: Describer, function: Op) -> Signature:
 
 
 def _out_positions(d: Describer, signature: Signature) -> list[int]:
-    if not d.options.results_to_out_params or signature.keeps_tensors:
+    if not (d.options.results_to_out_params or d.options.static) or signature.keeps_tensors:
         return []
     results = function_type(signature.op).results
     sized = d.result_sizes.get(signature.op, {})
-    known = (i for i, type_ in enumerate(results) if is_static(type_) or i in sized)
+    is_inner = not signature.is_entry and bool(signature.op.regions[0])
+    passes_all = d.options.results_to_out_params or not is_inner
+    known = (i for i, t in enumerate(results) if (passes_all and is_static(t)) or i in sized)
     paired = _returned_in_arguments(d, signature.op)
     return [i for i in known if d.index.is_tensor(results[i]) and i not in paired]
 
@@ -105,6 +107,8 @@ def _parameters(d: Describer, signature: Signature, block: Block) -> None:
         out = _parameter(d, op, function_type(op).results[position], None, is_entry=is_entry)
         assert out
         signature.outs[position], out.is_computed, out.is_observed = out, False, True
+        if sizes := d.result_sizes.get(op, {}).get(position):
+            signature.out_sizes[position] = sizes
     for value, node in zip(block.arguments, signature.parameters, strict=False):
         if node:
             d.bind(value, node)
