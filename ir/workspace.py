@@ -8,6 +8,7 @@ from insitu.ir.program import Op
 from insitu.ir.types import MemRefType, element_bytes
 
 WORKSPACE = "insitu.workspace"  # scratch memory, whose contents on entry are undefined
+RESULT = "insitu.result"  # the position of the result that an out-parameter stands for
 MAX_SHAPE = "insitu.max_shape"  # the most that each dimension of an argument may be
 MAX_VALUE = "insitu.max_value"  # an integer argument lies between 0 and this
 

@@ -21,7 +21,7 @@ from insitu.ir import (
 from insitu.ir.indices import Formula, Term, unknowns, width
 from insitu.ir.program import is_function
 from insitu.ir.types import I1
-from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE
+from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, RESULT
 from insitu.rewrite.memory.emit import Emitter
 from insitu.rules.model.graph import Graph, Signature, Sizes
 
@@ -65,7 +65,7 @@ class _Checks:
         self._out.location = function.location
 
     def function(self) -> Op:
-        if not self._out.ops:
+        if not any(self._marks):
             return self._function
         marks = Attribute.array(map(Attribute.dictionary, self._marks))
         entry, *others = self._function.regions[0]
@@ -91,6 +91,7 @@ class _Checks:
 
     def check_out_parameters(self, signature: Signature) -> None:
         for position, result in enumerate(signature.outs, len(signature.parameters)):
+            self._marks[position][RESULT] = Attribute.integer(result)
             if result not in signature.out_sizes:
                 continue
             sizes, buffer = signature.out_sizes[result], self._arguments[position]
