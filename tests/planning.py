@@ -2,7 +2,8 @@
 
 import re
 
-from insitu.analysis.memory import plan_memory
+from insitu.analysis.memory import Policy, plan_memory
+from insitu.analysis.memory.pools import Reach, with_arenas, with_workspaces
 from insitu.ir import parse, write
 from insitu.rewrite.memory import apply_schedule
 from insitu.rules.options import Options
@@ -14,13 +15,25 @@ from insitu.verify.symbols import symbols_of
 from support import named
 
 
+def _scheduled(draft, options):
+    owned = named(draft, "memref.alloc")
+    if options.static:
+        stage = with_workspaces(draft, owned, options, {})
+    elif options.arena:
+        stage = with_arenas(draft, owned, options, Policy.of(options), {}, Reach.MODULE)
+    else:
+        schedule = plan_memory(draft, owned, options)
+        return apply_schedule(draft, schedule), schedule
+    return stage.program, stage.schedule
+
+
 def schedule_of(draft, **options):
-    return plan_memory(draft, named(draft, "memref.alloc"), Options(**options))
+    return _scheduled(draft, Options(**options))[1]
 
 
 def planned(draft, **options):
     """Written and read again, so that MLIR has verified it."""
-    return parse(write(apply_schedule(draft, schedule_of(draft, **options))))
+    return parse(write(_scheduled(draft, Options(**options))[0]))
 
 
 def counts(draft, program, arguments, *, freed=False):

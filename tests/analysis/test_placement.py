@@ -3,7 +3,8 @@
 import pytest
 from planning import draft_of, planned, run, schedule_of
 
-from insitu.analysis.memory import plan_memory
+from insitu.analysis.memory import Policy, plan_memory
+from insitu.analysis.memory.pools import Reach, with_arenas
 from insitu.rewrite.memory import apply_schedule
 from insitu.rules.options import Options
 from support import named
@@ -32,7 +33,8 @@ def test_a_chain_needs_two_buffers():
 
 def test_the_programs_own_allocations_stay_as_they_are():
     draft = draft_of(CHAIN)
-    assert apply_schedule(draft, plan_memory(draft, [], Options(arena=True))) is draft
+    assert apply_schedule(draft, plan_memory(draft, [], Options())) is draft
+    assert with_arenas(draft, [], Options(arena=True), Policy(), {}, Reach.MODULE).program is draft
 
 
 def test_a_view_keeps_its_buffer_from_being_reused():

@@ -30,7 +30,7 @@ def place_carried(stage: Stage) -> Schedule:
             if (level := lifetimes.outermost_left(alloc)) is None:
                 continue
             buffer, holders = alloc.result, tuple(_holders(alloc, aliases, lifetimes))
-            places = (buffer,)
+            places: tuple[Value, ...] = (buffer,)
             if holders:
                 places = tuple([Value(buffer.type, buffer.location) for _ in (buffer, *holders)])
                 choices[alloc] = Choice(buffer, places, holders)

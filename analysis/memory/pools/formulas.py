@@ -69,7 +69,7 @@ def _highest(heights: Iterable[_Height]) -> _Height:
 
 def _term(height: _Height) -> Term:
     def added(each: _Sum) -> Term:
-        products = (combine("*", term, factor) for term, factor in each.items())
-        return reduce(partial(combine, "+"), products, 0)
+        products = [combine("*", term, factor) for term, factor in each.items()]
+        return reduce(partial(combine, "+"), products) if products else 0
 
     return reduce(partial(combine, "max"), map(added, height))

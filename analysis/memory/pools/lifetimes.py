@@ -38,7 +38,7 @@ class Lifetimes:
     @cached_property
     def _cyclic(self) -> set[Block]:
         """The blocks that lie on a cycle, and the entry blocks of their regions."""
-        found = set()
+        found: set[Block] = set()
         for entry, control in self._aliases.control.items():
             region = self._levels[entry.terminator].region
             for members in control.cycles().values():

@@ -339,7 +339,7 @@ def _external_results(d: Describer, call: Call) -> None:
 
 def _out_buffer(d: Describer, callee: Op, position: int) -> Node:
     sizes = d.result_sizes.get(callee, {}).get(position)
-    node = d.new(d.op.results[position].type, sizes and sizes_at_call(d, sizes))
+    node = d.new(d.op.results[position].type, sizes_at_call(d, sizes) if sizes else None)
     node.may_move = node.is_placeable = node.is_destination = node.is_computed = True
     return node
 
