@@ -52,16 +52,19 @@ class WindowProver:
 
     def _within(self, outer: Window, inner: Window) -> bool:
         return len(outer.sizes) == len(inner.sizes) and all(
-            around == axis or (around[2] == 1 and self._lies_in(axis, around))
+            around == axis or self._lies_in(axis, around)
             for around, axis in zip(_axes(outer), _axes(inner), strict=True)
         )
 
     def _lies_in(self, axis: Axis, around: Axis) -> bool:
-        (start, size, stride), (first, extent, _) = axis, around
-        if not isinstance(stride, int) or stride <= 0:
+        (start, size, stride), (first, extent, step) = axis, around
+        if not (isinstance(stride, int) and isinstance(step, int)) or min(stride, step) <= 0:
             return False
-        room = _sum((first, 1), (extent, 1), (start, -1), (size, -stride), (stride - 1, 1))
-        return self._is_distance(_sum((start, 1), (first, -1))) and self._is_distance(room)
+        lead = _sum((start, 1), (first, -1))
+        if any(factor % step for factor in lead.values()) or (stride % step and size != 1):
+            return False
+        room = _sum((first, 1), (extent, step), (start, -1), (size, -stride), (stride - step, 1))
+        return self._is_distance(lead) and self._is_distance(room)
 
     def _ends_before(self, one: Axis, other: Axis) -> bool:
         (start, size, stride), (next_start, _, next_stride) = one, other

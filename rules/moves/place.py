@@ -28,7 +28,7 @@ def place(survey: Survey) -> Iterator[Offer]:
     graph = survey.graph
     if not graph.may_place:
         return
-    origins, placer = Origins(graph, survey.elisions), _Placer(survey)
+    origins, placer = Origins(graph, survey.elisions), Placer(survey)
     in_place_anyway = sole_heirs(graph) if survey.prunes else set()
     for wish in (wish for wish in graph.wishes if wish.source not in in_place_anyway):
         if not (wish.source.is_defined and (wish.target.base or wish.target).is_needed):
@@ -42,11 +42,11 @@ def place(survey: Survey) -> Iterator[Offer]:
                 yield from placer.offers(origin, wish, *found)
 
 
-class _Placer:
+class Placer:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._graph, self._early = survey, survey.graph, survey.early
         self._offered: set[tuple[object, ...]] = set()
-        self._placed: set[Node] = set()
+        self._placed = {node for node in survey.tensors if node.floor and _may_leave(node)}
         self._partial = {use.feeds for use in survey.graph.uses if use.skips_window}
 
     def storage(self, origin: Origin, wish: Wish) -> tuple[Node, Steps] | None:
@@ -112,6 +112,10 @@ class _Placer:
         if node.base or node.is_static:
             return node.sizes
         return self._early.terms(node.sizes or (), node.scope, arrival(user, node.scope))
+
+
+def _may_leave(node: Node) -> bool:
+    return any(move.parent not in (None, node.base) for move in node.moves)
 
 
 def step_to(node: Node) -> Steps:

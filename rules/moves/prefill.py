@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from insitu.ir import Attribute, Value
-from insitu.rules.model.graph import Ahead, Need, Node, Offer, Point, Refill
+from insitu.rules.model.graph import Ahead, Need, Node, Offer, Point, Rank, Refill, Wish
 from insitu.rules.moves.ahead import guests, offers
+from insitu.rules.moves.origins import Origin
+from insitu.rules.moves.place import Placer
 from insitu.rules.moves.survey import Survey
 
 
@@ -15,6 +18,7 @@ def prefill(survey: Survey) -> Iterator[Offer]:
     if "prefill" not in survey.options.moves or not (found := guests(survey, _is_uniform)):
         return
     reads = Counter(use.node for use in survey.graph.uses if use.need is Need.CONTENTS)
+    placer = Placer(survey)
     for update, row in found.items():
         fill = update.base
         assert fill
@@ -24,7 +28,22 @@ def prefill(survey: Survey) -> Iterator[Offer]:
                 break  # `place` builds the rest in the program's own fill
             if ahead := _filled(survey, update, guest.arrival):
                 yield from offers(survey, "prefill", ahead, row[first:])
+                yield from _where_it_ends_up(placer, ahead)
                 break
+
+
+def _where_it_ends_up(placer: Placer, ahead: Ahead) -> Iterator[Offer]:
+    """The early fill may be made wherever its update may be placed."""
+    update = ahead.update
+    fill = next(move.parent for move in update.moves if move.ahead is ahead)
+    assert fill
+    origin = Origin(fill, (), is_input=False)
+    for move in update.moves:
+        if move.rank == Rank.PLACE and move.parent and not move.ahead:
+            wish = Wish(update, move.parent, update.scope, move.borrows)
+            if found := placer.storage(origin, wish):
+                for offer in placer.offers(origin, wish, *found):
+                    yield replace(offer, refill=ahead.fill, is_deferred=True)
 
 
 def _is_uniform(node: Node) -> bool:

@@ -98,3 +98,26 @@ def test_a_view_that_is_taken_early_keeps_later_writes_out():
     read = "%seen = tensor.extract %new[%c4] : tensor<8xi32>"
     target = f"{VIEWS['a slice']}  %c4 = arith.constant 4 : index  {update}"
     verified(inserted(target, after=read, scalar="%seen"))
+
+
+@pytest.mark.parametrize("start", ["1", "%odd"])
+def test_the_parts_of_a_concat_are_built_in_a_strided_target(start):
+    text = f"""func.func @entry(%x: H, %i: index) -> tensor<9xi32> {{
+      %c1 = arith.constant 1 : index  %odd = arith.andi %i, %c1 : index
+      %m = arith.muli %x, %x : H  %n = arith.addi %x, %x : H
+      %j = tensor.concat dim(0) %m, %n : (H, H) -> T
+      %z = arith.constant dense<7> : tensor<9xi32>
+      %r = tensor.insert_slice %j into %z[{start}] [4] [2] : T into tensor<9xi32>
+      return %r : tensor<9xi32> }}"""
+    assert verified(text).report.cost.copied == 0
+
+
+def test_an_early_fill_is_made_in_the_concat_that_it_ends_up_in():
+    text = """func.func @entry(%x: H, %v: i32) -> tensor<6xi32> {
+      %m = arith.muli %x, %x : H
+      %z = tensor.splat %v : T
+      %r = tensor.insert_slice %m into %z[1] [2] [2] : H into T
+      %j = tensor.concat dim(0) %x, %r : (H, T) -> tensor<6xi32>
+      return %j : tensor<6xi32> }"""
+    cost = verified(text).report.cost
+    assert (cost.copied, cost.allocated) == (8, 24)
