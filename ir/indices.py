@@ -41,6 +41,9 @@ class Counter:
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {**affine.OPERATORS, "min": min, "max": max}
 _EXACT = {"arith.addi": "+", "arith.muli": "*", "arith.minsi": "min", "arith.maxsi": "max"}
 _EXACT |= {"arith.floordivsi": "floordiv", "arith.ceildivsi": "ceildiv"}
+# Exact where both sides are positive.
+_DIVISIONS = {"arith.divsi": "floordiv", "arith.divui": "floordiv", "arith.ceildivui": "ceildiv"}
+_DIVISIONS |= {"arith.remsi": "mod", "arith.remui": "mod"}
 _LARGEST_FORMULA = 64  # a value with a longer history counts as an unknown
 WIDTH = 64
 
@@ -121,6 +124,8 @@ class Indices:
             return combine(_EXACT[op.name], *terms)
         if op.name == "arith.subi":
             return combine("+", terms[0], combine("*", terms[1], -1))
+        if op.name in _DIVISIONS and all(isinstance(term, int) and term > 0 for term in terms):
+            return combine(_DIVISIONS[op.name], *terms)
         if op.name == "arith.index_cast" and _is_signed_word(op.operands[0].type):
             return terms[0]
         if op.name == "arith.index_castui" and isinstance(terms[0], int):

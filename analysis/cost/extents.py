@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import reduce
 
-from insitu.ir.indices import Formula, Indices, Term, combine
+from insitu.ir.indices import Formula, Indices, Term, combine, counters
 from insitu.ir.layouts import dropped_dimensions
-from insitu.ir.program import Op, Value
+from insitu.ir.program import Index, Op, Value
 from insitu.ir.types import INDEX, MemRefType, TensorType, element_bytes
 
 # The position of the first operand that gives a dynamic size.
@@ -18,16 +18,21 @@ _SHAPED_LIKE |= {"bufferization.clone": 0, "bufferization.to_buffer": 0, "tensor
 _SHAPED_LIKE |= {"bufferization.to_tensor": 0, "tensor.insert_slice": 1}
 _SHAPED_LIKE |= {"vector.transfer_write": 1, "memref.assume_alignment": 0}
 _SLICES = ("memref.subview", "tensor.extract_slice", "memref.reinterpret_cast")
+_COUNTED = ("scf.for", "affine.for")
 _DEEPEST = 40  # a size with a longer history counts as an unknown
 
 
 class Extents:
-    """Unless `exact`, a value that merges several shapes is taken to have the first of them."""
+    """Unless `exact`, a value that merges several shapes is taken to have the first of them.
+
+    The exception is a size that each trip of a counted loop raises by a constant.
+    """
 
     def __init__(self, indices: Indices, *, exact: bool = False) -> None:
         self.measured: dict[Value, tuple[Value, int]] = {}  # the dimension behind each unknown
         self._indices = indices
         self._exact = exact
+        self._follows_growth = True
         self._shapes: dict[Value, tuple[Term, ...]] = {}
 
     def shape(self, value: Value, depth: int = 0) -> tuple[Term, ...]:
@@ -74,11 +79,13 @@ class Extents:
         declared = value.type.shape or ()
         if op.name in _SHAPED_LIKE:
             return self.shape(op.operands[_SHAPED_LIKE[op.name]], depth)
+        if not self._exact and op.name in _COUNTED and (grown := self._grown(value, op, depth)):
+            return grown
         if not self._exact and (model := _first_merged(value, op)) is not None:
             return self.shape(model, depth)
         if value not in op.results:
             return None
-        if op.name in ("scf.for", "affine.for"):
+        if op.name in _COUNTED:
             return self.on_entry(op, op.results.index(value), depth)
         if op.name in _SIZED_BY_OPERANDS:
             given = iter(op.operands[_SIZED_BY_OPERANDS[op.name] :])
@@ -93,9 +100,63 @@ class Extents:
         elif op.name in ("memref.collapse_shape", "tensor.collapse_shape"):
             wide = self.shape(op.operands[0], depth)
             return tuple([_product([wide[d] for d in group]) for group in op.get("reassociation")])
+        elif op.name == "tensor.concat":
+            first, *others = (self.shape(part, depth) for part in op.operands)
+            axis = op.get("dim")
+            length = _sum(first[axis], *(other[axis] for other in others))
+            return (*first[:axis], length, *first[axis + 1 :])
+        elif op.name == "tensor.pad":
+            widths = map(op.mixed, ("static_low", "static_high"), op.segments()[1:])
+            lows, highs = ([self._resolved(width, depth) for width in row] for row in widths)
+            return tuple(map(_sum, lows, self.shape(op.operands[0], depth), highs))
         else:
             return None
-        return tuple([self.resolve(self._indices.term(size), depth) for size in sizes])
+        return tuple([self._resolved(size, depth) for size in sizes])
+
+    def _resolved(self, index: Index, depth: int) -> Term:
+        return self.resolve(self._indices.term(index), depth)
+
+    def _grown(self, value: Value, loop: Op, depth: int) -> tuple[Term, ...] | None:
+        """The shape of what a loop carries or gives, if each trip adds a constant to a size."""
+        row = loop.results if value in loop.results else loop.body.arguments
+        if not (self._follows_growth and (found := counters(loop))):
+            return None
+        (counter,), back = found, row.index(value) - len(row)
+        start, stop, step = (
+            self._resolved(bound, depth) for bound in (counter.start, counter.stop, counter.step)
+        )
+        gains = self._gains(loop.body.arguments[back], loop.body.terminator.operands[back])
+        if not any(gains) or not isinstance(step, int) or step <= 0:
+            return None
+        before = combine("*", start, -1)
+        trips = combine("ceildiv", combine("max", _sum(stop, before), 0), step)
+        if value in loop.results:
+            done = trips
+        elif isinstance(trips, int):
+            done = combine("floordiv", _sum(counter.value, before), step)
+        else:  # no trip can be told from another, and the peak is that of the last
+            done = _sum(trips, -1)
+        pairs = zip(self.shape(loop.operands[back], depth), gains, strict=False)
+        return tuple(
+            [_sum(size, combine("*", done, gain)) if gain else size for size, gain in pairs]
+        )
+
+    def _gains(self, carried: Value, yielded: Value) -> list[int]:
+        """What one trip adds to each size, or 0 where that is no positive constant."""
+        trip = Extents(self._indices)
+        trip._follows_growth = False
+        before = trip._shapes[carried] = Extents(self._indices, exact=True).shape(carried)
+        pairs = zip(before, trip.shape(yielded), strict=False)
+        return [max(_excess(new, old) or 0, 0) if type(old) is Value else 0 for old, new in pairs]
+
+
+def _excess(term: Term, size: Value) -> int | None:
+    """The constant by which a term exceeds a size, if it is only a sum of the two."""
+    if isinstance(term, Formula) and term.operator == "+":
+        for rest, number in ((term.left, term.right), (term.right, term.left)):
+            if isinstance(number, int) and (inner := _excess(rest, size)) is not None:
+                return inner + number
+    return 0 if term is size else None
 
 
 def _first_merged(value: Value, op: Op) -> Value | None:
@@ -112,6 +173,10 @@ def _first_merged(value: Value, op: Op) -> Value | None:
         row = op.results if value in op.results else op.regions[1][0].arguments
         return op.body.terminator.operands[1 + row.index(value)]
     return None
+
+
+def _sum(*terms: Term) -> Term:
+    return reduce(lambda left, right: combine("+", left, right), terms)
 
 
 def _product(terms: list[Term]) -> Term:

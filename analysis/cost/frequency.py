@@ -74,6 +74,9 @@ class Frequencies:
     def function(self, block: Block) -> Op | None:
         return self._nest(block).function
 
+    def runs_once(self, loop: Op) -> bool:
+        return self._indices.trips(loop) == 1
+
     def follows_counters(self, block: Block) -> bool:
         """True if it runs on some trips of the loops around it and not on others."""
         nest = self._nest(block)

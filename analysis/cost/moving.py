@@ -115,7 +115,7 @@ def _of_loops(
         for region in op.regions:
             cycles = ControlFlow(region).cycles().values() if len(region) > 1 else ()
             cyclic = {region[position] for members in cycles for position in members}
-            is_loop = op.name in LOOPS or bool(counters(op))
+            is_loop = (op.name in LOOPS or bool(counters(op))) and not frequencies.runs_once(op)
             for inner in region:
                 depths[inner] = depths.get(block, 0) + (is_loop or inner in cyclic)
     for block, op in stores:

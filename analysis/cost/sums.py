@@ -12,6 +12,9 @@ from insitu.ir.program import Value
 
 _MOST_POINTS = 1 << 20  # beyond this many, evenly spaced trips stand for the rest
 _LARGEST = 1e60  # keeps the totals of very deep nests finite
+# A `min` of an unknown is taken for a tile's size, which is never so small that what pads the tile
+# would outgrow its buffer.
+_ON_ASSUMPTIONS = {**OPERATORS, "min": lambda one, other: max(min(one, other), 1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,7 @@ def _guess(factor: Term, assumed: Callable[[Value], int]) -> int:
     if isinstance(factor, int):
         return max(factor, 0)
     try:
-        return max(int(evaluate(factor, assumed)), 1)
+        return max(int(evaluate(factor, assumed, _ON_ASSUMPTIONS)), 1)
     except ZeroDivisionError:
         return 1
 

@@ -68,3 +68,19 @@ def test_other_spellings_keep_their_meaning(text):
 def test_a_tensor_that_doubles_is_left_alone():
     text = HISTORY.replace(JOIN, "%h, %h : (!D, !D)").replace("to %c12", "to %c3")
     assert verified(text).report.moves_chosen["grow"] == 0
+
+
+@pytest.mark.parametrize("stop", ["%c12", "%n"])
+def test_it_has_the_lowest_peak(stop):
+    text = HISTORY.replace("to %c12", f"to {stop}")
+    options = insitu.Options(objective=("peak",), dealloc=True)
+    assert insitu.bufferize(program(text), options).report.moves_chosen["grow"] == 1
+
+
+def test_without_it_each_trip_is_priced_at_its_own_size():
+    others = [move for move in MOVES if move != "grow"]
+    cost = insitu.bufferize(
+        program(HISTORY), insitu.Options(moves=others, dealloc=True)
+    ).report.cost
+    assert cost.copied == sum(8 * trip for trip in range(1, 13))
+    assert cost.peak == 8 * 12 + 8 * 13
