@@ -28,7 +28,15 @@ from insitu.rules.model.buffer_types import allocated_type
 from insitu.rules.model.graph import Graph, Guard, Node, Refill, Scope
 from insitu.rules.model.plan import Plan
 from insitu.rules.model.type_inference import view_of
-from insitu.rules.model.views import Collapse, Expand, Slice, Transpose, View, trusted_view_type
+from insitu.rules.model.views import (
+    MEMREF_VIEWS,
+    Collapse,
+    Expand,
+    Slice,
+    Transpose,
+    View,
+    trusted_view_type,
+)
 
 
 class Buffers:
@@ -48,6 +56,7 @@ class Buffers:
         self.priced: set[Op] = set()  # those that it has built, and that depend on the moves
         self.own_works = OwnWorks(graph)
         self.passed: set[Op] = set()  # the ops that have been rewritten so far
+        self.taken_early: set[Op] = set()  # the program's views of memrefs that have run before
         self._early: dict[tuple[Builder, Value], Value] = {}
         # MLIR can change a buffer's element type only if it was allocated as bytes.
         retyped = (each.site for each in graph.retypings if plan.move(each.site) is each)
@@ -147,6 +156,8 @@ class Buffers:
                     operands.append(self.scalar(b, given))
                 else:
                     operands.append(b.index(self.index(b, given)))
+            if op.name in MEMREF_VIEWS:
+                self.taken_early.add(op)
             name = "memref.load" if op.name == "tensor.extract" else op.name
             self._early[b, value] = b.value(name, operands, value.type, op.attributes)
         return self._early[b, value]

@@ -127,7 +127,20 @@ class Rewriter(Buffers):
             ]
             drafts[position] = tuple(arguments), self.b, moved
         self.b = outer
+        if self.taken_early and len(region) == 1:
+            self._drop_unused_views(drafts[0][1])
         return tuple(Block(a, (*b.ops, *last)) for _, (a, b, last) in sorted(drafts.items()))
+
+    def _drop_unused_views(self, b: Builder) -> None:
+        """The program's own view of a memref may have no user left, once it is taken early."""
+        if self.taken_early.isdisjoint(b.ops):
+            return
+        kept, used = [], set[Value]()
+        for op in reversed(b.ops):
+            if op not in self.taken_early or not used.isdisjoint(op.results):
+                kept.append(op)
+                used.update(value for inner in op.walk() for value in inner.operands)
+        b.ops[:] = reversed(kept)
 
     def _argument(self, value: Value) -> Value:
         node = self.graph.given.get(value)

@@ -10,7 +10,7 @@ from itertools import product
 from insitu.ir import INDEX, Attribute, Builder, Index, Op, PlainType, Type, Value
 from insitu.rewrite import emit
 from insitu.rewrite.rewriter import Rewrite, Rewriter, vanish
-from insitu.rules.extract.dialects.tensor import interior, padding_value
+from insitu.rules.extract.dialects.tensor import interior, padding_value, tensor_type
 from insitu.rules.model.views import Slice
 
 
@@ -89,6 +89,19 @@ def _generate(r: Rewriter, op: Op, skipped: Slice | None = None) -> None:
     emit.generate(r.b, buffer, element)
 
 
+def _widths(r: Rewriter, pad: Op) -> tuple[list[Index], list[Index]]:
+    """Before and after the interior, as numbers where the program or the types give them."""
+    shapes = (tensor_type(value).shape or () for value in (pad.operands[0], pad.result))
+    is_kept = [old is not None and old == new for old, new in zip(*shapes, strict=True)]
+
+    def known(width: Index, dimension: int) -> Index:
+        number = 0 if is_kept[dimension] else r.graph.indices.constant(width)
+        return width if number is None else number
+
+    lows, highs = map(pad.mixed, ("static_low", "static_high"), pad.segments()[1:])
+    return [known(w, d) for d, w in enumerate(lows)], [known(w, d) for d, w in enumerate(highs)]
+
+
 def _pad(r: Rewriter, op: Op) -> None:
     value, inner = padding_value(op), interior(op, r.graph.taken[op, 0])
     if value is None:
@@ -97,9 +110,9 @@ def _pad(r: Rewriter, op: Op) -> None:
         return
     b, buffer = r.b, r.output(op.result)
     b.ops += op.body.ops[:-1]
-    lows, sizes = r.indices(b, inner.offsets), r.indices(b, inner.sizes)
-    extents = emit.sizes(b, buffer)
-    for d, high in enumerate(op.mixed("static_high", op.segments()[2])):
+    lows, highs = _widths(r, op)
+    sizes, extents = r.indices(b, inner.sizes), emit.sizes(b, buffer)
+    for d, high in enumerate(highs):
         end = emit.compute(b, "+", lows[d], sizes[d]) if high != 0 else 0
         rest = high
         if isinstance(high, Value) and isinstance(extents[d], int):

@@ -60,3 +60,7 @@ HAZARDS = {
 @pytest.mark.parametrize("changes", HAZARDS.values(), ids=HAZARDS)
 def test_nothing_is_built_where_other_memory_may_be_the_same(changes):
     assert delivered(**changes) == 0
+
+
+def test_a_view_that_is_taken_early_is_not_taken_again():
+    assert verified(KERNEL.format(**PLAIN)).text.count("memref.subview") == 1
