@@ -31,11 +31,13 @@ def find_elisions(graph: Graph) -> dict[Node, Elision]:
         if not is_result or (order := rearrangement(op)) is None:
             continue
         source = graph.rearranged[node] = graph.taken[op, 0]
-        if node.pin or source.space != node.space or graph.has_map_layouts or _is_outside(node):
+        if node.pin or source.space != node.space or _is_outside(node):
             continue
         if node in graph.aligned:
             continue
         elision = _elision(source, node, order)
+        if graph.has_map_layouts and elision.steps:  # MLIR takes no view of such a buffer
+            continue
         is_on = "view" in options.allow if elision.is_strided else "elide" in options.moves
         if is_on and elision.is_strided and _turns_rows(source, order) and walks.are_many(node):
             graph.slow_views.add(node)

@@ -165,3 +165,11 @@ def test_a_reshape_that_a_layout_forbids_may_be_followed_by_another():
     layouts = {"function_boundary_type_conversion": "fully-dynamic-layout-map"}
     done = verified(text, results_to_out_params=True, **layouts)
     assert done.report.status == "optimal"
+
+
+def test_a_copy_is_elided_beside_a_layout_that_is_a_map():
+    text = """func.func @entry(%t: T {bufferization.buffer_layout = affine_map<(i) -> (i)>}) -> T {
+      %m = arith.muli %t, %t : T  %e = tensor.empty() : T
+      %r = linalg.copy ins(%m : T) outs(%e : T) -> T
+      return %r : T }"""
+    assert verified(text).report.cost.moved == 0
