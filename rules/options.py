@@ -27,6 +27,7 @@ MOVES = (
     "stack",
     "rejoin",
     "grow",
+    "fold",
 )
 TRADING = ("recompute", "split")  # the liberties that may add work for a lower peak
 LIBERTIES = ("reorder", "view", "guard", *TRADING)

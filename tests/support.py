@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 import insitu
+from insitu.rules.options import MOVES
 
 PROGRAMS = Path(__file__).parent / "programs"
 CASES = sorted((PROGRAMS / "cases").glob("*.mlir"))
 MODELS = sorted((PROGRAMS / "models").glob("*.mlir"))
+
+UNFOLDED = tuple(move for move in MOVES if move != "fold")  # for programs with unused results
 
 
 def stem(path):

@@ -19,6 +19,8 @@ _VALUE_DIALECTS = ("arith", "complex", "index", "linalg", "math", "tensor", "vec
 _TENSOR_OPS = ("iree_linalg_ext.", "tm_tensor.", "bufferization.alloc_tensor")
 _STRUCTURED = ("scf.", "affine.for", "affine.if", "affine.yield")
 _INDEX_FORMULAS = ("affine.apply", "affine.min", "affine.max")
+_KNOWN_OPS = (*_TENSOR_OPS, *_STRUCTURED, *_INDEX_FORMULAS)
+_JUMPS = ("func.return", "cf.br", "cf.cond_br")
 _DIVISIONS = ("divs", "divu", "rems", "remu")
 _WITH_EFFECTS = ("vector.print",)
 _SAFE_ON_ANY_SHAPE = ("tensor.dim", "tensor.rank", "tensor.empty")
@@ -32,6 +34,16 @@ class Motion(IntEnum):
 
 def is_tensor(value: Value) -> bool:
     return isinstance(value.type, TensorType)
+
+
+def has_effect(op: Op) -> bool:
+    """True if it may do more than give its results, apart from what its regions do."""
+    is_known = op.dialect in _VALUE_DIALECTS or op.name.startswith(_KNOWN_OPS) or op.name in _JUMPS
+    return not is_known or op.name in _WITH_EFFECTS or _has_memrefs(op) or is_function(op)
+
+
+def _has_memrefs(op: Op) -> bool:
+    return any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results))
 
 
 class Dependences:
@@ -91,19 +103,14 @@ class Dependences:
         return max(map(self.motion, inner), default=Motion.FREE)
 
     def _own_motion(self, op: Op) -> Motion:
-        name, values = op.name, (*op.operands, *op.results)
-        if name in _WITH_EFFECTS or any(isinstance(value.type, MemRefType) for value in values):
-            return Motion.EFFECT
-        if name == "func.call":  # a callee that is not known yet is part of a recursion
+        if op.name == "func.call" and not _has_memrefs(op):
+            # A callee that is not known yet is part of a recursion.
             return self._motions.get(self._calls.callee.get(op, op), Motion.EFFECT)
-        if name.startswith(_TENSOR_OPS) or name in ("func.return", "cf.br", "cf.cond_br"):
-            return Motion.GUARDED
-        is_known = op.dialect in _VALUE_DIALECTS or name.startswith(
-            (*_STRUCTURED, *_INDEX_FORMULAS)
-        )
-        if not is_known or is_function(op):
+        if has_effect(op):
             return Motion.EFFECT
-        tensors = list(filter(is_tensor, values))
+        if op.name.startswith(_TENSOR_OPS) or op.name in _JUMPS:
+            return Motion.GUARDED
+        tensors = list(filter(is_tensor, (*op.operands, *op.results)))
         return Motion.GUARDED if self._may_trap(op, tensors) else Motion.FREE
 
     def _may_trap(self, op: Op, tensors: list[Value]) -> bool:

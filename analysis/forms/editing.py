@@ -54,6 +54,19 @@ def edited(op: Op, edits: Mapping[Op, Sequence[Op]]) -> Op:
     return op if regions == op.regions else replace(op, regions=regions)
 
 
+def substituted(op: Op, values: Mapping[Value, Value]) -> Op:
+    """The op with other values wherever these are used within it."""
+
+    def final(value: Value) -> Value:
+        while value in values:
+            value = values[value]
+        return value
+
+    users = (each for each in op.walk() if not values.keys().isdisjoint(each.operands))
+    edits = {each: [replace(each, operands=tuple(map(final, each.operands)))] for each in users}
+    return edited(op, edits)
+
+
 def slice_op(
     b: Builder,
     name: str,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from insitu.analysis.forms.editing import LOOPS
+from insitu.analysis.forms.fold import fold
 from insitu.analysis.forms.grow import grow
 from insitu.analysis.forms.pads import hoist_pads
 from insitu.analysis.forms.stack import stack
@@ -25,9 +26,9 @@ def rewritten(written: Program, options: Options) -> list[Program]:
     """Each combination of the rewrites that apply, without the program as it is written."""
     if options.test_analysis_only or options.dialect_filter:
         return []
+    programs = [written, *(fold(written, options) if "fold" in options.moves else ())]
     if not any(op.name in LOOPS for op in written.module.walk()):
-        return []
-    programs = [written]
+        return programs[1:]
     for rewrite, moves in _REWRITES:
         if moves.issubset(options.moves):
             programs += [new for program in programs for new in rewrite(program, options)]

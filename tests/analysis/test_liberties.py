@@ -82,5 +82,5 @@ def test_an_update_that_is_selected_runs_under_a_branch(update, sides):
 
 
 def test_an_update_that_something_else_reads_is_not_guarded():
-    read = "%x = tensor.extract %u[%i] : T"
+    read = "%x = tensor.extract %u[%i] : T  vector.print %x : i32"
     assert "scf.if" not in verified(selected(UPDATES["a fill"], more=read), allow="guard").text

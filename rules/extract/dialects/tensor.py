@@ -193,13 +193,13 @@ def _concat_parts(d: Describer, op: Op) -> list[Value]:
         prefix = d.concats.get((op.get("dim"), op.operands[:count]))
         users = d.index.users[prefix] if prefix else ()
         is_near = prefix and d.node(prefix).scope is d.scope
-        if prefix and is_near and all(_only_reads(user, prefix) for user in users):
+        if prefix and is_near and all(only_reads(user, prefix) for user in users):
             values[:count] = [prefix]
             break
     return values
 
 
-def _only_reads(user: Op, value: Value) -> bool:
+def only_reads(user: Op, value: Value) -> bool:
     return bool(
         user.name in ("tensor.extract", "tensor.pad", "tensor.concat", "func.return")
         or (user.dialect in ELEMENTWISE_DIALECTS and user.name != "arith.select")

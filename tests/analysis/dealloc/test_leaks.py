@@ -3,7 +3,7 @@
 import pytest
 
 import insitu
-from support import bufferized, named, refusal, verified
+from support import UNFOLDED, bufferized, named, refusal, verified
 
 
 def test_what_a_reduction_reads_of_its_iteration_is_freed():
@@ -77,7 +77,8 @@ def using(body):
 
 @pytest.mark.parametrize("last", LAST_USES)
 def test_a_buffer_is_freed_after_all_that_may_hold_it(last):
-    names = [op.name for op in bufferized(using(LAST_USES[last]), **PARTIAL).program.module.walk()]
+    done = bufferized(using(LAST_USES[last]), moves=UNFOLDED, **PARTIAL)
+    names = [op.name for op in done.program.module.walk()]
     assert names.count("memref.alloc") == names.count("memref.dealloc") == 1
     assert names.index(last) < names.index("memref.dealloc")
 

@@ -3,7 +3,7 @@
 import pytest
 
 import insitu
-from support import PROGRAMS, bufferized, results, verified
+from support import PROGRAMS, UNFOLDED, bufferized, results, verified
 
 FAULTS = PROGRAMS / "faults"
 
@@ -14,7 +14,7 @@ def test_what_a_task_captures_is_not_written_later(visibility):
     if visibility == "called":
         caller = "func.func @outer() -> i32 { %r = call @main() : () -> i32  return %r : i32 }"
         text = text.replace("}) : () -> ()\n})", f"}}) : () -> ()\n{caller}\n}})")
-    ops = list(bufferized(text).program.module.walk())
+    ops = list(bufferized(text, moves=UNFOLDED).program.module.walk())
     (task,) = (op for op in ops if op.name == "async.execute")
     (store,) = (op for op in ops if op.name == "memref.store")
     assert task.body.ops[0].operands[0] is not store.operands[1]

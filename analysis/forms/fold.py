@@ -1,0 +1,212 @@
+"""The move `fold`: an op does not run if nothing uses its result, or if that is at hand already."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from insitu.analysis.forms.editing import Uses, define_as, edited, slice_op, substituted
+from insitu.analysis.forms.unused import may_cost, unused_ops
+from insitu.ir import INDEX, Attribute, Builder, Index, MemRefType, Op, Program, Value
+from insitu.ir.call_graph import CallGraph
+from insitu.ir.program import is_public
+from insitu.ir.types import is_static
+from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS
+from insitu.rules.extract.dialects.tensor import only_reads, padding_value, slice_of, tensor_type
+from insitu.rules.model.views import may_repeat
+from insitu.rules.options import Options
+
+_UPDATES = ("tensor.insert", "tensor.insert_slice", "vector.transfer_write")
+_VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice")
+# Without pads and concats, which may themselves fold to their sources.
+_MAKERS = ("tensor.empty", "tensor.splat", "tensor.generate", "tensor.from_elements")
+_DEEPEST = 64  # ops that a tensor is followed back through
+
+
+def fold(program: Program, options: Options) -> Iterator[Program]:
+    folder = _Folder(program)
+    edits = {
+        op: ops for op in program.module.walk() if op.name in _FOLDS and (ops := folder.of(op))
+    }
+    module = edited(program.module, edits) if edits else program.module
+    module = substituted(module, folder.scalars) if folder.scalars else module
+    unused = unused_ops(module)
+    if count := len(edits) + sum(map(may_cost, unused)):
+        module = edited(module, dict.fromkeys(unused, ()))
+        yield replace(program, module=module, made_by=(*program.made_by, *["fold"] * count))
+
+
+class _Folder:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.scalars: dict[Value, Value] = {}  # what is at hand in place of some results
+
+    @cached_property
+    def _uses(self) -> Uses:
+        return Uses(self._program)
+
+    @cached_property
+    def _exits(self) -> set[Op]:
+        """The returns whose callers are all outside the module."""
+        calls = CallGraph(self._program)
+        functions = (each for group in calls.groups for each in group)
+        entries = (each for each in functions if is_public(each) and not calls.sites[each])
+        return {block.terminator for each in entries for block in each.regions[0]}
+
+    def of(self, op: Op) -> list[Op]:
+        """The ops that take its place, or none if it stays."""
+        b = Builder(op.location)
+        if len(op.results) == 1 and not getattr(op.result.type, "encoding", None):
+            _FOLDS[op.name](self, b, op)
+        if b.ops:
+            define_as(b, op.result)
+        return b.ops
+
+    def _splat(self, b: Builder, op: Op) -> None:
+        """A splat of a constant is a constant. One that is only written has nothing to gain."""
+        scalar, type_ = self._constant(op.operands[0]), op.result.type
+        users = self._uses.users[op.result]
+        if scalar and is_static(type_) and not all(_writes(each, op.result) for each in users):
+            number = scalar.text.rpartition(" : ")[0] or scalar.text  # `true` has no type
+            b.value("arith.constant", [], type_, {"value": Attribute(f"dense<{number}> : {type_}")})
+
+    def _extract(self, b: Builder, op: Op) -> None:
+        """An index that has just been put there. As an offset, it is then known sooner."""
+        maker = self._uses.maker(op.operands[0]) if op.result.type == INDEX else None
+        if maker and maker.name == "tensor.insert":
+            term = self._uses.indices.term
+            if list(map(term, maker.operands[2:])) == list(map(term, op.operands[1:])):
+                self.scalars[op.result] = maker.operands[0]
+        elif maker and maker.name == "tensor.from_elements" and len(op.operands) == 2:
+            position = self._uses.indices.constant(op.operands[1])
+            if position is not None and 0 <= position < len(maker.operands):
+                self.scalars[op.result] = maker.operands[position]
+
+    def _copy(self, b: Builder, op: Op) -> None:
+        if op.operands[0] is op.operands[1]:
+            b.value("tensor.cast", op.operands[:1], op.result.type)
+
+    def _pad(self, b: Builder, op: Op) -> None:
+        widths = (*op.mixed("static_low", op.segments()[1]), *_highs(op))
+        if "nofold" not in op.attributes and all(map(self._is_zero, widths)):
+            self._as_view(b, op, op.operands[0])
+
+    def _concat(self, b: Builder, op: Op) -> None:
+        if len(op.operands) == 1:
+            self._as_view(b, op, op.operands[0])
+
+    def _extract_slice(self, b: Builder, op: Op) -> None:
+        """Of the very part that has just been inserted."""
+        maker = self._uses.maker(op.operands[0])
+        if maker and maker.name == "tensor.insert_slice":
+            part, window = maker.operands[0], slice_of(op, op.result)
+            is_same = part.type == op.result.type and slice_of(maker, part) == window
+            if is_same and not may_repeat(window, self._uses.indices):
+                self._as_view(b, op, part)
+
+    def _as_view(self, b: Builder, op: Op, source: Value) -> None:
+        """Not if that could make a destination of an argument that is only an input."""
+        users = self._uses.users[op.result]
+        is_read = (
+            each in self._exits if each.name == "func.return" else only_reads(each, op.result)
+            for each in users
+        )
+        if (self._is_made_here(source) or all(is_read)) and not self._has_spaces(source):
+            b.value("tensor.cast", [source], op.result.type)
+
+    def _has_spaces(self, source: Value) -> bool:
+        """True if a copy of it may be meant to bring it to another memory space."""
+        return bool(tensor_type(source).encoding) or self._names_spaces
+
+    @cached_property
+    def _names_spaces(self) -> bool:
+        ops = self._uses.positions
+        memrefs = (op.operands[0].type for op in ops if op.name == "bufferization.to_tensor")
+        is_given = any(isinstance(type_, MemRefType) and type_.space for type_ in memrefs)
+        return is_given or any("memory_space" in op.attributes for op in ops)
+
+    def _is_made_here(self, value: Value) -> bool:
+        """True if it descends, by views and updates, from a tensor that an op makes anew."""
+        for _ in range(_DEEPEST):
+            op = self._uses.maker(value)
+            if op is None or op.name in _MAKERS or op.dialect in ELEMENTWISE_DIALECTS:
+                return op is not None and op.name != "arith.select"
+            if op.name in _VIEWS:
+                value = op.operands[0]
+            elif op.name in _UPDATES and op.name != "tensor.insert_slice":
+                value = op.operands[1]
+            elif op.indexing_maps is not None:
+                value = op.operands[op.results.index(value) - len(op.results)]
+            else:
+                break
+        return False
+
+    def _insert_slice(self, b: Builder, op: Op) -> None:
+        source, window = op.operands[0], slice_of(op, op.operands[0])
+        is_whole = source.type == op.result.type and is_static(source.type)
+        if is_whole and all(stride == 1 for stride in window.strides):
+            self._as_view(b, op, op.operands[0])
+        else:
+            self._pad_in_fill(b, op)
+
+    def _pad_in_fill(self, b: Builder, op: Op) -> None:
+        """A pad that is put in a fill of its own value needs no border."""
+        padded, target = op.operands[:2]
+        pad, fill = self._uses.maker(padded), self._uses.maker(target)
+        if not (pad and pad.name == "tensor.pad" and fill and fill.name == "linalg.fill"):
+            return
+        value, window = padding_value(pad), slice_of(op, padded)
+        is_alone = len(self._uses.users[padded]) == 1 and "nofold" not in pad.attributes
+        is_box = not window.dropped and all(stride == 1 for stride in window.strides)
+        if not (value and self._are_same(value, fill.operands[0]) and is_alone and is_box):
+            return
+        source, lows = pad.operands[0], pad.mixed("static_low", pad.segments()[1])
+        if any((self._uses.indices.constant(side) or 0) < 0 for side in (*lows, *_highs(pad))):
+            return
+        starts = op.mixed("static_offsets", op.segments()[2])
+        offsets = [_sum(b, start, low) for start, low in zip(starts, lows, strict=True)]
+        sizes: list[Index] = [
+            b.value("tensor.dim", [source, b.index(d)], INDEX) if size is None else size
+            for d, size in enumerate(tensor_type(source).shape or ())
+        ]
+        slice_op(b, "tensor.insert_slice", [source, target], offsets, sizes)
+
+    def _constant(self, value: Value) -> Attribute | None:
+        op = self._uses.maker(value)
+        return op.attributes["value"] if op and op.name == "arith.constant" else None
+
+    def _are_same(self, one: Value, other: Value) -> bool:
+        first, second = self._constant(one), self._constant(other)
+        return one is other or bool(first and second and first.text == second.text)
+
+    def _is_zero(self, index: Index) -> bool:
+        return self._uses.indices.constant(index) == 0
+
+
+_FOLDS = {
+    "linalg.copy": _Folder._copy,
+    "tensor.extract": _Folder._extract,
+    "tensor.concat": _Folder._concat,
+    "tensor.extract_slice": _Folder._extract_slice,
+    "tensor.insert_slice": _Folder._insert_slice,
+    "tensor.pad": _Folder._pad,
+    "tensor.splat": _Folder._splat,
+}
+
+
+def _highs(pad: Op) -> tuple[Index, ...]:
+    return pad.mixed("static_high", pad.segments()[2])
+
+
+def _writes(user: Op, value: Value) -> bool:
+    """True if an op takes a tensor as its destination, and in no other way."""
+    if user.name in _UPDATES:
+        return user.operands[0] is not value
+    return user.indexing_maps is not None and value not in user.operands[: -len(user.results)]
+
+
+def _sum(b: Builder, left: Index, right: Index) -> Index:
+    if isinstance(left, int) and isinstance(right, int):
+        return left + right
+    return b.value("arith.addi", [b.index(left), b.index(right)], INDEX)
