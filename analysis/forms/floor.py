@@ -20,6 +20,7 @@ from insitu.analysis.solve.strategies import solve
 from insitu.ir import Block, InputError, Op
 from insitu.rules.cost import in_units
 from insitu.rules.model.graph import Graph, Node, Scope
+from insitu.rules.moves.guard import has_selects
 
 # The criterion that is searched for each. Which refill replaces a fill depends on the order.
 _SEARCHED = {"moved": "moved", "copied": "copied", "copies": "copies", "traffic": "copied"}
@@ -33,7 +34,7 @@ def least_in_any_order(
     options, first = written.options, written.options.criteria[0]
     if first not in _SEARCHED or finished.cost[first] == finished.fixed[first] or budget.is_over():
         return {}
-    if "guard" in options.allow and any(op.name == "arith.select" for op, _ in written.taken):
+    if "guard" in options.allow and has_selects(written):
         return {}  # another order may offer a guard that this one does not
     name = _SEARCHED[first]
     options = replace(options, objective=(name,))

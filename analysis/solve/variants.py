@@ -10,8 +10,8 @@ from insitu.analysis.cost.prices import MAIN, Vector
 from insitu.analysis.solve import exhaustive
 from insitu.analysis.solve.circuit import Body, Choice, Circuit
 from insitu.analysis.solve.descent import descend
+from insitu.analysis.solve.exact import Exact
 from insitu.analysis.solve.incumbent import Incumbent
-from insitu.analysis.solve.optimal import optimize
 from insitu.analysis.solve.propagation import Contradiction
 
 
@@ -25,7 +25,7 @@ class Best:
 class Variants:
     def __init__(self, budget: Budget, stages: int = MAIN + 1) -> None:
         """Only the first `stages` are minded. Parts of one shape share their answers."""
-        self._steps = budget.steps(Work.PARTS)
+        self._exact = Exact(budget.steps(Work.PARTS))
         self._stages = stages
         self._known: dict[tuple[int, tuple[Body, ...]], tuple[Circuit, Best]] = {}
 
@@ -53,7 +53,8 @@ class Variants:
         if hint:
             best.offer(hint)
         try:
-            optimize(best, MAIN + 1, self._steps)
+            if not best.is_proved(circuit.stages):
+                self._exact.improve(best)
         except Contradiction:
             return Best((), None, is_proved=True)
         if not best.is_proved(MAIN + 1):

@@ -12,6 +12,7 @@ from insitu._explain.mentions import mention, source_of
 from insitu._explain.records import Mention, Saving
 from insitu.analysis.explain.alternatives import is_copy, is_refill
 from insitu.ir import InputError, Program
+from insitu.rules.moves.guard import has_selects
 from insitu.rules.options import LIBERTIES, TRADING, Options
 
 
@@ -19,6 +20,9 @@ def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Sa
     shown = ["moved", "traffic", "peak"] if options.dealloc else ["moved", "traffic"]
     before = done.report.cost
     off = [name for name in LIBERTIES if name not in options.allow]
+    graph = done._planned.problem.graph
+    has_work = {"view": graph.rearranged, "guard": has_selects(graph)}
+    off = [name for name in off if has_work.get(name, True)]  # each trial plans it all again
     if options.criteria[0] != "peak":  # a plan that fits its limit takes no trade
         off = [name for name in off if name not in TRADING]
     for liberty in off if any(before[name] for name in shown) else ():

@@ -37,6 +37,11 @@ def guard(survey: Survey) -> Iterator[Offer]:
                 yield from _guarded(node, writes[node].node, Condition(value, holds), starts[old])
 
 
+def has_selects(graph: Graph) -> bool:
+    """Without a select of tensors, no order of the ops is offered a guard."""
+    return any(op.name == "arith.select" for op, _ in graph.taken)
+
+
 def _selects(graph: Graph) -> Iterator[tuple[Op, Node, Node, bool]]:
     """Each select, with the two sites that it is passed, and the condition that picks the first."""
     for (op, position), node in list(graph.taken.items()):
