@@ -13,7 +13,7 @@ from insitu.rules.model.graph import Ahead, Graph, Node, Offer, Point, Rank, Ste
 from insitu.rules.model.liveness import arrival
 from insitu.rules.model.views import Opaque, Slice, may_repeat
 from insitu.rules.moves.origins import Origin, Origins, Steps
-from insitu.rules.moves.place import MOST_UPDATES, may_write_early, step_to
+from insitu.rules.moves.place import MOST_UPDATES, bears_strides, may_write_early, step_to
 from insitu.rules.moves.survey import Survey
 
 
@@ -47,7 +47,9 @@ def guests(survey: Survey, starts_from: Callable[[Node], bool]) -> dict[Node, li
                 placed.add(node)
             elif node.point < update.point and node.space == update.space and survey.is_open(node):
                 known = survey.early.steps((*steps, *origin.steps), node.scope, node.point)
-                if known is not None and may_write_early(graph, node, wish, update, known):
+                if known is None or not bears_strides(survey, node, wish):
+                    continue
+                if may_write_early(graph, node, wish, update, known):
                     placed.add(node)
                     found[update].append(Guest(arrival(node, update.scope), origin, wish, known))
     return {update: sorted(row, key=lambda each: each.arrival) for update, row in found.items()}
@@ -86,12 +88,12 @@ def _first_updates(survey: Survey, starts_from: Callable[[Node], bool]) -> dict[
     return found
 
 
-def _path(graph: Graph, update: Node, node: Node) -> Steps | None:
-    steps: list[Step] = []
+def _path(graph: Graph, update: Node, target: Node) -> Steps | None:
+    node, steps = target, list[Step]()
     for _ in range(MOST_UPDATES):
         if node is update:
             return tuple(reversed(steps))
-        if not is_plain_view(graph, node):
+        if not (node is target and node.source) and not is_plain_view(graph, node):
             return None
         assert node.base
         steps += step_to(node)

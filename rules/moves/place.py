@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from insitu.ir.indices import Term
 from insitu.ir.types import is_static
+from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Node, Offer, Rank, Step, Views, Wish
 from insitu.rules.model.liveness import arrival
 from insitu.rules.model.views import (
@@ -52,7 +53,7 @@ class Placer:
     def storage(self, origin: Origin, wish: Wish) -> tuple[Node, Steps] | None:
         """None if the wish's target cannot be had when the tensor is born."""
         node = origin.node
-        found = self._anchor(wish.target, node)
+        found = self._anchor(wish.target, node) if bears_strides(self._survey, node, wish) else None
         if found is None or found[0].space != node.space:
             return None
         anchor = found[0]
@@ -93,7 +94,7 @@ class Placer:
             overwritten = node.is_computed and node not in self._partial
             if not node.base or overwritten or isinstance(node.view, Opaque) or node.floor:
                 return None
-            if isinstance(node.view, Slice) and may_repeat(node.view, self._graph.indices):
+            if node is not target and _repeats(self._graph, node):
                 return None
             steps += step_to(node)
             node = node.base
@@ -114,6 +115,27 @@ class Placer:
         return self._early.terms(node.sizes or (), node.scope, arrival(user, node.scope))
 
 
+def bears_strides(survey: Survey, node: Node, wish: Wish) -> bool:
+    """Where the target's stride may be zero, the tensor must be written just as its copy would."""
+    graph = survey.graph
+    if not _repeats(graph, wish.target):
+        return True
+    is_elementwise = node is wish.source and bool(node.in_step) and not node.by_rows
+    if not is_elementwise or survey.contents(node) or _may_stop(graph, node, wish):
+        return False
+    inputs = closure(node.in_step, lambda each: [each.base] if each.base else [])
+    is_read_elsewhere = any(use.op is not wish.target.op for use in survey.reads[node])
+    return not is_read_elsewhere and not any(_repeats(graph, each) for each in inputs)
+
+
+def _repeats(graph: Graph, node: Node) -> bool:
+    return isinstance(node.view, Slice) and may_repeat(node.view, graph.indices)
+
+
+def _may_stop(graph: Graph, first: Node, wish: Wish) -> bool:
+    return bisect_left(graph.stops, first.point) < bisect_left(graph.stops, wish.target.point)
+
+
 def _may_leave(node: Node) -> bool:
     return any(move.parent not in (None, node.base) for move in node.moves)
 
@@ -127,7 +149,7 @@ def step_to(node: Node) -> Steps:
 
 def may_write_early(graph: Graph, first: Node, wish: Wish, anchor: Node, steps: Steps) -> bool:
     """False if an assertion on the way may be what keeps the program from writing there."""
-    if bisect_left(graph.stops, first.point) >= bisect_left(graph.stops, wish.target.point):
+    if not _may_stop(graph, first, wish):
         return True
     types = [anchor.type, *(type_ for _, type_ in steps)]
     return all(map(is_static, types)) and all(

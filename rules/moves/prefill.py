@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from insitu.ir import Attribute, Value
-from insitu.rules.model.graph import Ahead, Need, Node, Offer, Point, Rank, Refill, Wish
+from insitu.rules.model.graph import Ahead, Node, Offer, Point, Rank, Refill, Wish
 from insitu.rules.moves.ahead import guests, offers
 from insitu.rules.moves.origins import Origin
 from insitu.rules.moves.place import Placer
@@ -17,12 +16,12 @@ from insitu.rules.moves.survey import Survey
 def prefill(survey: Survey) -> Iterator[Offer]:
     if "prefill" not in survey.options.moves or not (found := guests(survey, _is_uniform)):
         return
-    reads = Counter(use.node for use in survey.graph.uses if use.need is Need.CONTENTS)
     placer = Placer(survey)
     for update, row in found.items():
         fill = update.base
         assert fill
-        is_its_own = fill.is_destination and fill.scope is update.scope and reads[fill] == 1
+        is_read_once = len(survey.reads[fill]) == 1
+        is_its_own = fill.is_destination and fill.scope is update.scope and is_read_once
         for first, guest in enumerate(row):
             if is_its_own and fill.point < guest.arrival:
                 break  # `place` builds the rest in the program's own fill

@@ -5,10 +5,9 @@ The program's own view would read what the value has overwritten. Under this mov
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from insitu.rules.model.graph import Ahead, Guard, Need, Node, Offer, Use
+from insitu.rules.model.graph import Ahead, Guard, Node, Offer
 from insitu.rules.model.views import Cast
 from insitu.rules.moves.ahead import Guest, guests, is_plain_view, offers
 from insitu.rules.moves.place import may_write_early, step_to
@@ -18,13 +17,9 @@ from insitu.rules.moves.survey import Survey
 def preslice(survey: Survey) -> Iterator[Offer]:
     if "preslice" not in survey.options.moves or not (found := guests(survey, _only_passes_on)):
         return
-    reads: defaultdict[Node, list[Use]] = defaultdict(list)
-    for use in survey.graph.uses:
-        if use.need is Need.CONTENTS:
-            reads[use.node].append(use)
     for update, row in found.items():
         for first, guest in enumerate(row):
-            if ahead := _viewed(survey, update, guest, reads):
+            if ahead := _viewed(survey, update, guest):
                 yield from offers(survey, "preslice", ahead, row[first:])
                 break
 
@@ -35,11 +30,10 @@ def _only_passes_on(node: Node) -> bool:
     return bool(node.base) and node.inherits and node.is_lazy and is_plain and is_unwritten
 
 
-def _viewed(
-    survey: Survey, update: Node, guest: Guest, reads: Mapping[Node, list[Use]]
-) -> Ahead | None:
+def _viewed(survey: Survey, update: Node, guest: Guest) -> Ahead | None:
     """None unless views that nothing else reads lead to the update from an older tensor."""
     graph, scope, point = survey.graph, update.scope, guest.arrival
+    reads = survey.reads
     older, chain = update.base, list[Node]()
     while older and older.point >= point:
         is_own = _only_passes_on(older) and len(reads[older]) == 1 and older.scope is scope

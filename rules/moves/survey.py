@@ -45,6 +45,15 @@ class Survey:
         return self._readers.follow(parent, self._written[site])
 
     @cached_property
+    def reads(self) -> defaultdict[Node, list[Use]]:
+        """The uses of each tensor's contents by the program. Offers add theirs only at the end."""
+        found: defaultdict[Node, list[Use]] = defaultdict(list)
+        for use in self.graph.uses:
+            if use.need is Need.CONTENTS:
+                found[use.node].append(use)
+        return found
+
+    @cached_property
     def _readers(self) -> Readers:
         return Readers(filter(_surely_reads, self.graph.uses))
 

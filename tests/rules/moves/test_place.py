@@ -19,6 +19,23 @@ def test_nothing_is_built_in_a_slice_whose_stride_may_be_zero():
     assert results(insitu.parse(bufferized(text).text), [[0] * 4, [5, 5], 0]) == [[6, 0, 0, 0]]
 
 
+@pytest.mark.parametrize(
+    ("operand", "target", "copied"), [("%x", "%t", 0), ("%x", "%z", 0), ("%s", "%t", 8)]
+)
+def test_a_result_that_is_only_inserted_is_built_at_any_stride(operand, target, copied):
+    text = f"""func.func @entry(%t: T, %x: H, %k: index) -> T {{
+      %s = tensor.extract_slice %t[0] [2] [%k] : T to H
+      %a = arith.addi {operand}, {operand} : H
+      %z = arith.constant dense<5> : T
+      %u = tensor.insert_slice %a into {target}[0] [2] [%k] : H into T
+      return %u : T }}"""
+    done = bufferized(text)
+    assert done.report.cost.copied == copied
+    output = insitu.parse(done.text)
+    assert results(output, [[5] * 4, [5, 5], 0]) == [[10, 5, 5, 5]]
+    assert results(output, [[5] * 4, [5, 5], 3]) == [[10, 5, 5, 10]]
+
+
 def test_a_place_in_a_buffer_without_strides_is_not_taken():
     source = f"""func.func @entry(%t: H, %v: i32, %i: index, %a: T {SHUFFLED}) -> H {{
       %u = tensor.insert %v into %t[%i] : H
