@@ -181,7 +181,7 @@ class _Folder:
         return one is other or bool(first and second and first.text == second.text)
 
     def _is_zero(self, index: Index) -> bool:
-        return self._uses.indices.constant(index) == 0
+        return (index if isinstance(index, int) else self._uses.indices.constant(index)) == 0
 
 
 _FOLDS = {
