@@ -45,6 +45,16 @@ class Bufferized:
         self._emit_bytecode(file := BytesIO())
         return file.getvalue()
 
+    def to_header(self, name: str = "model") -> str:
+        """C for calling the public functions, with `name` before each identifier.
+
+        Raises InputError where plain pointers cannot stand for a type.
+        """
+        from insitu._header.text import header
+
+        problem = self._planned.problem
+        return header(problem.names.written, self.program, problem.graph.options, name)
+
     def _print(self, file: BinaryIO, *, debug_info: bool, generic: bool) -> None:
         with self._clock.phase("write"):
             write_to(self.program, file, debug_info=debug_info, generic=generic)

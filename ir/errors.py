@@ -34,6 +34,12 @@ class Location:
     def column(self) -> int:
         return self._place()[2]
 
+    @property
+    def label(self) -> str:
+        """The name that a front end has given the value here, if any."""
+        is_named = self.raw is not None and self.raw.is_a_name()
+        return str(self.raw.name_str) if is_named else ""
+
     def _place(self) -> _Place:
         if self._known is None:
             self._known = _first_place(self.raw, self._name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="MLIR text or bytecode, or - for stdin")
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="default: stdout")
     parser.add_argument("--report", metavar="R.json", help="write costs, bounds and times")
+    parser.add_argument("--header", metavar="FILE.h", help="write C that calls each function")
     parser.add_argument("--prove", action="store_true", help="write nothing unless it is proved")
     parser.add_argument("--mlir-print-debuginfo", action="store_true", help="print locations")
     form = parser.add_mutually_exclusive_group().add_argument
@@ -42,8 +44,9 @@ def execute(arguments: argparse.Namespace) -> int:
 
     options = options_from(arguments)
     check_sense(options, arguments, is_split=arguments.split_input_file)
-    check_apart([arguments.report], [arguments.file], options)
-    check_apart([arguments.report, arguments.output], [], options)  # -o may replace the program
+    extras = [arguments.report, arguments.header]
+    check_apart(extras, [arguments.file], options)
+    check_apart([*extras, arguments.output], [], options)  # -o may replace the program
     if arguments.split_input_file:
         if arguments.emit_bytecode:
             raise UsageError("bytecode holds one program, so --split-input-file cannot emit it")
@@ -56,6 +59,8 @@ def execute(arguments: argparse.Namespace) -> int:
     texts: dict[str, Content] = {
         arguments.output: done._emit_bytecode if arguments.emit_bytecode else printer
     }
+    if arguments.header:
+        texts[arguments.header] = header_for(arguments.header, done)
     if arguments.report:
         report = done.report  # its times go on to include the printing
         texts[arguments.report] = lambda file: file.write(report.to_json().encode())
@@ -68,6 +73,13 @@ def check_sense(options: insitu.Options, arguments: argparse.Namespace, *, is_sp
         raise UsageError("--test-analysis-only gives no buffer program to prove")
     if arguments.report and is_split:
         raise UsageError("a report is of one program, so --split-input-file has none")
+    if arguments.header and (is_split or options.test_analysis_only):
+        raise UsageError("--header needs one buffer program")
+
+
+def header_for(path: str, done: insitu.Bufferized) -> str:
+    """Its identifiers start with the file's name."""
+    return done.to_header(os.path.splitext(os.path.basename(path))[0])
 
 
 def _form(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -28,8 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [--mlir-opt TOOL] ARGUMENT..."
     parser.epilog = (
         "The arguments are mlir-opt's: a file, and passes as flags or as --pass-pipeline. "
-        "The options of `insitu bufferize`, with --prove and --report, may stand among them, "
-        "or among those of the pass: --one-shot-bufferize='bufferize-function-boundaries dealloc'."
+        "The options of `insitu bufferize`, with --prove, --report and --header, may stand among "
+        "them, or among those of the pass: "
+        "--one-shot-bufferize='bufferize-function-boundaries dealloc'."
     )
     text = "runs the other passes (default: mlir-opt or mlir-opt-22 on the PATH)"
     parser.add_argument("--mlir-opt", metavar="TOOL", help=text)
@@ -40,6 +41,7 @@ class _PassParser(Parser):
         super().__init__(add_help=False, allow_abbrev=False)
         self.add_argument("--prove", action="store_true")
         self.add_argument("--report")
+        self.add_argument("--header")
         add_options(self)
 
     def error(self, message: str) -> NoReturn:
@@ -84,10 +86,10 @@ def _run(tool: Tool, line: CommandLine) -> int:
 
     passes = [_settings(line, position) for position in range(len(line.bufferizations))]
     for _, options in passes:
-        reports = [settings.report for settings, _ in passes]
-        check_apart(reports, line.files, options)
-        check_apart([*reports, line.output], [], options)  # -o may replace the program
-        check_writable(reports)
+        extras = [path for settings, _ in passes for path in (settings.report, settings.header)]
+        check_apart(extras, line.files, options)
+        check_apart([*extras, line.output], [], options)  # -o may replace the program
+        check_writable(extras)
     name = line.files[0] if line.files and line.files[0] != "-" else "<stdin>"
     text, written = None, {}
     for position, (settings, options) in enumerate(passes):
@@ -102,6 +104,8 @@ def _run(tool: Tool, line: CommandLine) -> int:
             output = done.to_text(**form)
             if settings.report:
                 written[settings.report] = done.report.to_json()
+            if settings.header:
+                written[settings.header] = bufferize.header_for(settings.header, done)
         if status:
             return status
         text = output.encode(errors="surrogateescape")
