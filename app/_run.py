@@ -13,12 +13,13 @@ from insitu._files import Source, as_program
 from insitu._plugins import load_plugins
 from insitu.ir import InputError, Location, Op
 from insitu.ir.reader import load
+from insitu.ir.types import is_static
 from insitu.verify.convention import added_arguments
 from insitu.verify.faults import Stop, Undecided
 from insitu.verify.interpret.calls import evaluate, function_named, undefined
 from insitu.verify.interpret.inputs import decode_calls, masked, typed
 from insitu.verify.interpret.meanings import Meaning
-from insitu.verify.interpret.values import Data
+from insitu.verify.interpret.values import Data, blank
 from insitu.verify.outcome import Counts
 from insitu.verify.symbols import Symbols
 
@@ -53,8 +54,14 @@ def run(
     try:
         parameters, (outputs, _) = entry.body.arguments, added_arguments(entry)
         first_output = outputs.start
-        given = read_arguments(entry, inputs, first_output)
-        arguments = [*given, *map(undefined, parameters[first_output:])]
+        # Nothing but the inputs can give the sizes of an out-parameter.
+        unsized = [at for at in outputs if not is_static(parameters[at].type)]
+        listed = [*range(first_output), *unsized]
+        given = dict(zip(listed, read_arguments(entry, inputs, listed), strict=True))
+        arguments = [given[at] for at in range(first_output)]
+        for at, parameter in enumerate(parameters[first_output:], first_output):
+            like = given.get(at)
+            arguments.append(blank(like.shape, like.values.dtype) if like else undefined(parameter))
         done = evaluate(symbols, entry, arguments, meanings_of(plugins))
         results = [*done.results, *(done.arguments[at] for at in outputs)]
         return Evaluated(
@@ -81,17 +88,23 @@ def chosen_function(symbols: Symbols, name: str | None) -> str:
     raise InputError(Location(symbols.program.name), cause)
 
 
-def read_arguments(function: Op, inputs: Inputs, count: int | None = None) -> list[Data]:
-    """Values for the first `count` parameters. A fault in a file is blamed on that file."""
-    return read_calls(function, inputs, count)[0]
+def read_arguments(
+    function: Op, inputs: Inputs, positions: Sequence[int] | None = None
+) -> list[Data]:
+    """Values for all parameters, or those at `positions`. A fault in a file is blamed on it."""
+    return read_calls(function, inputs, positions)[0]
 
 
-def read_calls(function: Op, inputs: Inputs, count: int | None = None) -> list[list[Data]]:
+def read_calls(
+    function: Op, inputs: Inputs, positions: Sequence[int] | None = None
+) -> list[list[Data]]:
     """The same, and also the values for a second call if a file gives them."""
     if not isinstance(inputs, str | os.PathLike):
-        return [typed(function, inputs, count=count)]
+        return [typed(function, inputs, positions=positions)]
     data, name = load(os.fspath(inputs))
-    return [typed(function, x, Location(name), count=count) for x in decode_calls(data, name)]
+    return [
+        typed(function, x, Location(name), positions=positions) for x in decode_calls(data, name)
+    ]
 
 
 def meanings_of(plugins: Sequence[str | os.PathLike[str]]) -> Mapping[str, Meaning]:

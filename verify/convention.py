@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from insitu.ir import INDEX, MemRefType, Op, PlainType, TensorType, Type
 from insitu.ir.types import is_static
-from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, WORKSPACE
+from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, RESULT, WORKSPACE
 from insitu.verify.obligations import paired_results
 from insitu.verify.symbols import argument_attribute
 
 T = TypeVar("T")
 
-OUT_PARAMETER, RESULT_POSITION = "bufferize.result", "insitu.result"
+OUT_PARAMETER = "bufferize.result"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ def signature_between(source: Op, target: Op) -> Signature:
     """By the marks on the arguments that the target adds. It does not compare their types."""
     results, count = source.get("function_type").results, len(source.get("function_type").inputs)
     outputs, workspaces = added_arguments(target, count)
-    stated = [argument_attribute(target, at, RESULT_POSITION) for at in outputs]
+    stated = [argument_attribute(target, at, RESULT) for at in outputs]
     if stated == [at for at in range(len(results)) if at in stated]:
         return Signature(count, stated, workspaces)
     # A result that comes back in an argument needs no out-parameter.

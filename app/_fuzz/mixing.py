@@ -45,6 +45,9 @@ DRAWN: dict[str, Callable[[Random], object]] = {
         (None, None, None, *known.LAYOUT_CONVERSIONS)
     ),
     "bufferize_function_boundaries": _sometimes(0.85),
+    "static": _sometimes(0.2),
+    "max_size": lambda random: random.choice((None, 8, 16, 16)),  # only beside `static`
+    "fast_memory": lambda random: random.choice((*[None] * 12, "1=64", "1=256", "1=4096")),
 }
 
 
@@ -60,6 +63,8 @@ def mixed(options: Options, names: Collection[str], seed: int) -> Options:
         value = draw(random)
         if name == "bufferize_function_boundaries" and options.dealloc:
             continue  # a buffer that may become a tensor is never freed
+        if name == "static" and not options.bufferize_function_boundaries:
+            continue  # a function on tensors can take no workspace
         if name in names and value != getattr(options, name):
             with suppress(ValueError):
                 options = replace(options, **{name: value})  # type: ignore[arg-type]

@@ -67,7 +67,7 @@ class Subject:
             done = insitu.bufferize(example.program, options)
             text, chosen = done.text, done.report.moves_chosen
         except InputError as error:
-            if _may_refuse(options, example):
+            if _may_refuse(options, example, error):
                 return Trial("refused", str(error))
             return Trial("failed", str(error), f"refusal: {gist(str(error))}")
         except Exception as error:
@@ -100,12 +100,17 @@ def _checker(example: Example, output: Program, options: Options) -> Callable[..
 def _ran(example: Example, output: Program, options: Options) -> Trial:
     """Where a global is used, each input is followed by the next in a second call."""
     check_on, trial = _checker(example, output, options), Trial("right")
+    refusals = []  # of inputs beyond the bounds of static code
     for at, arguments in enumerate(example.inputs):
         outcome = check_on(arguments, then=example.inputs[at - 1])
         if outcome.verdict == "wrong":
             return _wrong(outcome.message, arguments, outcome.then)
-        if outcome.verdict != "right":
+        if outcome.is_refused:
+            refusals.append(Trial("undecided", outcome.message))
+        elif outcome.verdict != "right":
             trial = Trial("undecided", outcome.message)
+    if refusals and len(refusals) == len(example.inputs):
+        return refusals[0]
     return trial
 
 
@@ -140,12 +145,14 @@ def crash(error: Exception) -> Trial:
     return Trial("failed", "".join(traceback.format_exception(error)).rstrip(), kind)
 
 
-def _may_refuse(options: Options, example: Example) -> bool:
+def _may_refuse(options: Options, example: Example, error: InputError) -> bool:
     """True if the options make demands that a valid program may be unable to meet."""
     if options.keep_arguments and MUST_WRITE_ARGUMENT in example.hazards:
         return True
     if options.dealloc and not options.bufferize_function_boundaries:
         return True  # a callee's buffer that is returned as a tensor cannot be freed
+    if options.static and error.cause.startswith("--static "):
+        return True  # a recursion, a size without a bound, or a result that has no place
     limits = (options.rules, options.plugins, options.without_exemptions, options.dialect_filter)
     return any(limits) or options.memory_limit is not None or options.must_infer_memory_space
 

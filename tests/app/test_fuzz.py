@@ -183,6 +183,13 @@ def test_mixed_options_are_drawn_around_those_that_are_given(capsys, monkeypatch
     assert {x.dealloc for x in seen} == {True, False} and len({x.strategy for x in seen}) > 2
 
 
+def test_static_code_in_a_fast_memory_is_run_and_proved(capsys):
+    status, out, _ = fuzz(capsys, "--static", "--max-size=16", "--fast-memory=1=64", "--max-ops=12")
+    assert status == 0 and "0 failed" in out and "(100.0% proved)" in out
+    drawn = [mixed(insitu.Options(), DRAWN, seed) for seed in range(40)]
+    assert any(x.static and x.max_size for x in drawn) and any(x.fast_memory for x in drawn)
+
+
 def test_a_failure_keeps_its_options_as_it_shrinks_and_names_them(capsys, monkeypatch):
     bufferize = insitu.bufferize
 

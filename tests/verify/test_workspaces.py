@@ -156,6 +156,8 @@ def test_an_input_beyond_the_bound_is_no_evidence():
 def test_run_provides_the_workspace():
     done = insitu.run(version(calling(), 1), inputs=[[1, 2, 3, 4]])
     assert [x.tolist() for x in done.results] == [[0, 4, 12, 24]] and list(done.buffers) == [0]
+    done = insitu.run(version(bounded(), 1), inputs=[[1, 2], [7, 7]])
+    assert [x.tolist() for x in done.results] == [[0, 4]]
 
 
 @pytest.mark.skipif(not llvm.is_installed(), reason="needs LLVM 22")

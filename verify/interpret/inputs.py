@@ -97,16 +97,18 @@ def typed(
     arguments: Sequence[Any],
     where: Location | None = None,
     *,
-    count: int | None = None,
+    positions: Sequence[int] | None = None,
 ) -> list[Data]:
     """The arguments as values of the function's types. Raises InputError or Undecided."""
-    name, parameters = function.get("sym_name"), function.body.arguments[:count]
-    if len(arguments) != len(parameters):
-        wanted = f"{len(parameters)} argument{'s' * (len(parameters) != 1)}"
+    name, parameters = function.get("sym_name"), function.body.arguments
+    positions = range(len(parameters)) if positions is None else positions
+    if len(arguments) != len(positions):
+        wanted = f"{len(positions)} argument{'s' * (len(positions) != 1)}"
         cause = f"the inputs for @{name} must list {wanted}, not {len(arguments)}"
         raise InputError(where or function.location, cause)
     values = []
-    for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):
+    for position, argument in zip(positions, arguments, strict=True):
+        parameter = parameters[position]
         try:
             values.append(Data(_array(argument, parameter.type)))
         except Undecided as stop:

@@ -12,8 +12,8 @@ from typing import Any
 
 from insitu.ir import Attribute, MemRefType, Op, TensorType, Type
 from insitu.ir.dense import fingerprint
-from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, WORKSPACE
-from insitu.verify.convention import RESULT_POSITION, added_arguments
+from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, RESULT, WORKSPACE
+from insitu.verify.convention import added_arguments
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.addresses import require_aligned
 from insitu.verify.prove.choices import negated
@@ -27,7 +27,7 @@ _STRUCTURAL = ("sym_name", "sym_visibility", "function_type", "callee", "arg_att
 _FOR_BUFFERIZERS = {
     *("bufferization.writable", "bufferization.access", "bufferization.buffer_layout"),
     *("bufferize.result", "jax.buffer_donor", "tf.aliasing_output", "iree.abi.output"),
-    *(WORKSPACE, RESULT_POSITION, MAX_SHAPE, MAX_VALUE),
+    *(WORKSPACE, RESULT, MAX_SHAPE, MAX_VALUE),
 }
 _FOR_OPTIMIZERS = ("no_inline", "noinline", "optnone")  # these only forbid optimizations
 # LLVM's promises about memory, without their `llvm.`
