@@ -10,10 +10,11 @@ from pathlib import Path
 
 from benchmarks.loop_orders import with_suitable_orders
 from benchmarks.processes import MLIR_OPT, Failed, output_of
-from insitu.ir import FunctionType, MemRefType, Op, Type, parse, run_passes, write
+from insitu.ir import MemRefType, Op, Type, parse, run_passes, write
 from insitu.ir.layouts import dense
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
+from insitu.ir.workspace import RESULT
 
 TOOLS = ("mlir-translate-22", "opt-22", "llc-22", "cc")
 _DRIVER = "benchmark"
@@ -65,7 +66,7 @@ def build(text: str, path: Path) -> Path:
     if "iree_linalg_ext." in text:
         text = write(run_passes(parse(text), "func.func(iree-linalg-ext-to-loops)"))
     function = next(op for op in parse(text).module.body.ops if _is_entry(op))
-    driver = "\n".join(_driver(function.get("sym_name"), function.get("function_type")))
+    driver = "\n".join(_driver(function))
     module, _, resources = text.partition("\n}\n")
     inlining = (f"--symbol-privatize=exclude={_DRIVER}", "--inline", "--symbol-dce")
     code = output_of(
@@ -120,19 +121,25 @@ def _is_entry(op: Op) -> bool:
     return op.name == "func.func" and is_public(op) and bool(op.regions[0])
 
 
-def _driver(name: str, signature: FunctionType) -> Iterator[str]:
+def _driver(function: Op) -> Iterator[str]:
+    name, signature = function.get("sym_name"), function.get("function_type")
     yield f"func.func @{_DRIVER}() -> i32 {{"
     for k, type_ in enumerate(signature.inputs):
         yield from _argument(f"%a{k}", _static(type_))
     arguments = ", ".join(f"%a{k}" for k in range(len(signature.inputs)))
     yield "%start = call @clock() : () -> i64"
-    yield f'%r:{len(signature.results)} = call @"{name}"({arguments}) : {signature}'
+    defined = f"%r:{len(signature.results)} = " if signature.results else ""
+    yield f'{defined}call @"{name}"({arguments}) : {signature}'
     yield "%end = call @clock() : () -> i64"
     yield "%time = arith.subi %end, %start : i64"
     yield "call @printI64(%time) : (i64) -> ()"
-    for k, type_ in enumerate(signature.results):
+    results = [(f"%r#{k}", type_) for k, type_ in enumerate(signature.results)]
+    for k, marks in enumerate(function.get("arg_attrs") or ()):
+        if RESULT in marks:
+            results.insert(marks[RESULT], (f"%a{k}", signature.inputs[k]))
+    for k, (buffer, type_) in enumerate(results):
         if str(_static(type_).element) == "f32":
-            yield from _printed_sum(f"%sum{k}", f"%r#{k}", _static(type_))
+            yield from _printed_sum(f"%sum{k}", buffer, _static(type_))
     yield "%status = arith.constant 0 : i32"
     yield "return %status : i32\n}"
 
@@ -153,7 +160,7 @@ def _argument(name: str, type_: MemRefType) -> Iterator[str]:
         yield f"{name}_top = arith.constant {1 / math.prod(shape[1:]):e} : f32"
         yield f"{name}_flat = call @varied({name}_count, {name}_top) : (index, f32) -> {flat}"
     else:
-        yield f"{name}_flat = memref.alloc({name}_count) : {flat}"
+        yield f"{name}_flat = memref.alloc({name}_count) {{alignment = 64}} : {flat}"
         yield f"{name}_zero = arith.constant {'0.0' if 'f' in str(element) else 0} : {element}"
         yield f"linalg.fill ins({name}_zero : {element}) outs({name}_flat : {flat})"
     shaped = replace(type_, layout=None)
