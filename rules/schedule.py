@@ -48,6 +48,18 @@ class Storage:
 
 
 @dataclass(frozen=True, slots=True)
+class Wrapper:
+    """A veil that MLIR's deallocation leaves alone, where it would clone what an identity returns.
+
+    The function allocates its pools, and passes each several times to its own body.
+    """
+
+    function: str  # that takes the body
+    storages: list[Storage]
+    names: dict[Value, Value]  # the body's further arguments, each with its pool
+
+
+@dataclass(frozen=True, slots=True)
 class View:
     """A buffer that lives in another: at its start, or `offset` bytes into a pool."""
 
@@ -114,8 +126,8 @@ class Schedule:
     dropped: frozenset[Op] = frozenset()  # allocs whose results are defined anew, and their frees
     disarmed: frozenset[Op] = frozenset()  # frees that become mere uses, as a bare `ACCESS`
     storages: Mapping[Op, Sequence[Storage]] = field(default_factory=dict)  # just before each op
-    views: Mapping[Op, Sequence[View]] = field(default_factory=dict)  # after those and veils
-    veils: Mapping[Op, Sequence[Veil]] = field(default_factory=dict)
+    views: Mapping[Op, Sequence[View | Veil]] = field(default_factory=dict)  # after those
+    wrappers: Mapping[Op, Wrapper] = field(default_factory=dict)  # by function
     choices: Mapping[Op, Choice] = field(default_factory=dict)
     workspaces: Mapping[Op, Sequence[Workspace]] = field(default_factory=dict)  # by function
     releases: Mapping[Point, Sequence[Release]] = field(default_factory=dict)  # before both

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import islice
 from math import inf
 
 from insitu.analysis.cost.measure import Measurement
@@ -175,33 +174,36 @@ class _Scheduler:
         most = plain.cost.peak * ARENA_SLACK if first == "peak" else inf
         if options.memory_limit is not None:
             most = max(options.memory_limit, plain.cost.peak)
-
-        def pooled(policy: Policy, reach: Reach) -> _Scheduled:
+        if plain.policy.keeps_peak and (self._graph.loops or self._graph.jumps):
+            plain = self._with_emptier_loops(plain, most, ARENA_SLACK)
+        tries = [(replace(plain.policy, packs=True), Reach.MODULE)]
+        if first == "allocated":  # a temporary can then share a result's allocation
+            tries.append((plain.policy, Reach.MODULE))
+        if self._graph.calls:
+            tries.append((plain.policy, Reach.CALLS))
+        tries.append((plain.policy, Reach.STRETCH))
+        fitting = []
+        for policy, reach in tries:
             stage = with_arenas(
                 draft.program, draft.allocations, options, policy, self._donated, reach
             )
-            return self._measured(policy, stage.schedule, stage.program)
+            found = self._measured(policy, stage.schedule, stage.program)
+            if found.cost.peak <= most and found.cost.allocs <= plain.cost.allocs:
+                if first != "allocated":
+                    return found
+                fitting.append(found)
+        return min([*fitting, plain], key=lambda each: (each.cost.allocated, each.cost.allocs))
 
-        policy = plain.policy
-        if plain.schedule.kept_in_loops:
-            policy = replace(policy, loop_slack=ARENA_SLACK)
-
-        def candidates() -> Iterator[_Scheduled]:
-            yield pooled(replace(policy, packs=True), Reach.MODULE)
-            if first == "allocated":  # a temporary can then share a result's allocation
-                yield pooled(policy, Reach.MODULE)
-            if self._graph.calls:
-                yield pooled(policy, Reach.CALLS)
-            yield pooled(policy, Reach.STRETCH)
-            if policy is not plain.policy:
-                yield self._by(policy)
-                yield self._by(replace(policy, empties_loops=True))
-
-        fitting = (each for each in candidates() if each.cost.peak <= most)
-        if first == "allocated":
-            tried = [*islice(fitting, 2), plain]
-            return min(tried, key=lambda each: (each.cost.allocated, each.cost.allocs))
-        return next(fitting, plain)
+    def _with_emptier_loops(self, plain: _Scheduled, most: float, slack: float) -> _Scheduled:
+        """All allocations leave their loops if the peak allows, or else those that add little."""
+        full = replace(Policy.of(self._options), packs=False)
+        if plain.policy == full and not plain.schedule.kept_in_loops:
+            return plain
+        for policy in (replace(full, empties_loops=True), replace(full, loop_slack=slack)):
+            found = self._by(policy)
+            if found.cost.peak <= most and found.cost.allocs <= plain.cost.allocs:
+                return found
+        return plain
 
 
 def _tolerated(options: Options) -> int:

@@ -138,6 +138,7 @@ class Emitter(Builder):
             shaped, dimension = dimensions[size]
             name = "tensor.dim" if isinstance(shaped.type, TensorType) else "memref.dim"
             return self.value(name, [self.use(shaped), self.index(dimension)], INDEX)
+        size = self.use(size)
         return size if size.type == INDEX else self.value("arith.index_cast", [size], INDEX)
 
     def _define(self, buffer: Value, op: Op) -> None:

@@ -58,7 +58,8 @@ def with_arenas(
     reach: Reach,
 ) -> Stage:
     stage = Stage.of(draft, owned, options)
-    if reach is not Reach.STRETCH:
+    # MLIR's deallocation would clone a result that lies in an argument.
+    if options.dealloc and reach is not Reach.STRETCH:
         stage = stage.then(lift_results(stage))
     stage = stage.placed(policy, donated)
     return stage.then(arenas(stage, reach))

@@ -46,9 +46,7 @@ def arenas(stage: Stage, reach: Reach) -> Schedule:
         guards = guards_of(before, stage.aliases, stage.sizes)
     for function, aliases in stage.aliases.items():
         planner.add(aliases, guards.get(function))
-    schedule = replace(
-        planner.pooling.schedule(), storages=planner.storages, dimensions=planner.dimensions
-    )
+    schedule = replace(planner.pooling.schedule(), dimensions=planner.dimensions)
     if not stage.options.dealloc:
         return schedule
     # To the others, a buffer in an arena is like one in an argument: nobody's to free.
@@ -64,7 +62,6 @@ def arenas(stage: Stage, reach: Reach) -> Schedule:
 class _Planner:
     def __init__(self, stage: Stage, reach: Reach) -> None:
         self.pooling = Pooling(stage)
-        self.storages: dict[Op, list[Storage]] = defaultdict(list)
         self.releases: dict[Point, list[Release]] = defaultdict(list)
         self.dimensions: dict[Value, tuple[Value, int]] = {}
         self._stage, self._reach = stage, reach
@@ -119,8 +116,9 @@ class _Planner:
             pool = Pool.packed(group, quickly=self._reach is not Reach.MODULE)
             if self._keeps_peak(group, pool.size, aliases, guard):
                 storage = pool.bytes(group[0].buffer.location)
-                first = self._allocate(storage, (), group, aliases)
-                self.pooling.house(pool, storage, aliases.function, first)
+                first = _first(group, aliases)
+                self.pooling.house(pool, storage, aliases.function, first, is_large=pool.is_large)
+                self._allocate(storage, (), group, aliases)
             elif len(group) == 1:
                 self._allocate_for_call(group[0], lifetimes)
             else:
@@ -137,7 +135,7 @@ class _Planner:
         return groups
 
     def _add_dynamic(self, needs: list[Need], aliases: Aliases, guard: PeakGuard | None) -> None:
-        pending, first = [needs], _first(needs, aliases)
+        pending, first, function = [needs], _first(needs, aliases), aliases.function
         while pending:
             group = pending.pop()
             if len(group) == 1:
@@ -149,12 +147,21 @@ class _Planner:
                 pending += _halves(group)
                 continue
             measured = self._stage.sizes.extents.measured
-            values = (value for row in formulas for term in row for value in unknowns(term))
+            values = [value for row in formulas for term in row for value in unknowns(term)]
             self.dimensions.update({v: measured[v] for v in values if v in measured})
             storage = Value(MemRefType((None,), I8, None, group[0].space), group[0].buffer.location)
+            # Any size may be large. A wrapper can veil only what it can allocate.
+            sources = {measured.get(value, (value,))[0] for value in values}
+            may_veil = self._stage.options.dealloc or sources <= {*function.body.arguments}
+            self.pooling.house(
+                pool,
+                storage,
+                function,
+                _first(group, aliases),
+                is_large=may_veil,
+                offsets=stack.offsets,
+            )
             self._allocate(storage, (stack.size,), group, aliases)
-            for need, offset, assumed in zip(group, stack.offsets, pool.offsets, strict=True):
-                self.pooling.view(need, storage, offset, assumed)
 
     def _formulas(self, need: Need, first: Op, aliases: Aliases) -> tuple[Term, ...] | None:
         """Its dynamic sizes, if they can be computed before that op."""
@@ -179,11 +186,10 @@ class _Planner:
 
     def _allocate(
         self, storage: Value, sizes: tuple[Term, ...], group: list[Need], aliases: Aliases
-    ) -> Op:
-        """Gives the op of the function's first block that the arena is allocated before."""
+    ) -> None:
         first, body = _first(group, aliases), aliases.function.body
         alignment = max(need.alignment for need in group)
-        self.storages[first].append(_aligned(storage, sizes, alignment))
+        self.pooling.allocate(_aligned(storage, sizes, alignment), first)
         last = aliases.enclosing(body, max(need.end for need in group))
         if last is body.terminator:
             ends = [
@@ -193,13 +199,12 @@ class _Planner:
             ends = [body.ops[body.ops.index(last) + 1]]
         for end in ends:
             self.releases[end].append(Release(storage))
-        return first
 
     def _allocate_for_call(self, need: Need, lifetimes: Lifetimes) -> None:
         """A frame that no arena holds is allocated for the one call. Any other need is left be."""
         if need.site.name == "func.call":
             row = lifetimes.block(need.site).ops
-            self.storages[need.site].append(_aligned(need.buffer, (), need.alignment))
+            self.pooling.allocate(_aligned(need.buffer, (), need.alignment), need.site)
             self.releases[row[row.index(need.site) + 1]].append(Release(need.buffer))
 
 

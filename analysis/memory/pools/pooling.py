@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from itertools import count
 
 from insitu.analysis.memory.packing import pack
@@ -15,9 +16,9 @@ from insitu.ir.indices import Term, combine
 from insitu.ir.program import Op, Value
 from insitu.ir.types import I8, MemRefType
 from insitu.ir.workspace import constant_bytes
-from insitu.rules.schedule import Point, Schedule, Veil, View, Workspace
+from insitu.rules.schedule import Point, Schedule, Storage, Veil, View, Workspace, Wrapper
 
-_SMALLEST_VEILED = 16_384  # bytes; the loops over a smaller pool are too short to matter
+SMALLEST_VEILED = 16_384  # bytes; the loops over a smaller pool are too short to matter
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,6 +63,10 @@ class Pool:
         size = max(offset + need.size for need, offset in zip(needs, offsets, strict=True))
         return Pool(needs, offsets, alignment, size)
 
+    @property
+    def is_large(self) -> bool:
+        return self.size >= SMALLEST_VEILED
+
     def bytes(self, location: Location) -> Value:
         """A new value of the pool's type."""
         return Value(MemRefType((self.size,), I8, None, self.needs[0].space), location)
@@ -85,8 +90,10 @@ class Pooling:
     def __init__(self, stage: Stage) -> None:
         self.dropped: set[Op] = set()
         self._stage = stage
-        self._views: dict[Op, list[View]] = defaultdict(list)
-        self._veils: dict[Op, list[Veil]] = defaultdict(list)
+        self._views: dict[Op, list[View | Veil]] = defaultdict(list)
+        self._storages: dict[Op, list[Storage]] = defaultdict(list)
+        self._wrappers: dict[Op, Wrapper] = {}
+        self._wrapped: dict[Value, Wrapper] = {}  # by pool
         self._offsets: dict[Value, int] = {}
         self._passed: dict[Point, list[Value]] = {}
         self._workspaces: dict[Op, list[Workspace]] = defaultdict(list)
@@ -97,7 +104,8 @@ class Pooling:
         return Schedule(
             dropped=frozenset(self.dropped),
             views=dict(self._views),
-            veils=dict(self._veils),
+            storages=dict(self._storages),
+            wrappers=self._wrappers,
             offsets=self._offsets,
             passed=self._passed,
             workspaces=dict(self._workspaces),
@@ -118,34 +126,62 @@ class Pooling:
     def take_from_caller(self, function: Op, pool: Pool) -> None:
         storage = pool.bytes(function.location)
         self._workspaces[function].append(Workspace(storage, pool.alignment))
-        self.house(pool, storage, function, function.body.ops[0])
+        self.house(pool, storage, function, function.body.ops[0], is_large=pool.is_large)
 
-    def house(self, pool: Pool, storage: Value, function: Op, first: Op) -> None:
-        """The storage is there from just before the op `first`."""
-        names: dict[int, Value] = {}
-        is_large = pool.size >= _SMALLEST_VEILED and len(set(pool.offsets)) > 1
-        if is_large and function.name == "func.func":
-            # Buffers that are live together differ in offset, so they differ in name too.
-            names = {offset: Value(storage.type, storage.location) for offset in pool.offsets}
-            veil = Veil(self._new_symbol(function), function, storage, (*names.values(),))
-            self._veils[first].append(veil)
-        self._reused += max(sum(need.site.name == "memref.alloc" for need in pool.needs) - 1, 0)
-        for need, offset in zip(pool.needs, pool.offsets, strict=True):
-            self.view(need, storage, combine("+", offset, need.shift), offset, names.get(offset))
+    def allocate(self, storage: Storage, first: Op) -> None:
+        """House a pool before this, which decides whether a wrapper allocates it."""
+        if storage.buffer in self._wrapped:
+            self._wrapped[storage.buffer].storages.append(storage)
+        else:
+            self._storages[first].append(storage)
 
-    def view(
-        self, need: Need, storage: Value, offset: Term, reported: int, through: Value | None = None
+    def house(
+        self,
+        pool: Pool,
+        storage: Value,
+        function: Op,
+        first: Op,
+        *,
+        is_large: bool,
+        offsets: Sequence[Term] = (),
     ) -> None:
-        sizes: tuple[Value, ...] = ()
-        if need.buffer in need.site.results:
-            self.dropped.add(need.site)
-            sizes = need.site.operands
-        self._offsets[need.buffer] = reported
-        # A thread's part is placed after the buffers in it, but comes before them.
-        self._views[need.site].insert(0, View(need.buffer, storage, offset, sizes, through))
+        """The storage is there from just before `first`. `offsets` may replace the pool's own."""
+        lanes = _lanes(pool.needs) if is_large and function.name == "func.func" else [0]
+        names = [Value(storage.type, storage.location) for _ in range(max(lanes) + 1)]
+        is_veiled = len(names) > 1
+        for number, need in enumerate(pool.needs):
+            offset = combine("+", (offsets or pool.offsets)[number], need.shift)
+            sizes: tuple[Value, ...] = ()
+            if need.buffer in need.site.results:
+                self.dropped.add(need.site)
+                sizes = need.site.operands
+            name = names[lanes[number]] if is_veiled else None
+            # A thread's part is placed after the buffers in it, but comes before them.
+            self._views[need.site].insert(0, View(need.buffer, storage, offset, sizes, name))
+            self._offsets[need.buffer] = pool.offsets[number]
+        self._reused += len(pool.needs) - 1
+        if is_veiled and self._stage.options.dealloc:
+            veil = Veil(self._new_symbol(function), function, storage, tuple(names))
+            self._views[first].insert(0, veil)
+        elif is_veiled:
+            if function not in self._wrappers:
+                self._wrappers[function] = Wrapper(self._new_symbol(function), [], {})
+            self._wrappers[function].names.update(dict.fromkeys(names, storage))
+            self._wrapped[storage] = self._wrappers[function]
 
     def _new_symbol(self, function: Op) -> str:
         self._symbols = self._symbols or {op.get("sym_name") for op in self._stage.ops}
         names = (f"{function.get('sym_name')}_arena{n or ''}" for n in count())
         self._symbols.add(name := next(name for name in names if name not in self._symbols))
         return name
+
+
+def _lanes(needs: Sequence[Need]) -> list[int]:
+    """As few numbers as tell any two needs apart that are live together."""
+    lanes = [0] * len(needs)
+    ends: list[tuple[int, int]] = []  # of each lane's last need
+    for number in sorted(range(len(needs)), key=lambda n: needs[n].start):
+        is_free = bool(ends) and ends[0][0] < needs[number].start
+        lanes[number] = heappop(ends)[1] if is_free else len(ends)
+        heappush(ends, (needs[number].end, lanes[number]))
+    return lanes

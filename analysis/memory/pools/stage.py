@@ -16,7 +16,7 @@ from insitu.ir.types import MemRefType
 from insitu.ir.workspace import constant_bytes
 from insitu.rewrite.memory import apply_schedule
 from insitu.rules.options import Options
-from insitu.rules.schedule import Schedule
+from insitu.rules.schedule import Schedule, View
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,9 @@ class Stage:
 
 def _relocated(reported: Schedule, later: Schedule) -> Schedule:
     """The report's buffers, once a later schedule has moved their allocations into others."""
-    views = {view.buffer: view for row in later.views.values() for view in row}
+    views = {
+        view.buffer: view for row in later.views.values() for view in row if isinstance(view, View)
+    }
     firsts = {choice.buffer: choice.places[0] for choice in later.choices.values()}
     if not (views or firsts):
         return replace(reported, hoisted=reported.hoisted + later.hoisted)

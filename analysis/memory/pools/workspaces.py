@@ -11,7 +11,14 @@ from insitu.analysis.buffers.aliases import Aliases
 from insitu.analysis.memory.pools.adoption import refusal
 from insitu.analysis.memory.pools.bounding import HOW_TO_BOUND, Ceilings
 from insitu.analysis.memory.pools.lifetimes import Lifetimes
-from insitu.analysis.memory.pools.pooling import Need, Pool, Pooling, by_space, rounded
+from insitu.analysis.memory.pools.pooling import (
+    SMALLEST_VEILED,
+    Need,
+    Pool,
+    Pooling,
+    by_space,
+    rounded,
+)
 from insitu.analysis.memory.pools.stage import Stage
 from insitu.ir.indices import Term, combine, counters
 from insitu.ir.intervals import TOO_MANY
@@ -50,7 +57,7 @@ class _Planner:
                 found = self.pooling.frames(op, aliases.start.get(op, 0))
             elif op.name in _PARALLEL and op in needs:
                 span = (aliases.start[op], aliases.end(op)) if runs else (0, 0)
-                found = [self._parts(op, row, span) for row in by_space(needs[op])]
+                found = [self._parts(function, op, row, span) for row in by_space(needs[op])]
             else:
                 continue
             if found:
@@ -60,16 +67,15 @@ class _Planner:
             self._require_fit(function, pool)
             self.pooling.take_from_caller(function, pool)
 
-    def _parts(self, loop: Op, needs: list[Need], span: tuple[int, int]) -> Need:
+    def _parts(self, function: Op, loop: Op, needs: list[Need], span: tuple[int, int]) -> Need:
         """Any of a parallel loop's iterations may run at once."""
         pool, threads = Pool.packed(needs[::-1]), self._ceilings.trips(loop)
         if threads >= TOO_MANY:
             cause = f"each iteration needs its own, and they have no bound: {HOW_TO_BOUND}"
             raise refusal(needs[-1].buffer.location, cause, loop)
         part, stride = pool.bytes(loop.location), rounded(pool.size, pool.alignment)
-        for need, offset in zip(pool.needs, pool.offsets, strict=True):
-            self.pooling.view(need, part, combine("+", offset, need.shift), offset)
         size = stride * max(threads - 1, 0) + pool.size
+        self.pooling.house(pool, part, function, loop.body.ops[0], is_large=size >= SMALLEST_VEILED)
         shift = combine("*", self._thread(loop), stride)
         return Need(part, loop.body.ops[0], size, pool.alignment, *span, shift)
 
