@@ -1,6 +1,6 @@
 """Break proved outputs, and show that none that the interpreter finds wrong is still proved.
 
-    python -m benchmarks.proofs_mutants [--kind spelling] [--wrong N] [--seed N] [--thorough]
+    python -m benchmarks.proofs_mutants [--kind KIND] [--wrong N] [--seed N] [--thorough]
 
 With `--thorough`, a mutant that is proved also gets further inputs and a native run.
 The status is 1 if one is proved and wrong. It is printed with its tensor program.
@@ -21,7 +21,8 @@ from typing import Any
 import numpy as np
 
 import insitu
-from benchmarks.proofs_mutations import MUTATIONS, Mutation, mutant
+from benchmarks.proofs_chains import drawn_chain
+from benchmarks.proofs_mutations import MUTATIONS, OF_SLICES, mutant
 from benchmarks.proofs_respellings import RESPELLINGS
 from insitu._verify import demands_of
 from insitu.ir import Program
@@ -31,7 +32,7 @@ from insitu.verify.strategies.dice import STEP_BYTES
 from insitu.verify.strategies.draft import Switches
 from insitu.verify.strategies.example import Example, build
 
-KINDS = {"storage": MUTATIONS, "spelling": RESPELLINGS}
+KINDS = {"storage": MUTATIONS, "spelling": RESPELLINGS, "slices": OF_SLICES}
 _ROUNDS = 2  # mutants of each kind for one output
 _STEPS = 50_000
 _FURTHER_INPUTS = 8
@@ -58,6 +59,20 @@ def drawn(seed: int) -> tuple[Example, insitu.Options]:
     return build(header, steps, Switches()), options
 
 
+def drawn_to_split(seed: int) -> tuple[Example, insitu.Options]:
+    random = Random(seed)
+    options = insitu.Options(
+        allow=random.choice([("split",), ("all",)]),
+        objective=("peak",),
+        extra_work=random.choice([0.0, 0.3, 2.0]),
+        effort=0.02,
+        dealloc=random.random() < 0.8,
+        arena=random.random() < 0.3,
+        donate_arguments=random.random() < 0.3,
+    )
+    return drawn_chain(seed), options
+
+
 def _is_proved(example: Example, options: insitu.Options, output: Program) -> bool:
     keywords = {"against": output, "function": example.function, "search": False}
     return insitu.prove(example.program, options, **keywords).verdict == "proved"
@@ -82,20 +97,20 @@ def _first_fault(
     return next((x.message for x in outcomes if x.verdict == "wrong"), None)
 
 
-def _wrong_mutants(
-    seed: int, mutations: Sequence[Mutation], *, thorough: bool = False
-) -> Iterator[Trial]:
+def _wrong_mutants(seed: int, kind: str, *, thorough: bool = False) -> Iterator[Trial]:
     """Those of one drawn program that go wrong on one of its inputs."""
-    (example, options), random = drawn(seed), Random(seed)
+    example, options = drawn_to_split(seed) if kind == "slices" else drawn(seed)
+    random = Random(seed)
     try:
         text = insitu.bufferize(example.program, options).text
     except insitu.InputError:
         return
     output, seen = insitu.parse(text, "<output>"), {text}
-    if not _is_proved(example, options, output):
+    is_whole = kind == "slices" and "scf.for" not in text
+    if is_whole or not _is_proved(example, options, output):
         return
     inputs = [_with_large_elements(example.inputs[0]), *example.inputs[1:]]
-    for mutation in [*mutations] * _ROUNDS:
+    for mutation in [*KINDS[kind]] * _ROUNDS:
         changed = mutant(output, mutation, random)
         if changed is None or changed.text in seen:
             continue
@@ -111,7 +126,7 @@ def _wrong_mutants(
 
 
 def _listed(seed: int, kind: str, thorough: bool) -> list[Trial]:
-    return list(_wrong_mutants(seed, KINDS[kind], thorough=thorough))
+    return list(_wrong_mutants(seed, kind, thorough=thorough))
 
 
 def campaign(seeds: Iterable[int], kind: str, *, thorough: bool = False) -> Iterator[Trial]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -158,6 +159,41 @@ MUTATIONS: Sequence[Mutation] = (
     change_free,
     shrink_allocation,
 )
+
+
+def shift_slice(place: Place, random: Random) -> Change | None:
+    """Move a window that is taken from a whole tensor, or put in one."""
+    is_moving = place.op.name == "affine.apply" or len(place.op.operands) > 1
+    if not is_moving or place.op.name not in ("affine.apply", "memref.subview"):
+        return None
+    return _nudged(place, random, (-1, 1))
+
+
+def shift_halo(place: Place, random: Random) -> Change | None:
+    """Move a window at a constant offset: a peeled slice, a border, or the rows within a halo."""
+    is_fixed = place.op.name == "memref.subview" and len(place.op.operands) == 1
+    return shift_offset(place, random) if is_fixed else None
+
+
+def change_pace(place: Place, random: Random) -> Change | None:
+    """Change a number in the map from a trip to an offset."""
+    op = place.op
+    if op.name != "affine.apply":
+        return None
+    pieces = re.split(r"\b(\d+)\b", op.attributes["map"].text)
+    if len(pieces) == 1:
+        return None
+    at = random.randrange(1, len(pieces), 2)
+    pieces[at] = str(max(int(pieces[at]) + random.choice([-1, 1]), 0))
+    changed = op.attributes.set("map", Attribute("".join(pieces)))
+    return place.holding(replace(op, attributes=changed)), {}
+
+
+def change_trips(place: Place, random: Random) -> Change | None:
+    return _nudged(place, random, (-1, 1)) if place.op.name == "scf.for" else None
+
+
+OF_SLICES: Sequence[Mutation] = (shift_slice, shift_halo, change_pace, change_trips, share_buffer)
 
 
 def _places(op: Op, scope: Sequence[Value]) -> Iterator[Place]:

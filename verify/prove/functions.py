@@ -124,7 +124,11 @@ class Pair:
         else:
             agrees = care == 0 or comparison.terms(wanted, got, care)
         if not agrees:
-            raise Unproved(f"{what} is right", comparison.failure or 1, self).at(_exit_of(run))
+            stop = Unproved(f"{what} is right", comparison.failure or 1, self)
+            if stray := run.notes.stray:
+                note = "is not known to be an op of the tensor program, or a tile of one"
+                stop.notes = ((stray.location, f"this '{stray.name}' {note}"),)
+            raise stop.at(_exit_of(run))
 
     def compare_ends(self, run: Run, results: Sequence[Any]) -> None:
         """Both runs have returned."""

@@ -72,18 +72,20 @@ class Computation:
     """One run of a structured op, at any point of its loops."""
 
     op: Op
-    outputs: tuple[AffineMap, ...]
     frame: Hashable  # what a tile has in common with the whole op, whatever their bodies
+    outputs: tuple[AffineMap, ...]
     sizes: Index  # of its loops
+    cuttable: Sequence[int]  # those of which a tile may run only a part
     counters: Index
     values: Mapping[Value, Any]  # those that its body uses
     terms: Sequence[Term]  # what its body yields
     inits: Sequence[Tensor | None]  # of a reduction, where they matter
-    results: Sequence[Tensor]
-    guard: Term
-    scope: int
-    depth: int
+    results: list[Tensor]
     spelling: tuple[Hashable, list[Term]] | None = None  # see `ops/tiles.py`
+    # Where it runs, as `Run` has these.
+    guard: Term = 0
+    scope: int = 0
+    depth: int = 0
 
 
 @dataclass(eq=False)

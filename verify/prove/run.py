@@ -95,6 +95,7 @@ class Notes:
     entered: int = 0  # the loops that the buffer program has followed
     asserted: int = 0  # the assertions that the run has passed, and the loops that they stand in
     tiles: int = 0  # the ops that were found to be tiles of the tensor program's
+    stray: Op | None = None  # the first that was neither such a tile nor one of its ops
     checks: list[tuple[Hashable, Term]] = field(default_factory=list)  # the assertions of a body
     debts: list[Debt] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
@@ -104,6 +105,7 @@ class Notes:
         self.entered |= other.entered
         self.asserted |= other.asserted
         self.tiles += other.tiles
+        self.stray = self.stray or other.stray
         self.checks += other.checks
         self.debts += other.debts
         self.accesses += other.accesses

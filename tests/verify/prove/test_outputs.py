@@ -138,7 +138,8 @@ def test_a_plugins_op_goes_by_its_effects(ops, results, verdict, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seeds", "least", "kinds"), [("storage", 12, 50, 7), ("spelling", 5, 15, 3)]
+    ("kind", "seeds", "least", "kinds"),
+    [("storage", 12, 50, 7), ("spelling", 5, 15, 3), ("slices", 2, 6, 3)],
 )
 def test_no_mutant_that_runs_wrong_is_proved(kind, seeds, least, kinds):
     trials = list(campaign(range(seeds), kind))

@@ -1,9 +1,16 @@
 """An op may run a tile at a time, if each element gets the same terms in the same order."""
 
+import re
+import sys
+from pathlib import Path
+
 import pytest
 from proving import version
 
 import insitu
+
+sys.path.append(str(Path(__file__).parents[3]))
+from benchmarks.proofs_mutants import drawn_to_split
 
 ALL = 'iterator_types = ["parallel", "parallel"]'
 ROWS = 'iterator_types = ["parallel", "reduction"]'
@@ -217,3 +224,47 @@ def test_a_tile_has_the_body_of_the_whole_op(whole, tile):
         function(INTEGERS, "12x6xi32", none + mapped("r", "%x", 12, whole)),
         function(INTEGERS, "12x6xi32", none + loop("12x6xi32", "4x6xi32", body)),
     )
+
+
+def test_a_softmax_is_cut_between_its_rows():
+    def softmax(name, x, rows, dimension):
+        type_ = f"tensor<{rows}x6xf32>"
+        return f"""%e = tensor.empty() : {type_}
+    %{name} = linalg.softmax dimension({dimension}) ins({x} : {type_}) outs(%e : {type_})
+      -> {type_}"""
+
+    body = rows_of("%x") + softmax("part", "%rows", 4, "<<1|0>>")
+    assert_only_the_right_tiling_is_proved(
+        function(MATRICES, "12x6xf32", softmax("r", "%x", 12, "<<1|0>>")),
+        function(MATRICES, "12x6xf32", loop("12x6xf32", "4x6xf32", body)),
+    )
+
+
+def test_a_tile_need_not_show_where_it_lies_if_all_rows_are_alike():
+    def spread(rows):
+        return f"""%one = arith.constant 1.0 : f32
+    %ones = tensor.splat %one : tensor<{rows}x6xf32>"""
+
+    body = f"{spread(4)}\n{product('part', '%ones', 4)}"
+    assert_only_the_right_tiling_is_proved(
+        function(MATRICES, "12x6xf32", f"{spread(12)}\n{product('r', '%ones', 12)}"),
+        function(MATRICES, "12x6xf32", loop("12x6xf32", "4x6xf32", body, end="<<12|8>>")),
+    )
+
+
+@pytest.mark.parametrize("seed", [3, 14, 31])
+def test_what_split_makes_of_a_chain_is_proved(seed):
+    example, options = drawn_to_split(seed)
+    done = insitu.bufferize(example.program, options)
+    assert "scf.for" in done.text
+    output = insitu.parse(done.text, "out.mlir")
+    assert insitu.prove(example.program, options, against=output, search=False).verdict == "proved"
+
+
+def test_a_gap_points_to_the_first_op_that_is_no_tile():
+    output = insitu.bufferize(version(peeled().replace("linalg.exp", "linalg.abs"), 1)).text
+    proof = insitu.prove(
+        version(STENCIL, 1), against=insitu.parse(output, "out.mlir"), search=False
+    )
+    line = output[: output.index("linalg.abs")].count("\n") + 1
+    assert re.search(rf"out.mlir:{line}:\d+: note: this 'linalg.abs' is not known", proof.message)

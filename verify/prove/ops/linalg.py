@@ -18,31 +18,27 @@ from insitu.verify.prove.choices import (
     is_empty,
     negated,
     restrict,
-    subterms,
 )
 from insitu.verify.prove.memory import Access, Memref
+from insitu.verify.prove.ops.results import cuttable, pointwise, reduced
 from insitu.verify.prove.ops.scalars import applied, mixed
 from insitu.verify.prove.ops.shapes import element_in, is_unranked, same_shape
-from insitu.verify.prove.ops.tiles import as_tile, cuttable
+from insitu.verify.prove.ops.tiles import Start, matched
 from insitu.verify.prove.record import Computation
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Pick
 from insitu.verify.prove.tensors import (
     GIVEN,
-    POINTWISE,
-    Node,
     Tensor,
     any_index,
     element_type,
     filled,
-    instance,
     span_of,
 )
 from insitu.verify.prove.terms import (
     ACCUMULATOR,
     UNDEFINED,
-    Expr,
     Index,
     Term,
     depth_bit,
@@ -63,30 +59,7 @@ def tabulated(run: Run, shape: Index, type_: Type, element: Callable[[Index], Te
         return filled(shape)
     with run.body(shape):
         term = restrict(element(point(shape, run.depth - 1)), run.state.guard)
-    return _pointwise(run, shape, type_, term)
-
-
-def _pointwise(run: Run, shape: Index, type_: Type, term: Term) -> Tensor:
-    if not mask_of(term) & depth_bit(run.depth):
-        if run.is_source:
-            run.record.uniform.add(term)
-        return filled(shape, term)
-    part, depth = (shape, term), run.depth
-    if all(_is_plain(x, depth) for x in subterms([term], set())):  # such as an iota, for offsets
-        return Tensor(shape, lambda index: instance(part, depth, index))
-    node = run.node(POINTWISE, type_, [(shape, term)])
-    used, index = _variables([node.parts[0][1]], depth), point(node.parts[0][0], depth)
-    idle = [d for d, x in enumerate(index) if used is not None and x not in used]
-    return _constant_along(node, shape, idle)
-
-
-def _is_plain(term: Expr, depth: int) -> bool:
-    """Arithmetic, or a symbol that does not hide a use of the index."""
-    if term.kind != "symbol":
-        return term.kind != "apply"
-    return not term.mask & depth_bit(depth) or (
-        isinstance(term.head, tuple) and term.head[0] == "i"
-    )
+    return pointwise(run, shape, type_, term)
 
 
 def placeholder(run: Run, position: int, type_: Type) -> Term:
@@ -131,7 +104,7 @@ def structured(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
         for corner in ((0,) * len(sizes), tuple(size - 1 for size in sizes)):
             element_in(run, shapes[at], applied(maps[at], corner), negated(is_empty(sizes)))
 
-    first_debt, misses = len(run.notes.debts), run.record.misses
+    start = Start.of(run)
     with run.body(shape, 0 if is_pointwise else ACCUMULATOR) as notes:
         arguments = operands[: len(body.arguments)]
         for at in shapes:
@@ -152,11 +125,11 @@ def structured(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
             others = [(operands[other], places[other]) for other in outputs if other != at]
             require_no_clash(run, operands[at], None, others, ())
 
-    types = [element_type(op.operands[at].type) for at in outputs]
+    types = tuple(element_type(op.operands[at].type) for at in outputs)
     written, inits = tuple(maps[inputs:]), list[Tensor | None]([None] * len(outputs))
     racing = () if is_pointwise else _racing(op, written, sizes)
     results: list[Tensor] = []
-    is_new = False  # whether it computes something that the tensor program does not
+    elements: list[Term] = []  # of the results that it computes, and does not merely move
     for k, (at, type_) in enumerate(zip(outputs, types, strict=True)):
         if (own_loops := loops[k]) is not None and is_pointwise:
             moved = _moved(op, k, read)
@@ -166,8 +139,8 @@ def structured(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
             sources = tuple(
                 own_loops.index(d) if d is not None and d in own_loops else None for d in order
             )
-            result = _pointwise(run, shape, type_, terms[k])
-            is_new = is_new or _is_new(run, result.at(index), terms[k])
+            result = pointwise(run, shape, type_, terms[k])
+            elements.append(result.at(index))
             results.append(result.through(Pick(shapes[at], sources)))
             continue
         parts = [(sizes, term) for term in terms]
@@ -179,75 +152,28 @@ def structured(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
             else:
                 parts.append((shapes[x], 0))
         node = run.node(("reduction", written, racing, k), type_, parts)
-        is_new = is_new or node.guard == 0
-        results.append(_reduced(node, written, k, shapes[at]))
-    if (run.is_source or is_new) and has_points and cuttable(written):
+        results.append(reduced(node, written, k, shapes[at]))
+        elements.append(results[-1].at(places[at]))
+    if has_points and elements:
         spans = (zip(maps[at].results, shapes[at], strict=True) for at in outputs)
         uncut = tuple(size for pairs in spans for x, size in pairs if not isinstance(x, Dim))
         computation = Computation(
             op=op,
+            frame=(written, uncut, types, is_pointwise, racing),
             outputs=written,
-            frame=(written, uncut, tuple(types), is_pointwise, racing, run.depth),
             sizes=sizes,
+            cuttable=cuttable(written),
             counters=counters,
             values={value: run.values.get(value) for value in used},
             terms=terms,
             inits=inits,
             results=results,
-            guard=run.state.guard,
-            scope=run.scope,
-            depth=run.depth,
         )
-        if run.is_source:
-            run.record.computations.append(computation)
-        elif windows := as_tile(run, computation, first_debt):
-            results, run.record.misses = windows, misses
+        results = matched(run, computation, elements, start)
     for at, result in zip(outputs, results, strict=True):
         if isinstance(operands[at], Memref):
             run.write(operands[at], result)
     return [x for at, x in zip(outputs, results, strict=True) if isinstance(operands[at], Tensor)]
-
-
-def _is_new(run: Run, element: Term, term: Term) -> bool:
-    """Of a pointwise result whose body gives `term`."""
-    if element != term:
-        return isinstance(element, Expr) and element.head.guard == 0
-    is_plain = all(_is_plain(x, run.depth) for x in subterms([term], set()))
-    return not is_plain and term not in run.record.uniform
-
-
-def _reduced(node: Node, outputs: Sequence[AffineMap], k: int, shape: Index) -> Tensor:
-    """Output `k`. Its parts are each output's term, and then each one's init."""
-    counters = point(node.parts[0][0], node.depth)
-    uses = [_variables([term for _, term in node.parts[: len(outputs)]], node.depth)]
-    uses += [_variables([term], node.depth) for _, term in node.parts[len(outputs) :]]
-    idle = []
-    for loop in cuttable(outputs):
-        axes = [map_.results.index(Dim(loop)) for map_ in outputs]
-        inits = zip(node.parts[len(outputs) :], axes, strict=True)
-        variables = [counters[loop], *(point(part[0], node.depth)[d] for part, d in inits)]
-        if all(x is not None and v not in x for v, x in zip(variables, uses, strict=True)):
-            idle.append(axes[k])
-    return _constant_along(node, shape, idle)
-
-
-def _variables(terms: Sequence[Term], depth: int) -> set[Term] | None:
-    """Those of a point that the terms use. None if a loop or a nested op may hide some."""
-    found, bit = set[Term](), depth_bit(depth)
-    for term in subterms(terms, set()):
-        if term.kind == "symbol" and term.mask & bit:
-            if not isinstance(term.head, tuple) or term.head[0] not in ("i", GIVEN):
-                return None
-            found.add(term)
-        elif term.kind == "apply" and getattr(term.head, "mask", 0) & bit:
-            return None
-    return found
-
-
-def _constant_along(node: Node, shape: Index, axes: Sequence[int]) -> Tensor:
-    """Nothing shows where a tile lies along such axes, so its place there must not matter."""
-    sources = tuple(None if d in axes else d for d in range(len(shape)))
-    return node.tensor(shape).through(Pick(shape, sources))
 
 
 def _loop_sizes(run: Run, maps: Sequence[AffineMap], shapes: dict[int, Index]) -> Index:

@@ -177,8 +177,6 @@ def require_apart(
 
 
 def _built_in_effects(run: Run, op: Op, operands: list[Any]) -> Effects | None:
-    if op.name == "linalg.softmax":
-        return Effects((0,), (Output(1, in_step=(0,)),))
     if op.dialect not in _IN_DESTINATION_STYLE:
         return None
     name = op.name.partition(".")[2]

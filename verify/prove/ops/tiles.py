@@ -12,35 +12,57 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
-from insitu.ir import AffineMap, Value
+from insitu.ir import INDEX, Value
 from insitu.ir.affine import Dim
 from insitu.verify.faults import Undecided
-from insitu.verify.prove.choices import at_most, both, equal, inside, subterms
+from insitu.verify.prove.choices import at_most, both, equal, implies, inside, subterms
 from insitu.verify.prove.marks import ELEMENTWISE
-from insitu.verify.prove.offsets import equate_indices, guess_offsets, lookups
+from insitu.verify.prove.offsets import Equation, equate_indices, guess_offsets, lookups
+from insitu.verify.prove.ops.results import is_plain
 from insitu.verify.prove.ops.scalars import applied, signature
 from insitu.verify.prove.record import Computation
 from insitu.verify.prove.run import Debt, Run
 from insitu.verify.prove.steps import Slice
-from insitu.verify.prove.tensors import Tensor, substituted
-from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Index, Term, depth_bit
+from insitu.verify.prove.tensors import Node, Tensor, substituted
+from insitu.verify.prove.terms import FIRST_LOOP_BIT, Expr, Index, Term, depth_bit, mask_of
 
 _MOST_WHOLES = 12  # that are tried for one tile
-_MOST_OFFSETS = 8  # in one of them
+_MOST_OFFSETS = 16  # in one of them
 
 
-def cuttable(outputs: Sequence[AffineMap]) -> list[int]:
-    """The loops of which each iteration writes elements of its own, in every output."""
-    results = [x for map_ in outputs for x in map_.results]
-    if not outputs or not all(isinstance(x, Dim | int) for x in results):
-        return []
-    loops = range(outputs[0].dims)
-    return [d for d in loops if all(map_.results.count(Dim(d)) == 1 for map_ in outputs)]
+class Start(NamedTuple):
+    """The counts that a run had reached before an op."""
+
+    debts: int
+    misses: int
+
+    @staticmethod
+    def of(run: Run) -> Start:
+        return Start(len(run.notes.debts), run.record.misses)
 
 
-def as_tile(run: Run, tile: Computation, first_debt: int) -> list[Tensor] | None:
-    """The results, as windows of the tensor program's. The op's debts begin at `first_debt`."""
+def matched(run: Run, each: Computation, elements: Sequence[Term], start: Start) -> list[Tensor]:
+    """An op's results, of which it computes these `elements`. A tile gets windows instead."""
+    each.guard, each.scope, each.depth = run.state.guard, run.scope, run.depth
+    if run.is_source:
+        run.record.computations.append(each)
+    elif any(_is_new(run, x) for x in elements):
+        if each.cuttable and (windows := _as_tile(run, each, start)):
+            return windows
+        run.notes.stray = run.notes.stray or each.op
+    return each.results
+
+
+def _is_new(run: Run, element: Term) -> bool:
+    """True for one that the tensor program is not known to compute."""
+    if isinstance(element, Expr) and isinstance(element.head, Node):
+        return bool(element.head.parts) and element.head.guard == 0
+    return element not in run.record.uniform and not is_plain(element, run.depth)
+
+
+def _as_tile(run: Run, tile: Computation, start: Start) -> list[Tensor] | None:
     for whole in islice(_candidates(run, tile), _MOST_WHOLES):
         try:
             offsets = _place(run, tile, whole)
@@ -48,7 +70,8 @@ def as_tile(run: Run, tile: Computation, first_debt: int) -> list[Tensor] | None
             continue
         if offsets is not None:
             debts = run.notes.debts
-            debts[first_debt:] = [_moved(x, tile, whole, offsets) for x in debts[first_debt:]]
+            debts[start.debts :] = [_moved(x, tile, whole, offsets) for x in debts[start.debts :]]
+            run.record.misses = start.misses
             run.notes.tiles += 1
             rows = zip(whole.results, _windows(tile, whole, offsets), strict=True)
             return [result.through(window) for result, window in rows]
@@ -56,7 +79,7 @@ def as_tile(run: Run, tile: Computation, first_debt: int) -> list[Tensor] | None
 
 
 def _spelling(each: Computation) -> tuple[Hashable, list[Term]]:
-    """The body's arithmetic on its arguments, op by op, and the terms that go into that.
+    """The body's arithmetic, op by op, but for that on offsets, and the terms that go into that.
 
     Terms would not do for the arithmetic, since a tile may know a constant and so simplify more.
     """
@@ -72,7 +95,8 @@ def _spelling(each: Computation) -> tuple[Hashable, list[Term]]:
         for op in body.ops[:-1]:
             is_scalar = all(isinstance(each.values[x], Term) for x in op.operands)
             has_data = any(x in numbers or x in body.arguments for x in op.operands)
-            if op.dialect in ELEMENTWISE and is_scalar and has_data:
+            is_offset = not has_data and all(x.type == INDEX for x in op.results)
+            if op.dialect in ELEMENTWISE and op.operands and is_scalar and not is_offset:
                 types = tuple(x.type for x in (*op.operands, *op.results))
                 steps.append((signature(op), op.properties, types, wires(op.operands)))
                 numbers.update((x, at) for at, x in enumerate(op.results, len(numbers)))
@@ -102,13 +126,13 @@ def _candidates(run: Run, tile: Computation) -> Iterator[Computation]:
     wholes = list(shared) or record.readers[tile.frame, body]
     unseen = -FIRST_LOOP_BIT & ~run.notes.entered
     for whole in sorted(wholes, key=lambda x: (_spelling(x)[0] != body, -shared[x])):
-        if not whole.scope & unseen:
+        if whole.depth == tile.depth and not whole.scope & unseen:
             yield whole
 
 
 def _place(run: Run, tile: Computation, whole: Computation) -> Index | None:
     """The offset in each loop at which the tile is proved to lie."""
-    cut = [d for d in cuttable(tile.outputs) if tile.sizes[d] != whole.sizes[d]]
+    cut = [d for d in tile.cuttable if tile.sizes[d] != whole.sizes[d]]
     rows = enumerate(zip(tile.sizes, whole.sizes, strict=True))
     fits = both(whole.guard, *(at_most(*pair) if d in cut else equal(*pair) for d, pair in rows))
     if fits == 0 or [x is None for x in tile.inits] != [x is None for x in whole.inits]:
@@ -119,7 +143,7 @@ def _place(run: Run, tile: Computation, whole: Computation) -> Index | None:
     else:
         pairs = list(zip(whole.terms, tile.terms, strict=True))
     hints = [*pairs, *zip(_starts(whole), _starts(tile), strict=True)]
-    for offsets in islice(_guesses(tile, whole, cut, hints), _MOST_OFFSETS):
+    for offsets in _guesses(tile, whole, cut, hints):
         ends = (at_most(offsets[d] + tile.sizes[d], whole.sizes[d]) for d in cut)
         claim = both(fits, *(at_most(0, offsets[d]) for d in cut), *ends)
         if run.comparison().holds(claim, tile.guard) and _agrees(run, tile, whole, offsets, pairs):
@@ -130,18 +154,21 @@ def _place(run: Run, tile: Computation, whole: Computation) -> Index | None:
 def _guesses(
     tile: Computation, whole: Computation, cut: Sequence[int], pairs: Sequence[tuple[Term, Term]]
 ) -> Iterator[Index]:
+    """From what holds at the tile's first point, or else at its last, as padding tells little."""
     free = {d: counter for d in cut if isinstance(counter := whole.counters[d], Expr)}
-    zeros = (0,) * len(tile.sizes)
-    uncut = tuple(free.get(d, 0) for d in range(len(zeros)))
-    firsts = (  # what holds at the tile's first point
-        [(_at(whole, ours, uncut), _at(tile, theirs, zeros)) for ours, theirs in system]
-        for pair in pairs
-        for system in equate_indices(*pair)
-    )
-    for values in guess_offsets(list(free.values()), firsts, depth_bit(tile.depth)):
-        found = dict(zip(free, values, strict=True))
-        if not any(isinstance(x, Expr) and x.mask & depth_bit(tile.depth) for x in values):
-            yield tuple(found.get(d, 0) for d in range(len(zeros)))
+    loops, bit = range(len(tile.sizes)), depth_bit(tile.depth)
+    systems = [system for pair in pairs for system in equate_indices(*pair)]
+    known: list[list[Equation]] = []
+    seen = set[Index]()
+    for corner in (tuple(0 for _ in loops), tuple(size - 1 for size in tile.sizes)):
+        place = tuple(free.get(d, 0) + corner[d] for d in loops)
+        for system in systems:
+            known.append([(_at(whole, a, place), _at(tile, b, corner)) for a, b in system])
+        for values in islice(guess_offsets(list(free.values()), known, bit), _MOST_OFFSETS):
+            if values not in seen and not mask_of(*values) & bit:
+                seen.add(values)
+                found = dict(zip(free, values, strict=True))
+                yield tuple(found.get(d, 0) for d in loops)
 
 
 def _at(each: Computation, term: Term, counters: Index) -> Term:
@@ -184,7 +211,9 @@ def _windows(tile: Computation, whole: Computation, offsets: Index) -> list[Slic
 
 def _moved(debt: Debt, tile: Computation, whole: Computation, offsets: Index) -> Debt:
     """A debt about data, at the whole op's point, of which the tensor program's facts speak."""
-    if debt.given or not any(x.kind == "apply" for x in subterms([debt.case], set())):
+    is_of_a_point = implies(debt.case, inside(tile.counters, tile.sizes)) == 1
+    has_data = any(x.kind == "apply" for x in subterms([debt.case], set()))
+    if debt.given or not (is_of_a_point and has_data):
         return debt
     counters = tuple(at - offset for at, offset in zip(whole.counters, offsets, strict=True))
     try:

@@ -1,0 +1,74 @@
+"""The tensors that ops compute, from the term that a body gives at any point."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from insitu.ir import AffineMap, Type
+from insitu.ir.affine import Dim
+from insitu.verify.prove.choices import subterms
+from insitu.verify.prove.run import Run
+from insitu.verify.prove.steps import Pick
+from insitu.verify.prove.tensors import GIVEN, POINTWISE, Node, Part, Tensor, filled, instance
+from insitu.verify.prove.terms import Expr, Index, Term, depth_bit, mask_of, point
+
+
+def pointwise(run: Run, shape: Index, type_: Type, term: Term) -> Tensor:
+    if not mask_of(term) & depth_bit(run.depth):
+        if run.is_source:
+            run.record.uniform.add(term)
+        return filled(shape, term)
+    part, depth = (shape, term), run.depth
+    if is_plain(term, depth):  # such as an iota, for offsets
+        return Tensor(shape, lambda index: instance(part, depth, index))
+    node = run.node(POINTWISE, type_, [part])
+    return constant_along(node, shape, idle_axes(node.parts[0], depth))
+
+
+def is_plain(term: Term, depth: int) -> bool:
+    """Arithmetic on symbols that do not hide a use of the index."""
+    found = subterms([term], set())
+    return not any(x.kind == "apply" or _hides_index(x, depth, ("i",)) for x in found)
+
+
+def _hides_index(term: Expr, depth: int, known: Sequence[str]) -> bool:
+    """True for what a loop or a nested op makes of a point, unless its head is `known`."""
+    if term.kind == "apply":
+        return bool(getattr(term.head, "mask", 0) & depth_bit(depth))
+    if term.kind != "symbol" or not term.mask & depth_bit(depth):
+        return False
+    return not (isinstance(term.head, tuple) and term.head[0] in known)
+
+
+def cuttable(outputs: Sequence[AffineMap]) -> list[int]:
+    """The loops of which each iteration writes elements of its own, in every output."""
+    if not all(isinstance(x, Dim | int) for map_ in outputs for x in map_.results):
+        return []
+    loops = range(outputs[0].dims)
+    return [d for d in loops if all(map_.results.count(Dim(d)) == 1 for map_ in outputs)]
+
+
+def reduced(node: Node, outputs: Sequence[AffineMap], k: int, shape: Index) -> Tensor:
+    """Output `k` of a node whose parts are each output's term, and then each one's init."""
+    idle = [idle_axes(part, node.depth) for part in node.parts]
+    axes = []
+    for loop in cuttable(outputs):
+        places = [map_.results.index(Dim(loop)) for map_ in outputs]
+        rows = zip([loop] * len(outputs) + places, idle, strict=True)
+        if all(axis in found for axis, found in rows):
+            axes.append(places[k])
+    return constant_along(node, shape, axes)
+
+
+def idle_axes(part: Part, depth: int) -> set[int]:
+    """Those along which the elements are surely all the same."""
+    found = set(subterms([part[1]], set()))
+    if any(_hides_index(x, depth, ("i", GIVEN)) for x in found):
+        return set()
+    return {d for d, x in enumerate(point(part[0], depth)) if x != 0 and x not in found}
+
+
+def constant_along(node: Node, shape: Index, axes: Collection[int]) -> Tensor:
+    """Nothing shows where a tile lies along such axes, so its place there must not matter."""
+    sources = tuple(None if d in axes else d for d in range(len(shape)))
+    return node.tensor(shape).through(Pick(shape, sources))
