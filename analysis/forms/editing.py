@@ -9,6 +9,7 @@ from dataclasses import replace
 from insitu.ir import Block, Builder, Index, Op, Program, Type, Value
 from insitu.ir.builder import segment_sizes, split_mixed
 from insitu.ir.indices import Indices
+from insitu.rewrite.dialects.builtin import substitute
 
 LOOPS = ("scf.for", "affine.for")
 
@@ -88,3 +89,31 @@ def slice_op(
 def define_as(b: Builder, value: Value) -> None:
     """Makes the newest op define a value that the program already uses."""
     b.ops[-1] = replace(b.ops[-1], results=(value,))
+
+
+def renamed(op: Op, values: Mapping[Value, Value]) -> Op:
+    """The op with other values in place of some that it uses, in its regions too."""
+    if not any(value in values for inner in op.walk() for value in inner.operands):
+        return op
+    return substitute(op, dict(values))
+
+
+def cloned(op: Op, values: Mapping[Value, Value]) -> Op:
+    """Likewise, but a copy that defines values of its own."""
+    defined = [result for inner in op.walk() for result in inner.results]
+    blocks = (block for inner in op.walk() for region in inner.regions for block in region)
+    defined += [argument for block in blocks for argument in block.arguments]
+    new = {**values, **{value: Value(value.type, value.location) for value in defined}}
+
+    def copy(old: Op) -> Op:
+        regions = tuple(
+            tuple(Block(mapped(each.arguments), tuple(map(copy, each.ops))) for each in region)
+            for region in old.regions
+        )
+        operands, results = mapped(old.operands), mapped(old.results)
+        return replace(old, operands=operands, results=results, regions=regions)
+
+    def mapped(row: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple([new.get(value, value) for value in row])
+
+    return copy(op)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from math import inf, prod
 
 from insitu.analysis.indices.proofs import WindowProver
@@ -22,9 +22,17 @@ _MOST_PARTS = 8  # windows that divide one tensor
 
 
 class Elements:
-    """`size` is 0 for a tensor whose size is not sure."""
+    """`size` is 0 for a tensor whose size is not sure. `built` are views that an estimate forgoes."""
 
-    def __init__(self, graph: Graph, size: Callable[[Node], int], *, is_estimate: bool) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        size: Callable[[Node], int],
+        *,
+        is_estimate: bool,
+        built: Collection[Node] = (),
+    ) -> None:
+        self._built = built
         self.graph, self.size, self.is_estimate = graph, size, is_estimate
         self.nodes = [node for node in graph.nodes if node.serves is None]
         self.frames = Frames(graph, opens_loops=not is_estimate)
@@ -57,6 +65,8 @@ class Elements:
 
     def may_not_run(self, node: Node) -> bool:
         """True for a fill or broadcast that may be made again elsewhere, and for a view's op."""
+        if node in self._built:
+            return False
         is_remade = bool(node.refill) and node in self._writes and node not in self.surely_used
         return is_remade or viewed(self.graph, node) is not None
 
@@ -82,7 +92,7 @@ class Elements:
             return self._origin(node, None)
         if not node.moves:
             return self._assumed(node) if node.incoming else {}
-        if source := viewed(self.graph, node):
+        if node not in self._built and (source := viewed(self.graph, node)):
             return self._seen_by(node, source)
         if self.may_not_run(node) or self._needs_a_dense_buffer(node):
             return self._topped_up({}, self.size(node), node, node)
@@ -192,7 +202,7 @@ class Elements:
     def _needs_a_dense_buffer(self, node: Node) -> bool:
         """No strides can merge a broadcast's repeated dimension with one that is not."""
         spread = node.base.base if isinstance(node.view, Collapse) and node.base else None
-        source = spread and viewed(self.graph, spread)
+        source = viewed(self.graph, spread) if spread and spread not in self._built else None
         while source and source.base and not source.is_destination and not source.guard:
             source = source.base
         if not (spread and source and source.is_destination) or viewed(self.graph, source):

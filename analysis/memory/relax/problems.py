@@ -58,8 +58,11 @@ class SureProblems:
 
 
 class Estimates:
-    def __init__(self, graph: Graph, size: Callable[[Node], int]) -> None:
-        elements = Elements(graph, size, is_estimate=True)
+    def __init__(
+        self, graph: Graph, size: Callable[[Node], int], built: Collection[Node] = ()
+    ) -> None:
+        """`built` are tensors that could be views, and are taken to have buffers of their own."""
+        self.elements = elements = Elements(graph, size, is_estimate=True, built=built)
         add_needs(elements)
         self._origins = {scope.block: origins for scope, origins in elements.origins.items()}
 

@@ -10,10 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from math import prod
 
+from insitu.ir import layouts
 from insitu.ir.disjoint_sets import DisjointSets
+from insitu.ir.types import I8, MemRefType, Strided
 from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Node
-from insitu.rules.model.views import Border, Opaque, Slice
+from insitu.rules.model.views import Border, Collapse, Opaque, Slice
 from insitu.rules.moves.rearranging import rearrangement
 from insitu.rules.moves.retype import inputs_as_wide
 from insitu.rules.moves.survey import guarded_views, inputs_like
@@ -98,6 +100,22 @@ class Sharing:
 def viewed(graph: Graph, node: Node) -> Node | None:
     """The input of an op that need not run, since its result can be a view of that."""
     return graph.rearranged[node] if any(move.is_view for move in node.moves) else None
+
+
+def unlikely_views(graph: Graph) -> set[Node]:
+    """Those that the cheapest plan forgoes: slow ones, and those that a reshape would copy."""
+    found = {node for node in graph.slow_views if viewed(graph, node)}
+    for node in graph.nodes:
+        turned = node.base.base if isinstance(node.view, Collapse) and node.base else None
+        source = turned and viewed(graph, turned)
+        if turned and source and isinstance(node.view, Collapse) and turned.is_static:
+            steps = layouts.dense(source.shape or ()).strides
+            order = rearrangement(turned.op) or ()
+            strides = tuple(0 if behind is None else steps[behind] for behind in order)
+            view = MemRefType(turned.shape, I8, Strided(strides))
+            if not layouts.is_collapsible(view, node.view.groups):
+                found.add(turned)
+    return found
 
 
 def repeated_dimensions(node: Node) -> set[int]:

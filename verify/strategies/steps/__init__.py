@@ -23,5 +23,6 @@ from insitu.verify.strategies.steps import (  # noqa: F401
     sizes,
     tasks,
     tensor,
+    training,
     vector,
 )
