@@ -40,7 +40,7 @@ class Work(Enum):
     WINDOWS = Allowance(300_000, "Z3's, to prove two windows apart")
     ORDER = Allowance(1_500_000, "ops that the search for one block's order looks at")
     CUTS = Allowance(3_000_000, "edges that the minimum cuts of one function look at")
-    RERUNS = Allowance(300_000, "ops that the local search for one block's reruns looks at")
+    RERUNS = Allowance(1_000_000, "ops that the local search for one block's reruns looks at")
     EXACT_RERUNS = Allowance(30_000, "runs that the exact search for one block's reruns tries")
     FORMS = Allowance(6_000, "orders that are all planned, times the ops in each")
 
@@ -93,3 +93,6 @@ class Steps:
 
     def are_spent(self) -> bool:
         return self.left <= 0 or self.budget.is_over()
+
+    def share(self, parts: int) -> Steps:
+        return Steps(self.left // parts, self.budget)

@@ -15,6 +15,7 @@ from insitu.analysis.cost.measure import Measurement
 from insitu.analysis.forms.form import Form
 from insitu.analysis.forms.lean import Lean
 from insitu.analysis.forms.poser import Poser
+from insitu.analysis.forms.recompute import Recomputer
 from insitu.analysis.forms.split.choice import Choice, Splitter
 from insitu.analysis.memory.bounds.models import occupancy_of
 from insitu.analysis.settle import Settled
@@ -31,6 +32,13 @@ class _Candidate:
     base: Lean  # before it is split
     splitter: Splitter
     choice: Choice
+    lack: int  # that a plan of the base may need beyond its estimate
+
+    @property
+    def peak(self) -> int:
+        if self.choice.splits or not self.base.trades:
+            return self.choice.peak
+        return max(self.choice.peak, self.base.peak + self.lack)
 
     @property
     def work(self) -> int:
@@ -50,6 +58,8 @@ class Fitting:
         self._bases, self._poser, self._budget = bases, poser, budget
         self._options, self._is_greedy = poser.options, strategy != "optimal"
         self._splitters: dict[Program, Splitter] = {}
+        self._recomputing: Recomputer | None = None
+        self._lack = 0  # the most by which a plan has exceeded the recomputer's estimate
         self._forms: Iterator[Form] | None = None
         self._found: Settled | None = None  # for the latest form
 
@@ -92,14 +102,14 @@ class Fitting:
             if self._found is None:
                 return
             peak = self._found.finished.cost.peak
-            if limit is None and peak <= chosen.choice.peak * _CLOSE_ENOUGH:
+            if limit is None and peak <= chosen.peak * _CLOSE_ENOUGH:
                 return
-            allowed = chosen.choice.peak if limit is None else limit
+            allowed = chosen.peak if limit is None else limit
             if not self._correct(chosen, self._found, allowed, is_careful=round_ < careful):
-                if aim is None or chosen.choice.peak > aim:
+                if aim is None or chosen.peak > aim:
                     return
                 # No one place is at fault, as with the padding of an arena.
-                aim = min(aim, chosen.choice.peak) * allowed // peak
+                aim = min(aim, chosen.peak) * allowed // peak
 
     def _correct(self, chosen: _Candidate, found: Settled, most: int, *, is_careful: bool) -> bool:
         """Below its peak, a plan had no reason to save memory, so little can be learnt there."""
@@ -107,7 +117,12 @@ class Fitting:
         live = occupancy_of("peak", problem).profile(found.outcome.moves).by_op()
         least = max([most + 1, *live.values()]) if is_careful else most + 1
         too_high = {op: size for op, size in live.items() if size >= least}
-        return chosen.splitter.correct(too_high)
+        is_learnt = chosen.splitter.correct(too_high)
+        if self._recomputing and not chosen.choice.splits:
+            estimate = chosen.base.peak if chosen.base.trades else self._recomputing.written_peak
+            if (lack := found.finished.cost.peak - estimate) > self._lack:
+                self._lack, is_learnt = lack, True
+        return is_learnt
 
     def choose(self, bases: Sequence[Program], aim: int | None) -> _Candidate:
         """The least work that meets the aim, or else the lowest peak."""
@@ -118,9 +133,40 @@ class Fitting:
         found = []
         for base in bases:
             found.append(self._split(Lean(base, 0, 0, ()), aim, most_work))
-            if aim is not None and found[-1].choice.peak <= aim and not found[-1].work:
+            if aim is not None and found[-1].peak <= aim and not found[-1].work:
                 break
-        return min(found, key=lambda x: (max(x.choice.peak, aim or 0), x.work, x.trades))
+        else:
+            if "recompute" in self._options.allow:
+                lowest = min(found, key=lambda each: each.splitter.whole().peak)
+                found += self._with_reruns(lowest.base.program, aim, most_work)
+        return min(found, key=lambda x: (max(x.peak, aim or 0), x.work, x.trades))
+
+    def _with_reruns(self, base: Program, aim: int | None, most_work: float) -> list[_Candidate]:
+        """Reruns take off what is held for long, and splits what is needed for a moment."""
+        if self._recomputing is None:
+            graph = self._poser.graph(base, Stopwatch())
+            self._recomputing = Recomputer(graph, self._budget, is_greedy=self._is_greedy)
+        recomputer = self._recomputing
+        if aim is None:
+            # Reruns take all the work that they may, and could leave none for the splits.
+            shares = (1, 0.5) if most_work and "split" in self._options.allow else (1,)
+            leans = dict.fromkeys(recomputer.lowest(most_work * share) for share in shares)
+            return [self._split(lean, None, most_work) for lean in leans if lean.trades]
+        first = recomputer.within(aim - self._lack)
+        if not first.trades:
+            return []
+        found = [self._split(first, aim, most_work)]
+        if "split" in self._options.allow and first.work and found[0].peak <= aim:
+            # What splits take off for free need not be run again.
+            splitter = found[0].splitter
+            free = splitter.whole().peak - splitter.lowest(0).peak
+            for relief in (free, free // 2) if free else ():
+                second = recomputer.within(aim - self._lack + relief)
+                if second.trades and second.work < first.work:
+                    found.append(self._split(second, aim, most_work))
+                    if found[-1].peak <= aim:
+                        break
+        return found
 
     def _split(self, base: Lean, aim: int | None, most_work: float) -> _Candidate:
         if base.program not in self._splitters:
@@ -128,6 +174,7 @@ class Fitting:
             self._splitters[base.program] = Splitter(graph, is_greedy=self._is_greedy)
         splitter = self._splitters[base.program]
         if "split" not in self._options.allow:
-            return _Candidate(base, splitter, splitter.whole())
+            return _Candidate(base, splitter, splitter.whole(), self._lack)
         choice = None if aim is None else splitter.within(aim)
-        return _Candidate(base, splitter, choice or splitter.lowest(most_work - base.work))
+        choice = choice or splitter.lowest(most_work - base.work)
+        return _Candidate(base, splitter, choice, self._lack)

@@ -137,8 +137,7 @@ class Reordering:
 
     def _around(self, precedence: Precedence, tasks: Sequence[Op]) -> Order:
         """All the ops, with the tasks in this order. A fill waits for the task that needs it."""
-        positions = {op: position for position, op in enumerate(precedence.ops)}
-        chain, listed = [positions[op] for op in tasks], precedence.sorted()
+        chain, listed = [precedence.positions[op] for op in tasks], precedence.sorted()
         rank = {position: n for n, position in enumerate(chain)}
         if chain == [position for position in listed if position in rank]:
             return listed

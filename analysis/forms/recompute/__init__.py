@@ -7,8 +7,9 @@ the latest run, and a first run that nothing reads any more is left out.
 dataflow     a block's ops, and which of them may run again
 problem      the same as numbers: tasks, and the values that they make and read
 timeline     from the places where values are dropped to the runs and the live bytes
-descent      the search for large blocks
+descent      the search for large blocks, and its steps (evictions)
 exact        the search for small ones
+search       chooses between those two
 checkpoints  the usual heuristic, for greedy strategies
 emit         from a timeline to the block's new ops
 recomputer   all the blocks of a program

@@ -9,9 +9,14 @@ from insitu.analysis.forms.recompute.problem import Problem
 from insitu.analysis.forms.recompute.timeline import Timeline
 
 
-def checkpointed(problem: Problem) -> Iterator[Timeline]:
+def checkpointed(problem: Problem, limit: int) -> Timeline:
+    """With the number of segments that fits for the least work, or else is lowest."""
+    return min(_timelines(problem), key=lambda each: (max(each.peak, limit), each.cost))
+
+
+def _timelines(problem: Problem) -> Iterator[Timeline]:
     """For ever more segments, of equal bytes, up to the peak. The last segment is kept."""
-    written = Timeline(problem)
+    yield (written := Timeline(problem))
     turn = written.heights.index(written.peak)
     made = list(accumulate(problem.writing[: turn + 1]))
     count = 2

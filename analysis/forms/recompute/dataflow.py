@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from insitu.analysis.cost.work import work_of
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
@@ -16,16 +17,32 @@ from insitu.rules.model.effects import Update
 
 
 class Dataflow:
-    def __init__(self, block: Block, dependences: Dependences, estimates: Estimates) -> None:
+    """`calls` are those that run the block, each with the block that holds it."""
+
+    def __init__(
+        self,
+        block: Block,
+        dependences: Dependences,
+        estimates: Estimates,
+        calls: Sequence[tuple[Op, Block]],
+    ) -> None:
         self.block, self._dependences, self._elements = block, dependences, estimates.elements
         self._graph = graph = estimates.elements.graph
         precedence = dependences.blocks[block]
         self.uses = precedence.uses  # for each op
-        self.positions = {op: position for position, op in enumerate(block.ops)}
+        self.positions = precedence.positions
+        lent = {
+            graph.given.get(argument)
+            for call, around in calls
+            for argument, operand in zip(block.arguments, call.operands, strict=False)
+            if not self._dies_at(operand, call, around)
+        }
         relaxation = estimates.of(precedence)
+        own = tuple(held for held in relaxation.held if held.node not in lent)
+        relaxation = replace(relaxation, held=own)
         self.tasks = [task.op for task in relaxation.tasks]
         origins = self._elements.origins[graph.scopes[block]]
-        held = [origin for origin in origins if origin.is_held]
+        held = [origin for origin in origins if origin.is_held and origin.node not in lent]
         # The bytes of the block's arguments, which whoever passes them has counted.
         self.given = sum(origin.size for origin in held if origin.maker is None)
         makers = {origin.maker for origin in held}
@@ -43,6 +60,16 @@ class Dataflow:
         node = self._graph.given.get(value)
         pieces = self._elements.pieces.get(node, {}) if node else {}
         return [each for each in pieces if each.maker and each.node.scope.block is self.block]
+
+    def _dies_at(self, operand: Value, call: Op, block: Block) -> bool:
+        """Otherwise the callee can free nothing by being done with it."""
+        node = self._graph.given.get(operand)
+        origins = self._elements.pieces.get(node, {}) if node else {}
+        precedence = self._dependences.blocks.get(block)
+        if not origins or precedence is None:
+            return False
+        at = precedence.positions
+        return all(at.get(op, len(at)) <= at[call] for each in origins for op in each.read)
 
     def _may_clone(self, op: Op) -> bool:
         graph = self._graph

@@ -84,12 +84,9 @@ class _Emitter:
         for each in stale:
             makers = (self._makers.get(value) for value in self._uses[each])
             stale += [maker for maker in makers if maker in self._stale and maker not in stale]
-        for each in sorted(stale[1:], key=self._position):
+        for each in sorted(stale[1:], key=self._flow.positions.__getitem__):
             self.run_again(each)
         return {value: self._latest[value] for value in self._uses[op] if value in self._latest}
-
-    def _position(self, op: Op) -> int:
-        return self._flow.positions[op]
 
     def _holds_a_rerun(self, value: Value) -> bool:
         makers = (origin.maker for origin in self._flow.origins(value))

@@ -14,7 +14,7 @@ Live = frozenset[int]
 Way = tuple[int, int, tuple[Drop, ...]]  # all its work, the number of its reruns, and those
 
 
-def least_work(problem: Problem, limit: int, steps: Steps) -> Timeline | None:
+def exactly(problem: Problem, limit: int, steps: Steps) -> Timeline | None:
     """None if nothing that is offered fits. Raises OutOfSteps."""
     ways: dict[Live, Way] = {frozenset(): (0, 0, ())}
     for place in reversed(range(len(problem.reads))):

@@ -58,9 +58,12 @@ class Problem:
 
         `later` counts the bytes that are held past it, and `dying` lists what it is last to read.
         """
-        starting = self.starting[task] + sum(self.sizes[value] for value in dying)
-        kept = sum(self.sizes[value] for value in dying if self.reads[task][value])
-        return later + max(starting, self.writing[task] + kept)
+        starting, writing = self.starting[task], self.writing[task]
+        for value in dying:
+            starting += self.sizes[value]
+            if self.reads[task][value]:
+                writing += self.sizes[value]
+        return later + max(starting, writing)
 
     def floor(self) -> int:
         """No timeline is lower: a task needs its operands, and what cannot be made again."""

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from insitu.analysis.budget import Budget, OutOfSteps, Work
+from insitu.analysis.budget import Budget
 from insitu.analysis.forms.dependences import Dependences
 from insitu.analysis.forms.lean import Lean, Trade
 from insitu.analysis.forms.recompute.checkpoints import checkpointed
 from insitu.analysis.forms.recompute.dataflow import Dataflow
-from insitu.analysis.forms.recompute.descent import Descent
 from insitu.analysis.forms.recompute.emit import with_reruns
-from insitu.analysis.forms.recompute.exact import least_work
 from insitu.analysis.forms.recompute.problem import Problem
+from insitu.analysis.forms.recompute.search import any_within, least_work
 from insitu.analysis.forms.recompute.timeline import Run, Timeline
 from insitu.analysis.memory.relax.problems import Estimates
 from insitu.analysis.memory.relax.sharing import unlikely_views
@@ -25,7 +23,7 @@ from insitu.rules.model.graph import Graph
 
 Timelines = dict[Block, Timeline]
 
-_MOST_EXACT = 40  # tasks of a block on which the exact search is tried
+_PRECISION = 200  # the lowest peak is found to within one part in so many
 
 
 class Recomputer:
@@ -39,34 +37,65 @@ class Recomputer:
         estimates = Estimates(graph, prices.size, unlikely_views(graph))
         self._flows: dict[Block, Dataflow] = {}  # each after those within it, and those it calls
         self._inner: dict[Block, dict[int, list[Block]]] = {}  # by task
-        for block in self._blocks_inside_out():
+        for block, owner in self._blocks_inside_out():
             if block in dependences.blocks and block in graph.scopes:
-                flow = Dataflow(block, dependences, estimates)
+                calls = self._frequencies.call_graph.sites.get(owner, [])
+                flow = Dataflow(block, dependences, estimates, calls)
                 rows = ((task, self._blocks_of(op)) for task, op in enumerate(flow.tasks))
                 self._inner[block] = {task: row for task, row in rows if row}
                 self._flows[block] = flow
-        self._searched: dict[tuple[Block, tuple[int, ...], int], Timeline] = {}
+        self._searched: dict[object, Timeline] = {}
+        self._leans: dict[object, Lean] = {}
         self._written = self._measured({})
+
+    @property
+    def written_peak(self) -> int:
+        return self._peak(self._written)
 
     def within(self, peak: int) -> Lean:
         """The least extra work that it finds for this estimated peak, or else the lowest peak."""
-        choices = [self._fitted(peak, self._written)]
-        if any(self._inner.values()) and self._peak(self._written) > peak:
-            choices.append(self._fitted(peak, self._lowest_inner()))
-        best = min(choices, key=lambda each: (max(self._peak(each), peak), self._work(each)))
-        trades = [trade for block in best for trade in self._trades(block, best[block])]
-        program = self._program
-        if trades:
-            program = replace(program, module=self._rebuilt(program.module, best))
-        return Lean(program, self._peak(best), self._work(best), tuple(trades))
+        return self._lean(self._best(peak, None))
 
-    def _blocks_inside_out(self) -> Iterator[Block]:
+    def lowest(self, most_work: float) -> Lean:
+        """The lowest peak that it finds for so much extra work, by bisection."""
+        best, low = self._written, 0
+        while (high := self._peak(best)) - low > high // _PRECISION:
+            aim = (low + high) // 2
+            found = self._best(aim, most_work)
+            if self._peak(found) < high and self._work(found) <= most_work:
+                best = found
+            if self._peak(best) > aim:
+                low = aim + 1
+        if self._work(best):
+            least = self._best(self._peak(best), None)
+            best = min(best, least, key=lambda each: (self._peak(each), self._work(each)))
+        return self._lean(best)
+
+    def _best(self, peak: int, most_work: float | None) -> Timelines:
+        choices = [self._fitted(peak, self._written, most_work)]
+        if any(self._inner.values()) and self.written_peak > peak:
+            choices.append(self._fitted(peak, self._lowest_inner(), most_work))
+        return min(choices, key=lambda each: (max(self._peak(each), peak), self._work(each)))
+
+    def _lean(self, timelines: Timelines) -> Lean:
+        """Equal choices give one program, so that a caller need not plan it twice."""
+        key = tuple(tuple((r.task, r.place) for r in each.reruns) for each in timelines.values())
+        if key not in self._leans:
+            trades = [each for block in timelines for each in self._trades(block, timelines[block])]
+            program = self._program
+            if trades:
+                program = replace(program, module=self._rebuilt(program.module, timelines))
+            peak, work = self._peak(timelines), self._work(timelines)
+            self._leans[key] = Lean(program, peak, work, tuple(trades))
+        return self._leans[key]
+
+    def _blocks_inside_out(self) -> Iterator[tuple[Block, Op]]:
         """Those that some call reaches, and that are the only ones of their regions."""
         for group in self._frequencies.call_graph.groups:
             for op in (op for function in group for op in reversed(list(function.walk()))):
                 if op.indexing_maps is None:
                     blocks = (region[0] for region in op.regions if len(region) == 1)
-                    yield from (block for block in blocks if self._frequencies.total(block))
+                    yield from ((block, op) for block in blocks if self._frequencies.total(block))
 
     def _blocks_of(self, op: Op) -> list[Block]:
         owner = self._frequencies.call_graph.callee.get(op, op)
@@ -106,13 +135,14 @@ class Recomputer:
                 found[block] = self._search(block, self._problem(block, found), 0)
         return found
 
-    def _fitted(self, peak: int, assumed: Timelines) -> Timelines:
+    def _fitted(self, peak: int, assumed: Timelines, most_work: float | None) -> Timelines:
         """From the outside in. Each block assumes that those within it get as low as `assumed`."""
         rooms = dict.fromkeys(self._flows, peak)
         chosen: Timelines = {}
         for block, flow in reversed(self._flows.items()):
             limit = rooms[block] + flow.given
-            timeline = chosen[block] = self._search(block, self._problem(block, assumed), limit)
+            problem = self._problem(block, assumed)
+            timeline = chosen[block] = self._search(block, problem, limit, most_work)
             for run, height in zip(timeline.runs, timeline.heights, strict=True):
                 row = self._inner[block].get(run.task, [])
                 highest = max((self._own_peak(each, assumed) for each in row), default=0)
@@ -120,34 +150,22 @@ class Recomputer:
                     rooms[each] = min(rooms[each], highest + max(limit, timeline.peak) - height)
         return self._measured(chosen)
 
-    def _search(self, block: Block, problem: Problem, limit: int) -> Timeline:
-        written = Timeline(problem)
+    def _search(
+        self, block: Block, problem: Problem, limit: int, most_work: float | None = None
+    ) -> Timeline:
         limit = max(limit, problem.floor())
-        if written.peak <= limit:
-            return written
-        key = block, tuple(problem.starting), limit
+        key = block, tuple(problem.starting), limit, most_work
         if key not in self._searched:
-            if self._is_greedy:
-                found = [written, *checkpointed(problem)]
-                self._searched[key] = min(found, key=lambda x: (max(x.peak, limit), x.cost))
-            else:
-                self._searched[key] = self._least_work(problem, limit)
+            found = Timeline(problem)
+            if found.peak > limit and self._is_greedy:
+                found = checkpointed(problem, limit)
+            elif found.peak > limit and most_work is None:
+                found = least_work(problem, limit, self._budget)
+            elif found.peak > limit and most_work is not None:
+                most = most_work / self._frequencies.total(block)
+                found = any_within(problem, limit, most, self._budget) or found
+            self._searched[key] = found
         return self._searched[key]
-
-    def _least_work(self, problem: Problem, limit: int) -> Timeline:
-        best = Descent(problem, limit, self._budget.steps(Work.RERUNS)).run()
-        if len(problem.reads) > _MOST_EXACT:
-            return best
-        steps = self._budget.steps(Work.EXACT_RERUNS)
-        with suppress(OutOfSteps):
-            if best.peak <= limit:
-                return least_work(problem, limit, steps) or best
-            aim = best.peak
-            while best.peak > limit and (found := least_work(problem, aim, steps)):
-                best, aim = found, max(found.peak - 1, limit)
-            if aim > limit >= best.peak:
-                best = least_work(problem, limit, steps) or best
-        return best
 
     def _rebuilt(self, op: Op, timelines: Timelines) -> Op:
         def block_of(block: Block) -> Block:

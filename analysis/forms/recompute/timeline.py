@@ -13,7 +13,7 @@ Drop = tuple[int, int]
 
 @dataclass(eq=False, slots=True)
 class Run:
-    """One execution of a task. It is a rerun if its place, the task that it goes before, is later."""
+    """One execution of a task. A rerun's place is the later task that it goes before."""
 
     task: int
     place: int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from heapq import heappop, heappush
 
 from insitu.ir import Block, Op, Value
@@ -13,7 +14,7 @@ Order = tuple[int, ...]  # of a block's ops or a relaxation's tasks, by their fi
 Edge = tuple[int, int]  # the first goes before the second
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Precedence:
     block: Block
     uses: list[list[Value]]  # each op's operands, and what its regions capture
@@ -23,6 +24,10 @@ class Precedence:
     @property
     def ops(self) -> tuple[Op, ...]:
         return self.block.ops
+
+    @cached_property
+    def positions(self) -> dict[Op, int]:
+        return {op: position for position, op in enumerate(self.ops)}
 
     @property
     def written(self) -> Order:

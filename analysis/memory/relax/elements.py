@@ -22,7 +22,7 @@ _MOST_PARTS = 8  # windows that divide one tensor
 
 
 class Elements:
-    """`size` is 0 for a tensor whose size is not sure. `built` are views that an estimate forgoes."""
+    """`size` is 0 for a tensor whose size is not sure. `built` are views that are forgone."""
 
     def __init__(
         self,
