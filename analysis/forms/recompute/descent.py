@@ -129,15 +129,22 @@ class Descent:
         return timeline
 
     def _exchanged(self, timeline: Timeline) -> Timeline:
-        for run in self._by_work(timeline):
-            if self._steps.are_spent() or not self._problem.work[run.task]:
+        """Takes back a rerun alone, then with the others at its place, then with all the rest."""
+        for reach in (-1, 0, inf):
+            start = timeline
+            for run in self._by_work(timeline):
+                if self._steps.are_spent() or not self._problem.work[run.task]:
+                    break
+                if timeline.drops.isdisjoint(run.drops):
+                    continue
+                near = (r for r in timeline.reruns if abs(r.place - run.place) <= reach)
+                gone = [drop for each in (run, *near) for drop in each.drops]
+                without = self._timeline(timeline.drops.difference(gone))
+                found = self._lowered(without, run.task, timeline.work * _OVERDRAFT)
+                if found and (found := self._trimmed(found)).work < timeline.work:
+                    timeline = found
+            if timeline is not start:
                 break
-            if timeline.drops.isdisjoint(run.drops):
-                continue
-            without = self._timeline(timeline.drops.difference(run.drops))
-            found = self._lowered(without, run.task, timeline.work - 1)
-            if found and found.work < timeline.work:
-                timeline = self._trimmed(found)
         return timeline
 
 

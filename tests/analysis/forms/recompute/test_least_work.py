@@ -121,16 +121,17 @@ def test_the_exact_search_finds_the_least_of_all_drops(seed):
         assert found.work == min(each.work for each in every if each.peak <= limit)
 
 
-def test_the_local_search_comes_close_to_the_exact_one():
-    found = least = 0
+def test_the_local_search_mostly_equals_the_exact_one():
+    extra = []
     for seed in range(12):
-        problem = drawn_problem(seed, 8)
+        problem = drawn_problem(seed, 6)
         limit = Timeline(problem).peak * 3 // 4
         if best := exactly(problem, limit, Budget(10).steps(Work.EXACT_RERUNS)):
             timeline = Descent(problem, limit, Budget().steps(Work.RERUNS)).least_work()
             assert timeline.peak <= limit
-            found, least = found + timeline.work, least + best.work
-    assert 0 < least <= found <= 1.1 * least
+            extra.append(timeline.work - best.work)
+    assert min(extra) == 0
+    assert extra.count(0) >= 0.75 * len(extra) >= 6
 
 
 def test_greedy_checkpoints_cost_more_work():
