@@ -35,7 +35,7 @@ class Work(Enum):
     MEMORY_TIES = Allowance(10_000_000, "Z3's, for a later criterion, once one rests on it")
     SCHEDULES = Allowance(1_000, "plans that are scheduled for one criterion, times their tensors")
     MEMORY_QUESTION = Allowance(30_000_000, "Z3's, for one question. One left open ends the search")
-    PACKING = Allowance(5_000_000, "Z3's, for one arena")
+    PACKING = Allowance(120_000_000, "buffers in sections that the search for one arena looks at")
     FAST_MEMORY = Allowance(20_000, "schedules that add to the fast space, times the ops in each")
     WINDOWS = Allowance(300_000, "Z3's, to prove two windows apart")
     ORDER = Allowance(1_500_000, "ops that the search for one block's order looks at")

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from math import prod
 
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.limit.sizes import Activations
 from insitu.analysis.cost.moving import ops_of
 from insitu.analysis.memory.fast.groups import Group, movable_groups
 from insitu.analysis.memory.fast.knapsack import Item
@@ -15,12 +14,13 @@ from insitu.analysis.memory.fast.space import is_in, name_of, spelled
 from insitu.analysis.memory.fast.threads import threads_by_block
 from insitu.analysis.memory.fast.timeline import timeline
 from insitu.analysis.memory.fast.traffic import traffic_by_value
+from insitu.analysis.memory.pools.bounding import Ceilings
+from insitu.analysis.memory.pools.pooling import rounded
+from insitu.analysis.memory.pools.stage import Stage
 from insitu.analysis.memory.profile import Interval
-from insitu.ir.call_graph import CallGraph
-from insitu.ir.dominance import definitions
-from insitu.ir.indices import Indices
-from insitu.ir.program import Op, Program, Value, is_public
-from insitu.ir.types import MemRefType, element_bytes, has_known_size, is_static
+from insitu.ir.intervals import TOO_MANY
+from insitu.ir.program import Program, Value
+from insitu.ir.types import MemRefType, element_bytes, has_known_size
 from insitu.rewrite.program import Draft
 from insitu.rules.fast_memory import FastBuffer, FastMemory
 from insitu.rules.options import Options
@@ -31,12 +31,12 @@ class Candidates:
         assert options.fast_space
         program, (space, self.capacity) = draft.program, options.fast_space
         self.space = spelled(space, program)
-        indices = Indices(definitions(program.module), program.module)
-        frequencies = Frequencies(program, options, indices)
+        ceilings = Ceilings(Stage.of(program, (), options))
+        frequencies = Frequencies(program, options, ceilings.indices)
         calls = frequencies.call_graph
         self._traffic = traffic_by_value(program, frequencies)
 
-        threads = threads_by_block(calls, indices)
+        threads = threads_by_block(calls, ceilings)
         placed = {op.location for op in source.module.walk() if "memory_space" in op.attributes}
         owned = {op for op in draft.allocations if op.location not in placed}
         counts = {
@@ -44,9 +44,12 @@ class Candidates:
             for block, op in ops_of(program)
             if op.name == "memref.alloc" and op in owned and block in threads
         }
-        self._sizes = _largest_sizes(list(counts), calls, indices)
+        self._sizes = {op: n for op in counts if (n := _largest_size(op.result, ceilings))}
         groups = movable_groups(calls, list(self._sizes))
-        held = {op.result: size * counts[op] for op, size in self._sizes.items()}
+        # In a pool, all but the highest buffer are padded.
+        unit = max(options.buffer_alignment, 1) if options.arena or options.static else 1
+        self.room = rounded(self.capacity, unit)
+        held = {op.result: rounded(size, unit) * counts[op] for op, size in self._sizes.items()}
 
         group_of = {value: group for group in groups for value in group.values}
         least = {g: min(held[op.result] for op in g.allocations) for g in groups}
@@ -56,7 +59,8 @@ class Candidates:
             spans[group].append((first, last, held.get(value, least[group])))
         self._groups: dict[Item, Group] = {}
         for group, row in spans.items():
-            if traffic := sum(self._traffic.get(value, 0) for value in group.values):
+            traffic = sum(self._traffic.get(value, 0) for value in group.values)
+            if traffic and all(self._sizes[op] <= self.capacity for op in group.allocations):
                 self._groups[Item(traffic, row)] = group
         self.items = list(self._groups)
 
@@ -81,27 +85,8 @@ class Candidates:
         return FastMemory(space, self.capacity, held, round(there), total, tuple(buffers))
 
 
-def _largest_sizes(allocs: Sequence[Op], calls: CallGraph, indices: Indices) -> dict[Op, int]:
-    """On any input. One without a bound comes out larger than any memory, or is left out."""
-    shapes: dict[Value, list[Sequence[int]]] = defaultdict(list)
-    if not all(is_static(op.result.type) for op in allocs):
-        activations = Activations(calls, indices)
-        functions = [f for group in calls.groups for f in group if f.regions[0]]
-        entries = {function: activations.of(function) for function in functions}
-        roots = [entry for function, entry in entries.items() if entry and is_public(function)]
-        pending, seen = roots, set(roots)
-        for activation in pending:
-            for value, bounds in activation.shapes.items():
-                shapes[value].append([most for _, most in bounds])
-            for callee in activation.callees.values():
-                if callee and callee not in seen:
-                    seen.add(callee)
-                    pending.append(callee)
-    sizes = {}
-    for op in allocs:
-        type_ = op.result.type
-        assert isinstance(type_, MemRefType)
-        found = [[n or 0 for n in type_.shape or ()]] if is_static(type_) else shapes[op.result]
-        if found and has_known_size(type_.element):
-            sizes[op] = element_bytes(type_.element) * max(map(prod, found))
-    return sizes
+def _largest_size(buffer: Value, ceilings: Ceilings) -> int | None:
+    """On any input. None if it has no bound."""
+    assert isinstance(buffer.type, MemRefType)
+    count, element = prod(ceilings.shape(buffer)), buffer.type.element
+    return count * element_bytes(element) if count < TOO_MANY and has_known_size(element) else None

@@ -59,7 +59,7 @@ class _Filler:
 
     def first_fit(self) -> _Trial:
         """Where the schedule takes more than the estimate, choose for a smaller space."""
-        room = self._capacity
+        room = self.candidates.room
         for round_ in range(_SHRINKINGS):
             items = knapsack.most_valuable(self.candidates.items, room)
             trial = self._tried(items)
@@ -76,7 +76,7 @@ class _Filler:
         others.sort(key=lambda item: -item.value)
         most = len(others)
         while others and not self._steps.are_spent():
-            batch = knapsack.also_fitting(best.items, others, self._capacity)[:most]
+            batch = knapsack.also_fitting(best.items, others, self.candidates.room)[:most]
             if not batch:
                 break
             trial = self._tried([*best.items, *batch])
@@ -106,8 +106,11 @@ class _Filler:
             check_memory_limit(finished.program, options)
         except InputError:  # two spaces share no storage, so the peak may pass the memory limit
             return _Trial(items, plain, ENDLESS)
+        if options.memory_limit is not None and finished.cost.peak > options.memory_limit:
+            return _Trial(items, plain, ENDLESS)
         held = most_held(finished.program, options, self._space).bytes
-        if held > self._capacity and self._shares and options.dealloc and not options.arena:
+        is_pooled = options.arena or options.static
+        if held > self._capacity and self._shares and options.dealloc and not is_pooled:
             self._shares = False
             return self._scheduled(items)
         return _Trial(items, finished, held)

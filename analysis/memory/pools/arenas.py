@@ -74,7 +74,7 @@ class _Planner:
             guard.profile.peak = int(guard.profile.peak * ARENA_SLACK)
         for row in by_space(constant):
             if function in self._stage.inner and self._reach is not Reach.STRETCH:
-                self.pooling.take_from_caller(function, Pool.packed(row))
+                self.pooling.take_from_caller(function, Pool.packed(row, self._stage.options))
             else:
                 self._add_constant(row, aliases, lifetimes, guard)
         for row in by_space(filter(_is_dynamic, needs)):
@@ -113,7 +113,7 @@ class _Planner:
             if len(group) == 1 and not lifetimes.may_repeat(group[0].site):
                 self._allocate_for_call(group[0], lifetimes)
                 continue
-            pool = Pool.packed(group, quickly=self._reach is not Reach.MODULE)
+            pool = Pool.packed(group, self._stage.options, quickly=self._reach is not Reach.MODULE)
             if self._keeps_peak(group, pool.size, aliases, guard):
                 storage = pool.bytes(group[0].buffer.location)
                 first = _first(group, aliases)
@@ -141,7 +141,7 @@ class _Planner:
             if len(group) == 1:
                 continue
             formulas = [self._formulas(need, first, aliases) or () for need in group]
-            pool = Pool.packed(group, quickly=self._reach is not Reach.MODULE)
+            pool = Pool.packed(group, self._stage.options, quickly=self._reach is not Reach.MODULE)
             stack = stacked(pool, formulas)
             if stack is None or not self._keeps_peak(group, pool.size, aliases, guard):
                 pending += _halves(group)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
 
+from insitu.analysis.budget import Budget
 from insitu.analysis.memory.packing import pack
 from insitu.analysis.memory.pools.stage import Stage
 from insitu.analysis.memory.slots import natural_alignment
@@ -16,6 +17,7 @@ from insitu.ir.indices import Term, combine
 from insitu.ir.program import Op, Value
 from insitu.ir.types import I8, MemRefType
 from insitu.ir.workspace import constant_bytes
+from insitu.rules.options import Options
 from insitu.rules.schedule import Point, Schedule, Storage, Veil, View, Workspace, Wrapper
 
 SMALLEST_VEILED = 16_384  # bytes; the loops over a smaller pool are too short to matter
@@ -54,12 +56,12 @@ class Pool:
     size: int
 
     @staticmethod
-    def packed(needs: Sequence[Need], *, quickly: bool = False) -> Pool:
+    def packed(needs: Sequence[Need], options: Options, *, quickly: bool = False) -> Pool:
         """The needs are of one memory space."""
         alignment = max(need.alignment for need in needs)
         origin = min(need.start for need in needs)
         spans = [(n.start - origin, n.end - origin, rounded(n.size, alignment)) for n in needs]
-        offsets = pack(spans, quickly=quickly) if len(needs) > 1 else [0]
+        offsets = pack(spans, quickly=quickly, budget=Budget.of(options)) if len(needs) > 1 else [0]
         size = max(offset + need.size for need, offset in zip(needs, offsets, strict=True))
         return Pool(needs, offsets, alignment, size)
 

@@ -63,13 +63,13 @@ class _Planner:
             if found:
                 needs[_scope(op, found[0], lifetimes)] += reversed(found)
         for row in by_space(reversed(needs[function])):
-            pool = Pool.packed(row)
+            pool = Pool.packed(row, self._stage.options)
             self._require_fit(function, pool)
             self.pooling.take_from_caller(function, pool)
 
     def _parts(self, function: Op, loop: Op, needs: list[Need], span: tuple[int, int]) -> Need:
         """Any of a parallel loop's iterations may run at once."""
-        pool, threads = Pool.packed(needs[::-1]), self._ceilings.trips(loop)
+        pool, threads = Pool.packed(needs[::-1], self._stage.options), self._ceilings.trips(loop)
         if threads >= TOO_MANY:
             cause = f"each iteration needs its own, and they have no bound: {HOW_TO_BOUND}"
             raise refusal(needs[-1].buffer.location, cause, loop)

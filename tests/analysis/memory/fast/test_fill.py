@@ -72,6 +72,26 @@ def test_the_padding_of_an_arena_counts():
     assert bufferized(HOT_AND_COLD, fast_memory="1=84", **options).report.fast_memory.held >= 80
 
 
+@pytest.mark.parametrize(("size", "held"), [(15, [0]), (79, [16]), (84, [80, 84])])
+def test_static_code_gets_a_workspace_that_fits(size, held):
+    done = bufferized(HOT_AND_COLD, fast_memory=f"1={size}", static=True)
+    types = named(done.program, "func.func")[0].get("function_type").inputs[3:]
+    assert done.report.fast_memory.held == sum(each.shape[0] for each in types if each.space)
+    assert done.report.fast_memory.held in held
+
+
+def test_a_users_bound_on_a_size_serves():
+    text = """func.func @f(%t: tensor<?xi32>, %x: i32, %j: index) -> i32 {
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %t, %c0 : tensor<?xi32>
+      %b = tensor.splat %x[%n] : tensor<?xi32>
+      %r = tensor.extract %b[%j] : tensor<?xi32>
+      return %r : i32 }"""
+    options = {"fast_memory": "1=40", "static": True}
+    assert bufferized(text, max_size=10, **options).report.fast_memory.held == 40
+    assert bufferized(text, max_size=11, **options).report.fast_memory.held == 0
+
+
 def test_a_space_may_be_an_attribute():
     done = bufferized(HOT_AND_COLD, fast_memory="#gpu.address_space< workgroup >=16")
     assert fast_allocations(done) == ["memref<4xi32, #gpu.address_space<workgroup>>"]
@@ -191,11 +211,13 @@ def test_the_programs_own_buffers_there_come_first():
     assert "space 1 has 19 bytes, and what the program itself puts there may take 20" in message
 
 
-def test_the_memory_limit_still_holds():
+@pytest.mark.parametrize("static", [False, True])
+def test_the_memory_limit_still_holds(static):
     first = made("b", "tensor<5xi32>") + "\n%y = tensor.extract %b[%j] : tensor<5xi32>"
     text = function(first + made("a").replace("%x", "%y") + read("a"))
-    assert bufferized(text, fast_memory="1=16").report.cost.peak == 36
-    assert bufferized(text, fast_memory="1=16", memory_limit=35).report.cost.peak == 20
+    assert bufferized(text, fast_memory="1=16", static=static).report.cost.peak == 36
+    limited = bufferized(text, fast_memory="1=16", static=static, memory_limit=35)
+    assert limited.report.cost.peak == 20
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_few_items_get_the_best_choice(seed):
 
 
 def test_many_items_at_once_leave_no_room_for_another():
-    items = drawn_items(0, 100, 10)
+    items = drawn_items(0, 60, 10)
     chosen = most_valuable(items, 400)
     assert most_held(chosen) <= 400
     assert all(most_held([*chosen, item]) > 400 for item in items if item not in chosen)

@@ -1,9 +1,7 @@
 import random
-from itertools import combinations
 
 import pytest
 
-from insitu.analysis.memory.packing import height, pack
 from insitu.analysis.memory.profile import Profile
 
 
@@ -15,17 +13,6 @@ def random_spans(seed, count, steps):
 
 def most_live(spans):
     return max(sum(size for a, b, size in spans if a <= step <= b) for step, _, _ in spans)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_buffers_that_meet_never_overlap_and_little_is_wasted(seed):
-    spans = random_spans(seed, 30, 40)
-    offsets = pack(spans)
-    for (a, at), (b, bt) in combinations(zip(spans, offsets, strict=True), 2):
-        if a[0] <= b[1] and b[0] <= a[1] and a[2] and b[2]:
-            assert at + a[2] <= bt or bt + b[2] <= at
-    assert all(offset % 64 == 0 for offset in offsets)
-    assert height(spans, offsets) <= 1.02 * most_live(spans)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,27 +1,21 @@
-"""Offsets in an arena, such that buffers which are live together never overlap."""
+"""Quick packings, which most programs need no more than."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 
-from insitu.analysis.budget import Budget, Work
-from insitu.analysis.memory.profile import Interval, Profile
-from insitu.analysis.smt import Z3, Engine
+from insitu.analysis.memory.profile import Interval
 
-_TOLERANCE = 1.02  # times the most bytes live at once, which no packing can beat
 _MOST_WORK = 2_000_000  # pairs of buffers that the greedy orders may look at, in all
 _MOST_ROUNDS = 60
-_MOST_PAIRS_FOR_Z3 = 5_000
 
 
-def pack(spans: Sequence[Interval], *, quickly: bool = False) -> list[int]:
-    """An offset for each span. Each is a sum of sizes, so it keeps their common alignment."""
-    goal = int(Profile(max(last for _, last, _ in spans) + 1, spans).peak * _TOLERANCE)
-    best = _in_order_of_time(spans)
-    if height(spans, best) <= goal or quickly or (rivals := _rivals(spans)) is None:
-        return best
+def in_greedy_orders(spans: Sequence[Interval], goal: int) -> Iterator[list[int]]:
+    """One packing after another. What ends above the goal in one goes first in a later one."""
+    if (rivals := _rivals(spans)) is None:
+        return
     pairs = sum(map(len, rivals)) // 2
     everyone = range(len(spans))
     orders = [
@@ -32,19 +26,11 @@ def pack(spans: Sequence[Interval], *, quickly: bool = False) -> list[int]:
     for round_ in range(max(1, min(_MOST_ROUNDS, _MOST_WORK // (pairs + len(spans))))):
         order = orders[round_ % len(orders)]
         offsets = _lowest_first(spans, rivals, order)
-        best = min(best, offsets, key=lambda found: height(spans, found))
-        if height(spans, best) <= goal:
-            return best
-        order.sort(key=lambda n: offsets[n] + spans[n][2] <= goal)  # what stuck out goes first
-    solved = _solve(spans, rivals, goal) if pairs <= _MOST_PAIRS_FOR_Z3 else None
-    return best if solved is None else _lowest_first(spans, rivals, solved)
+        yield offsets
+        order.sort(key=lambda n: offsets[n] + spans[n][2] <= goal)
 
 
-def height(spans: Sequence[Interval], offsets: Sequence[int]) -> int:
-    return max(offset + size for offset, (_, _, size) in zip(offsets, spans, strict=True))
-
-
-def _in_order_of_time(spans: Sequence[Interval]) -> list[int]:
+def in_order_of_time(spans: Sequence[Interval]) -> list[int]:
     """Best fit, as an allocator would do at run time. This alone is quick on any input."""
     offsets, top = [0] * len(spans), 0
     gaps: list[tuple[int, int]] = []  # sizes and offsets
@@ -114,19 +100,3 @@ def _lowest_first(
             offset = max(offset, stop)
         placed[number] = offset, offset + size
     return [placed[number][0] for number in range(len(spans))]
-
-
-def _solve(spans: Sequence[Interval], rivals: list[list[int]], goal: int) -> list[int] | None:
-    """The spans from the bottom up, in a packing no higher than the goal."""
-    lines = []
-    for n, (_, _, size) in enumerate(spans):
-        lines.append(f"(declare-const o{n} Int) (assert (<= 0 o{n} {goal - size}))")
-        lines += [
-            f"(assert (or (>= (- o{m} o{n}) {size}) (>= (- o{n} o{m}) {spans[m][2]})))"
-            for m in rivals[n]
-            if m < n
-        ]
-    model = Z3().ask("\n".join(lines), Engine.INTEGERS, Budget().steps(Work.PACKING)).model
-    if model is None:
-        return None
-    return sorted(range(len(spans)), key=lambda n: int(model.get(f"o{n}", 0)))
