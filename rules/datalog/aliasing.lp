@@ -28,6 +28,8 @@ overlaps(Q, N, V, @compose(Q, F, G)) :- through(Q, N, V, F, G), F != (exact, 0, 
 
 % A copy has nothing to do if its source is in its target already.
 stays(N) :- copies(M, N, S), chosen(M), overlaps(must, N, S, (exact, 0, 0)).
+% With no join behind either end, each tensor lies in one place, so what may hold does.
+stays(N) :- direct(N), copies(M, N, S), chosen(M), overlaps(may, N, S, (exact, 0, 0)).
 
 #program hubs.
 % A hub has many children, so an index finds those that are born while V is held, in a window that

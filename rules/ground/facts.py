@@ -9,8 +9,9 @@ from itertools import islice, pairwise
 from insitu.ir import Type
 from insitu.rules.ground.fan_outs import Child, Hubs, fans, is_wide
 from insitu.rules.ground.idling import idle_buffers, last_points
+from insitu.rules.ground.kinship import enters_parallel
 from insitu.rules.ground.observers import Observers
-from insitu.rules.ground.relevance import Families, enters_parallel
+from insitu.rules.ground.relevance import Families
 from insitu.rules.ground.timeline import Timeline
 from insitu.rules.ground.windows import SAME, Fit, Prover, Windows
 from insitu.rules.model.contents import closure
@@ -39,9 +40,7 @@ class Facts:
         self._families = Families(graph)
         self._nodes = graph.nodes if complete else self._families.at_risk()
         self._relevant = set(self._nodes)
-        copies = [(n, m) for n in self._nodes for m in n.moves if m.parent and m.source]
-        ends = [end for node, move in copies for end in (node, move.source) if end]
-        self._traced = self._relevant if complete else closure(ends, self._origins)
+        self._direct, self._traced = (set[Node](), self._relevant) if complete else self._copies()
         self._children: defaultdict[Node, list[Child]] = defaultdict(list)
         sure = (write for write in graph.writes if not write.node.source and not write.only_for)
         self._own_writes = {write.spares or write.node: write for write in sure}
@@ -61,7 +60,8 @@ class Facts:
         }
         self.programs.update(name for name, given in needs.items() if given)
         del self._step, self._children, self._families  # a long program needs the room
-        del self._own_writes, self._relevant, self._traced, self._storage, self._identity
+        del self._own_writes, self._relevant, self._direct, self._traced
+        del self._storage, self._identity
 
     def conditions(self, node: Node, move: Offer | None) -> list[int]:
         """The moves of which one must be chosen for a node to make this move."""
@@ -73,6 +73,23 @@ class Facts:
         """The moves under which a use or a write happens."""
         return [self.numbers.get(move, 0) for move in only_for] or [0]
 
+    def _copies(self) -> tuple[set[Node], set[Node]]:
+        """The copies with no join behind either end, and all that lies behind the other copies."""
+        ends = {
+            node: [node, *sources]
+            for node in self._nodes
+            if (sources := [move.source for move in node.moves if move.parent and move.source])
+        }
+        behind = closure((end for row in ends.values() for end in row), self._origins)
+        takers: defaultdict[Node, list[Node]] = defaultdict(list)
+        for node in behind:
+            for origin in self._origins(node):
+                takers[origin].append(node)
+        joined = closure((node for node in behind if node.incoming), takers.__getitem__)
+        direct = {node for node, row in ends.items() if joined.isdisjoint(row)}
+        others = (end for node, row in ends.items() if node not in direct for end in row)
+        return direct, closure(others, self._origins)
+
     def _tensors(self) -> Iterator[str]:
         step, storage = self._step, self._storage
         for node in self._nodes:
@@ -82,6 +99,8 @@ class Facts:
                 yield f"held(may,{node.id},{born},{step(storage[node])})."
             if node in self._traced:
                 yield f"held(must,{node.id},{born},{step(self._held_until(node))})."
+            if node in self._direct:
+                yield f"direct({node.id})."
             if node.guard:
                 yield f"{node.guard.value}({node.id})."
             if node.is_destination:

@@ -12,8 +12,8 @@ from itertools import pairwise
 from insitu.ir import Type
 from insitu.ir.disjoint_sets import DisjointSets
 from insitu.rules.ground.facts import joins
+from insitu.rules.ground.kinship import is_the_programs_own
 from insitu.rules.ground.observers import heir_of, window_of
-from insitu.rules.ground.relevance import is_the_programs_own
 from insitu.rules.ground.timeline import Timeline
 from insitu.rules.ground.windows import SAME, Fit, Windows
 from insitu.rules.model.contents import closure

@@ -30,12 +30,11 @@ class IndexProofs:
         return must if certainty == _MUST else may
 
     def _compose(self, first: Symbol, second: Symbol) -> tuple[list[Symbol], list[Symbol]]:
-        """The fit that may hold. It must too, if it can show a copy to be in its place."""
+        """The fit that may hold. It must too, if it is exact."""
         if (fit := self._windows.compose(_read_fit(first), _read_fit(second))) is None:
             return [], []
-        is_within = not (fit[1] in self._windows.boxes and fit[2] in self._windows.boxes)
         found = [_fit_term(fit)]
-        return found, found if fit[0] == "exact" and is_within else []
+        return found, found if fit[0] == "exact" else []
 
     def _after(self, fit: Symbol, step: Symbol) -> Symbol:
         number = step.number if step.type == SymbolType.Number else step.arguments[0].number

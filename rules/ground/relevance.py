@@ -4,33 +4,16 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
 
-from insitu.ir.disjoint_sets import DisjointSets
+from insitu.rules.ground.kinship import enters_parallel, family_numbers
 from insitu.rules.model.graph import Graph, Guard, Need, Node, Point, Use
 from insitu.rules.model.liveness import Span, ahead_of
 
 
-def _ties(graph: Graph) -> Iterator[tuple[Node, Node]]:
-    for node in graph.nodes:
-        yield from ((node, move.parent) for move in node.moves if move.parent)
-    yield from graph.may_alias
-    for jump in graph.jumps:
-        yield from jump.pairs
-    for call in graph.calls.values():
-        yield from call.lends
-        yield from call.returns
-
-
 class Families:
-    """Tensors that may share storage under some plan are of one family."""
-
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        sets = DisjointSets[int]()
-        for one, other in _ties(graph):
-            sets.unite(other.id, one.id)
-        self._heads = [sets.find(number) for number in range(len(graph.nodes) + 1)]
+        self._heads = family_numbers(graph)
         self._writes: defaultdict[int, list[tuple[Point, int, int]]] = defaultdict(list)
         for write in graph.writes:
             self._note(write.point, write.node, write.spares)
@@ -74,26 +57,16 @@ class Families:
         graph = self._graph
         suspects = [node for pair in graph.separate for node in pair]
         suspects += [write.node for write in graph.writes if write.frees]
+        lent = {self.of(node) for node in graph.nodes if node.guard is Guard.LENT}
         for node in graph.nodes:
             if node.guard is Guard.READ_ONLY:
                 suspects.append(node)
             for move in node.moves:
-                parent = move.parent
-                if parent and (move.source or move.borrows or enters_parallel(node, parent)):
+                parent, borrows = move.parent, move.borrows and self.of(node) in lent
+                if parent and (move.source or borrows or enters_parallel(node, parent)):
                     suspects.append(node)
         found = {family for family in map(self.of, suspects) if family in self._writes}
         for family, writes in self._writes.items():
             if len({point for point, _, _ in writes}) < len(writes):
                 found.add(family)
         return found | {self.of(node) for pair in graph.separate for node in pair}
-
-
-def is_the_programs_own(node: Node, parent: Node) -> bool:
-    """What the program itself does to a memref or a global is its own affair, and no race."""
-    is_fixed = not node.may_move and not node.inherits and node.serves is None
-    return is_fixed and parent.supply is not None
-
-
-def enters_parallel(node: Node, parent: Node) -> bool:
-    is_deeper = node.scope.parallel_depth > parent.scope.parallel_depth
-    return is_deeper and not is_the_programs_own(node, parent)

@@ -106,3 +106,11 @@ def test_a_wide_loop_keeps_the_tensors_that_it_writes_apart():
     report = verified(accumulators(66)).report
     assert report.cost.copies == 65
     assert report.lower_bound["traffic"] <= report.cost.traffic
+
+
+def test_only_the_piece_of_a_chain_that_has_a_conflict_gets_facts():
+    def pairs(n):
+        facts = pose(graph_of(shape("last_conflict", n), insitu.Options())).facts
+        return len(Derived(facts, "", None).atoms("overlaps", 4))
+
+    assert 0 < pairs(10) == pairs(50)
