@@ -11,9 +11,12 @@ PRELUDE = [f"%c{n} = arith.constant {n} : index" for n in range(5)]
 PRELUDE += ["%prime = arith.constant 1000003 : i64", "%shift = arith.constant 17 : i64"]
 
 
-def random_draft(seed, *, constant=False):
-    """With `constant`, every size, condition and trip count is known without a run."""
-    return _Generator(random.Random(seed), constant).module()
+def random_draft(seed, *, constant=False, static=False):
+    """With `constant`, every size, condition and trip count is known without a run.
+
+    With `static`, sizes are bounded, nothing recurses, and no buffer leaves the module.
+    """
+    return _Generator(random.Random(seed), constant, static).module()
 
 
 def entry_arguments(seed):
@@ -35,7 +38,8 @@ def _declared(names, types):
 class _Generator:
     """A scope is a list of the buffers in reach, each a name and a type."""
 
-    def __init__(self, rng, constant):
+    def __init__(self, rng, constant, static):
+        self.static = static
         self.rng, self.constant, self.serial = rng, constant, count()
         self.lines, self.functions, self.recursive = [], [], None
 
@@ -43,8 +47,9 @@ class _Generator:
         self.emit(f'memref.global "private" @table : {SMALL} = dense<7>')
         for number in range(self.rng.choice([0, 0, 1, 2])):
             visibility = self.rng.choice(["private", "private", "public"])
+            visibility = "private" if self.static else visibility
             self.function(f"f{number}", visibility, self.types(), self.types())
-        self.function("entry", "public", [SMALL], self.types())
+        self.function("entry", "public", [SMALL], [] if self.static else self.types())
         return "\n".join(self.lines)
 
     def function(self, name, visibility, inputs, results):
@@ -53,8 +58,13 @@ class _Generator:
         self.emit(f"func.func {visibility} @{name}({arguments}) -> ({_listed(results)}) {{")
         self.lines += PRELUDE
         recurses = name != "entry" and not self.constant and self.rng.random() < 0.3
-        self.recursive = (name, inputs, results) if recurses else None
-        self.blocks(list(zip(names, inputs, strict=True)), results, "return", 0)
+        self.recursive = (name, inputs, results) if recurses and not self.static else None
+        scope = list(zip(names, inputs, strict=True))
+        if self.static and name == "entry":
+            self.emit(f'cf.assert {self.value("arith.cmpi ule, %n, %c4 : index")}, "too large"')
+            for callee in self.functions:
+                self.invoke(scope, *callee, "%n")
+        self.blocks(scope, results, "return", 0)
         self.emit("}")
         self.functions.append((name, inputs, results))
 

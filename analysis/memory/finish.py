@@ -36,6 +36,7 @@ class Finished:
     fixed: Mapping[str, float]  # by criterion, for the output's ops that no move can change
     priced: Set[Op]  # the output's other ops
     own_fixed: Fraction  # a user's own cost of the fixed ones
+    unpooled: Program | None = None  # static code before its buffers became views
 
     @property
     def least(self) -> Mapping[str, float]:
@@ -43,6 +44,13 @@ class Finished:
         if self.problem.prices.sizes.are_consistent:
             return self.fixed
         return {**self.fixed, "moved": self.fixed["traffic"], "work": 0}  # the program's own copies
+
+    def with_lifetimes(self) -> Program:
+        """A program whose allocations and frees show when each buffer is live."""
+        if self.unpooled is None:
+            return self.program
+        freeing = plan_memory(self.unpooled, [], self.problem.graph.options)
+        return apply_schedule(self.unpooled, freeing)
 
     def amount(self, weight: int) -> float:
         """A plan's weight in the main stage, as the report would give it."""
@@ -58,6 +66,7 @@ class _Scheduled:
     schedule: Schedule
     program: Program
     measurement: Measurement
+    unpooled: Program | None = None
 
     @property
     def cost(self) -> Cost:
@@ -83,7 +92,9 @@ def finish(
     plan = replace(checked.plan, schedule=best.schedule)
     own, cost = problem.prices.own, _cost(problem, checked, best.measurement, plugged)
     own_fixed = own.of_output(best.program, priced) if own else Fraction()
-    return Finished(problem, checked, plan, best.program, cost, fixed, priced, own_fixed)
+    return Finished(
+        problem, checked, plan, best.program, cost, fixed, priced, own_fixed, best.unpooled
+    )
 
 
 def _cost(
@@ -141,7 +152,8 @@ class _Scheduler:
             from insitu.analysis.memory.pools import with_workspaces  # few runs need it loaded
 
             stage = with_workspaces(draft.program, draft.allocations, options, self._donated)
-            return self._measured(Policy.of(options), stage.schedule, stage.program)
+            found = self._measured(Policy.of(options), stage.schedule, stage.program)
+            return replace(found, unpooled=stage.unpooled)
         best = self._by(replace(Policy.of(options), packs=False))
         if best.policy.keeps_peak and (graph.jumps or graph.calls or graph.loops):
             best = self._by_true_peak(best, max(least, _tolerated(options)))

@@ -24,10 +24,12 @@ def too_high(finished: Finished, bound: int, hints: Sequence[str]) -> InputError
         verdict += f" (not proved; none is below {bound:,})" if bound else " (not proved)"
     if not graph.options.dealloc:
         verdict += "; nothing is freed without --dealloc"
-    live = live_at_peak(finished.program, graph.options)
+    live = live_at_peak(finished.with_lifetimes(), graph.options)
     notes = [(where, f"{size:,} bytes are live at the peak") for where, size in live[:_MOST_LISTED]]
     if rest := live[_MOST_LISTED:]:
         more = f"and {sum(size for _, size in rest):,} bytes in {len(rest):,} smaller buffers"
         notes.append((rest[0][0], more))
+    if graph.options.static and live and (gaps := peak - sum(size for _, size in live)) > 0:
+        notes.append((live[0][0], f"and {gaps:,} bytes are padding, gaps or other threads' parts"))
     where = live[0][0] if live else Location(graph.program.name)
     return InputError(where, verdict, (*notes, *((where, hint) for hint in hints)))

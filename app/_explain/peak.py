@@ -30,9 +30,10 @@ class _Finder:
     def __init__(self, done: Bufferized) -> None:
         self._done, self._names = done, done._planned.problem.names
         self._options = done._planned.problem.graph.options
-        ops = list(done._planned.finished.program.module.walk())
+        self._program = done._planned.finished.with_lifetimes()
+        ops = list(self._program.module.walk())
         self._sources = {id(op.location): op for op in (*ops, *self._names.written.module.walk())}
-        live = live_by_op(done._planned.finished.program, self._options)
+        live = live_by_op(self._program, self._options)
         self._op = max(ops, key=lambda op: (live.get(op, 0), _does_work(op)))
         # Where each op of the source has its first and its last share in the output.
         steps = [(id(op.location), at) for at, op in enumerate(ops) if op.name != "memref.dealloc"]
@@ -45,10 +46,7 @@ class _Finder:
             self._made[id(buffer.location)].append(buffer)
 
     def peak(self) -> Peak:
-        report, live = (
-            self._done.report,
-            live_at_peak(self._done._planned.finished.program, self._options),
-        )
+        report, live = self._done.report, live_at_peak(self._program, self._options)
         return Peak(
             bytes=report.cost.peak,
             lower_bound=round(
@@ -76,6 +74,8 @@ class _Finder:
     def _buffer(self, location: Location, size: int) -> LiveBuffer:
         made = self._made.get(id(location), ())
         tenants = [each for b in made for each in self._sharing[b.function, b.allocation]]
+        if self._options.static:  # each has its own part of the workspace
+            tenants = list(made)
         ahead = [b for b in tenants if self._lasts.get(id(b.last_use), -1) >= self._now]
         if not ahead:
             at = self._mention(location)

@@ -5,6 +5,7 @@ The workspace has room only for the sizes that they let through.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from insitu.ir import (
@@ -18,11 +19,13 @@ from insitu.ir import (
     TensorType,
     Value,
 )
+from insitu.ir.call_graph import CallGraph
 from insitu.ir.indices import Formula, Term, unknowns, width
-from insitu.ir.program import is_function
+from insitu.ir.program import Index, is_function
 from insitu.ir.types import I1
 from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, RESULT
 from insitu.rewrite.memory.emit import Emitter
+from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Signature, Sizes
 
 _EQUAL, _UNSIGNED_AT_MOST = Attribute.integer(0), Attribute.integer(7)
@@ -30,8 +33,7 @@ _EQUAL, _UNSIGNED_AT_MOST = Attribute.integer(0), Attribute.integer(7)
 
 def with_entry_checks(draft: Program, graph: Graph) -> Program:
     signatures = {_identity(op): signature for op, signature in graph.signatures.items()}
-    sizes = (size for node in graph.nodes for size in node.sizes or ())
-    in_sizes = {value for size in sizes for value in unknowns(graph.indices.expand(size))}
+    in_sizes = set() if graph.options.max_size is None else _integers_in_sizes(graph)
 
     def visit(op: Op) -> Op:
         if op.name == "builtin.module":
@@ -48,6 +50,31 @@ def with_entry_checks(draft: Program, graph: Graph) -> Program:
         return checks.function()
 
     return replace(draft, module=visit(draft.module))
+
+
+def _integers_in_sizes(graph: Graph) -> set[Value]:
+    """Those that the size of a tensor or of an allocation is computed from."""
+    indices, calls = graph.indices, CallGraph(graph.program)
+
+    def sources(value: Value) -> Iterable[Index]:
+        op = indices.definitions.get(value)
+        if counter := indices.counter(value):
+            return counter.start, counter.stop
+        if op and op in calls.sites:
+            position = op.body.arguments.index(value) if value in op.body.arguments else None
+            callers = (call for call, _ in calls.sites[op] if call.name == "func.call")
+            return () if position is None else [call.operands[position] for call in callers]
+        is_arithmetic = op and op.dialect in ("affine", "arith", "index") and not op.regions
+        if op and is_arithmetic and all(width(operand.type) for operand in op.operands):
+            return [operand for operand in op.operands if width(operand.type) > 1]
+        return ()
+
+    sizes = [size for node in graph.nodes for size in node.sizes or ()]
+    sizes += [
+        v for op in graph.program.module.walk() if op.name == "memref.alloc" for v in op.operands
+    ]
+    seeds = (value for size in sizes for value in unknowns(indices.expand(size)))
+    return closure(seeds, lambda value: (x for x in sources(value) if isinstance(x, Value)))
 
 
 def _identity(function: Op) -> tuple[str, int]:

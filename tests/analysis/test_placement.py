@@ -145,7 +145,7 @@ def test_an_arena_holds_all_temporaries_at_aligned_offsets():
     assert len({buffer.allocation for buffer in temporaries}) == 1
 
 
-def test_an_arena_leaves_dynamic_buffers_alone():
+def test_a_lone_dynamic_buffer_stays_out_of_the_arena():
     draft = draft_of(f"new %z : memref<?xi32> {CHAIN} use %z : memref<?xi32>")
     counts = run(draft, arena=True, dealloc=True)
     assert (counts.allocs, counts.allocated) == (2, 12 + 32)

@@ -42,3 +42,10 @@ def test_measure_equals_a_run_where_all_is_constant(seed):
         for criterion in ("copied", "copies", "allocated", "allocs", "peak"):
             assert cost[criterion] == getattr(run, criterion), (criterion, options)
         assert run.copied == before.copied
+
+
+@pytest.mark.parametrize("seed", range(200, 218))
+def test_values_survive_in_a_workspace(seed):
+    draft = parse(random_draft(seed, static=True))
+    program = planned(draft, static=True, moves="inplace" if seed % 3 == 0 else "all")
+    assert counts(draft, program, entry_arguments(seed)).allocs == 0

@@ -103,11 +103,15 @@ class _Walk:
         control, changes = ControlFlow(region), Counter[Block]()
         arrivals, pending = {region[0]: list(given)}, True
         exits: list[list[Bounds]] = []
+        asserted = _asserted_before(region, control)
         while pending:
             pending, exits = False, []
             for position in control.order:
                 block = region[position]
-                sent = self._block(block, arrivals[block])
+                with self._for_now():
+                    for condition in asserted[position]:
+                        self._assume(condition, True)
+                    sent = self._block(block, arrivals[block])
                 if not block.terminator.successors:
                     exits += [sent] if block.terminator.name in ops.EXITS else []
                 rows = ops.successor_rows(block.terminator, region)
@@ -297,6 +301,17 @@ class _Walk:
             last = min(stop[1] - 1, start[1] + (most - 1) * long)
             found.append(((start[0], max(start[0], last)),))
         return _product(counts), found
+
+
+def _asserted_before(region: Region, control: ControlFlow) -> dict[int, list[Value]]:
+    """For each block, the conditions that those which dominate it assert."""
+    before, after = {0: list[Value]()}, dict[int, list[Value]]()
+    for position in control.order:
+        if position:
+            before[position] = after[control.dominator[position]]
+        own = [op.operands[0] for op in region[position].ops if op.name == "cf.assert"]
+        after[position] = [*before[position], *own] if own else before[position]
+    return before
 
 
 def _product(factors: Sequence[Interval]) -> Interval:

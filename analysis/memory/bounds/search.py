@@ -179,10 +179,9 @@ class MemorySearch:
         return low
 
     def _offer(self, moves: Moves, goal: str) -> None:
-        if self._is_legal(moves):
-            found = self._try(moves)
-            if found.cost[goal] < self._cost[goal] and self._fits(found.cost):
-                self._moves, self._best = moves, found
+        found = self._try_another(moves) if self._is_legal(moves) else None
+        if found and found.cost[goal] < self._cost[goal] and self._fits(found.cost):
+            self._moves, self._best = moves, found
 
     def _cheapen(self, stage: int, work: Work) -> None:
         base, paid = self._base, self._paid(self._moves)
@@ -216,7 +215,7 @@ class MemorySearch:
             paid = self._paid(moves)[stage]
             if paid >= self._paid(self._moves)[stage]:
                 return paid if bound is None else bound
-            if self._fits((found := self._try(moves)).cost):
+            if (found := self._try_another(moves)) and self._fits(found.cost):
                 self._moves, self._best = moves, found
                 return paid if bound is None else bound
             if bound is None and self._might_fit(self._trials[-1]):
@@ -234,6 +233,16 @@ class MemorySearch:
         if not (is_legal := self._queries.is_legal(moves, self._caps)):
             self._trials.append(_Trial(moves, None))
         return is_legal
+
+    def _try_another(self, moves: Moves) -> Finished | None:
+        """Other moves may allocate a buffer that static code has no place for."""
+        try:
+            return self._try(moves)
+        except InputError:
+            if not self._options.static:
+                raise
+            self._trials.append(_Trial(moves, None))
+            return None
 
     def _try(self, moves: Moves) -> Finished:
         least = {name: model.least(moves) for name, model in self._models.items()}

@@ -13,6 +13,7 @@ pooling     the offsets (lifetimes, formulas, threads), and a frame for each cal
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from insitu.analysis.memory.policy import Policy
 from insitu.analysis.memory.pools.adoption import adopt, refuse_what_is_left
@@ -44,9 +45,9 @@ def with_workspaces(
         if not (lifted := lift_results(stage)).dropped:
             break
         stage = stage.then(lifted)
-    stage = stage.then(workspaces(stage))
-    refuse_what_is_left(stage.program)
-    return stage
+    pooled = stage.then(workspaces(stage))
+    refuse_what_is_left(pooled.program)
+    return replace(pooled, unpooled=stage.program)
 
 
 def with_arenas(

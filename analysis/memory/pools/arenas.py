@@ -100,9 +100,7 @@ class _Planner:
                 if buffer in returned or aliases.exposure.get(buffer) == Exposure.ESCAPED:
                     continue
                 if _is_sequential(op, lifetimes) and not lifetimes.outermost_left(op):
-                    yield replace(
-                        Need.of(op, lifetimes.span(op)), size=self._stage.sizes.bytes(buffer)
-                    )
+                    yield replace(Need.of(op, lifetimes), size=self._stage.sizes.bytes(buffer))
 
     def _add_constant(
         self, needs: list[Need], aliases: Aliases, lifetimes: Lifetimes, guard: PeakGuard | None

@@ -59,6 +59,9 @@ class Lifetimes:
         is_on_cycle = level.block in self._cyclic and level.block is not level.region[0]
         return is_on_cycle or level.parent.name in ops.LOOPS
 
+    def may_run(self, op: Op) -> bool:
+        return op in self._aliases.start
+
     def may_repeat(self, op: Op) -> bool:
         return any(self.repeats(level) for level in self.levels(op))
 
@@ -72,6 +75,16 @@ class Lifetimes:
             if self.repeats(level) and reach >= aliases.start[level.block.terminator]
         ]
         return left[-1] if left else None
+
+    def arms_left(self, alloc: Op) -> dict[Op, Region]:
+        """By branch, the arm that makes the buffer and yields it, from the inside out."""
+        aliases = self._aliases
+        reach = aliases.reach[alloc.result]
+        return {
+            level.parent: level.region
+            for level in self.levels(alloc)
+            if level.parent.name in ops.BRANCHES and reach > aliases.end(level.parent)
+        }
 
     def span(self, alloc: Op) -> tuple[int, int]:
         """For a buffer that outlives no trip. What a loop uses, it needs until its last trip."""

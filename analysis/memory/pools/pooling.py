@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 from itertools import count
 
 from insitu.analysis.budget import Budget
 from insitu.analysis.memory.packing import pack
+from insitu.analysis.memory.pools.lifetimes import Lifetimes
 from insitu.analysis.memory.pools.stage import Stage
 from insitu.analysis.memory.slots import natural_alignment
 from insitu.ir.errors import Location
 from insitu.ir.indices import Term, combine
-from insitu.ir.program import Op, Value
+from insitu.ir.program import Op, Region, Value
 from insitu.ir.types import I8, MemRefType
 from insitu.ir.workspace import constant_bytes
 from insitu.rules.options import Options
@@ -34,13 +35,22 @@ class Need:
     start: int
     end: int
     shift: Term = 0  # of the view, within those bytes
+    arms: Mapping[Op, Region] = field(default_factory=dict)  # that it leaves, the outermost last
 
     @staticmethod
-    def of(alloc: Op, span: tuple[int, int]) -> Need:
+    def of(alloc: Op, lifetimes: Lifetimes) -> Need:
         type_ = alloc.result.type
         assert isinstance(type_, MemRefType)
         alignment = natural_alignment(type_, alloc.get("alignment", 0))
-        return Need(alloc.result, alloc, constant_bytes(type_), alignment, *span)
+        need = Need(alloc.result, alloc, constant_bytes(type_), alignment, 0, 0)
+        if not lifetimes.may_run(alloc):
+            return need
+        start, end = lifetimes.span(alloc)
+        return replace(need, start=start, end=end, arms=lifetimes.arms_left(alloc))
+
+    def excludes(self, other: Need) -> bool:
+        """True if the two come from different arms of one branch."""
+        return any(other.arms.get(op, arm) is not arm for op, arm in self.arms.items())
 
     @property
     def space(self) -> str | None:
@@ -60,8 +70,15 @@ class Pool:
         """The needs are of one memory space."""
         alignment = max(need.alignment for need in needs)
         origin = min(need.start for need in needs)
-        spans = [(n.start - origin, n.end - origin, rounded(n.size, alignment)) for n in needs]
-        offsets = pack(spans, quickly=quickly, budget=Budget.of(options)) if len(needs) > 1 else [0]
+        groups, spans = _alternatives(needs), []
+        for group in groups:
+            start, end = min(need.start for need in group), max(need.end for need in group)
+            spans.append((start - origin, end - origin, rounded(group[0].size, alignment)))
+        packed = pack(spans, quickly=quickly, budget=Budget.of(options)) if len(spans) > 1 else [0]
+        found = {
+            need: offset for group, offset in zip(groups, packed, strict=True) for need in group
+        }
+        offsets = [found[need] for need in needs]
         size = max(offset + need.size for need, offset in zip(needs, offsets, strict=True))
         return Pool(needs, offsets, alignment, size)
 
@@ -72,6 +89,20 @@ class Pool:
     def bytes(self, location: Location) -> Value:
         """A new value of the pool's type."""
         return Value(MemRefType((self.size,), I8, None, self.needs[0].space), location)
+
+
+def _alternatives(needs: Sequence[Need]) -> list[list[Need]]:
+    """Groups of one size, of which at most one is made: the results of a branch's arms."""
+    groups: list[list[Need]] = []
+    by_branch: dict[tuple[Op, int], list[list[Need]]] = defaultdict(list)
+    for need in needs:
+        rivals = by_branch[[*need.arms][-1], need.size] if need.arms else []
+        group = next((row for row in rivals if all(map(need.excludes, row))), None)
+        if group is None:
+            groups.append(group := [])
+            rivals.append(group)
+        group.append(need)
+    return groups
 
 
 def rounded(size: int, alignment: int) -> int:

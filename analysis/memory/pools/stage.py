@@ -27,6 +27,7 @@ class Stage:
     options: Options
     ours: frozenset[Value]
     schedule: Schedule  # what a report says of all the schedules so far
+    unpooled: Program | None = None  # static code as it was while each buffer had an alloc
 
     @staticmethod
     def of(draft: Program, owned: Collection[Op], options: Options) -> Stage:

@@ -50,13 +50,12 @@ class _Planner:
         function, lifetimes = aliases.function, Lifetimes(aliases)
         needs: dict[Op, list[Need]] = defaultdict(list)  # by function or parallel loop
         for op in reversed(list(function.walk())):  # so a loop comes after what is in it
-            runs = op in aliases.start
             if op.name == "memref.alloc":
-                found = [Need.of(op, lifetimes.span(op) if runs else (0, 0))]
+                found = [Need.of(op, lifetimes)]
             elif op.name == "func.call":
                 found = self.pooling.frames(op, aliases.start.get(op, 0))
             elif op.name in _PARALLEL and op in needs:
-                span = (aliases.start[op], aliases.end(op)) if runs else (0, 0)
+                span = (aliases.start[op], aliases.end(op)) if op in aliases.start else (0, 0)
                 found = [self._parts(function, op, row, span) for row in by_space(needs[op])]
             else:
                 continue
