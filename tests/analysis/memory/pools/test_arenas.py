@@ -75,5 +75,5 @@ def test_an_arena_survives_the_deallocation_of_mlir():
     done = bufferized(text, arena=True, results_owned=True, moves="inplace")
     assert len({view.operands[0] for view in named(done.program, "memref.view")}) == 2
     freed = run_passes(insitu.parse(done.text), DEALLOCATION)
-    assert len(named(freed, "memref.alloc")) == len(named(freed, "memref.dealloc")) == 1
+    assert len(named(freed, "memref.alloc")) == len(named(freed, "bufferization.dealloc")) == 1
     assert not named(freed, "bufferization.clone")
