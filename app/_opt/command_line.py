@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from insitu._opt.pipelines import PASS, cut_pipeline, options_as_flags
+from insitu._opt.pipelines import PASS, PRELOAD, Bufferization, cut_pipeline, options_as_flags
 from insitu._tool import Misuse
 from insitu.ir.reader import load
 
@@ -19,7 +19,6 @@ _OF_THE_OUTPUT = re.compile(
     r"|local-scope|skip-regions|value-users|unique-ssa-ids|elementsattrs-.*)"
 )
 _DEALLOCATION = re.compile("buffer-deallocation-pipeline|ownership-based-buffer-deallocation")
-_SPANS_STAGES = ("verify-diagnostics", "run-reproducer")
 
 
 @dataclass
@@ -27,13 +26,14 @@ class CommandLine:
     """There is one stage more than there are bufferizations."""
 
     passes: list[list[str]] = field(default_factory=lambda: [[]])  # the arguments of each stage
-    bufferizations: list[list[str]] = field(default_factory=list)  # the flags of each
+    bufferizations: list[Bufferization] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     shared: list[str] = field(default_factory=list)  # for every stage
     last: list[str] = field(default_factory=list)
     own: list[str] = field(default_factory=list)  # insitu's flags, for every bufferization
     splitting: list[str] = field(default_factory=list)  # --split-input-file, as it was given
     output: str = "-"
+    verifies_diagnostics: bool = False
 
     def deallocates_after(self, bufferization: int) -> bool:
         later = (word for stage in self.passes[bufferization + 1 :] for word in stage)
@@ -52,17 +52,17 @@ class CommandLine:
 
 def cut(words: Sequence[str], tools: Mapping[str, bool], ours: Mapping[str, bool]) -> CommandLine:
     """`tools` and `ours` say of each flag whether it needs a value. Any other is a pass."""
-    line, spanning = CommandLine(), []
+    line, preloads, reproduces = CommandLine(), list[str](), False
     for name, value, given in _arguments(words, {**ours, **tools}):
         if name is None:
             line.files += given
         elif name == PASS:
-            line.bufferizations.append(options_as_flags(value))
-            line.passes.append([])
+            line.bufferizations.append(Bufferization(options_as_flags(value)))
+            line.passes.append([*preloads])
         elif name in ("p", "pass-pipeline"):
-            (first, *later), options = cut_pipeline(value)
-            line.bufferizations += map(options_as_flags, options)
-            line.passes[-1] += [f"--pass-pipeline={first}"] if options else given
+            (first, *later), found = cut_pipeline(value)
+            line.bufferizations += found
+            line.passes[-1] += [f"--pass-pipeline={first}"] if found else given
             line.passes += ([f"--pass-pipeline={pipeline}"] for pipeline in later)
         elif name == "split-input-file":
             line.splitting += given
@@ -71,13 +71,15 @@ def cut(words: Sequence[str], tools: Mapping[str, bool], ours: Mapping[str, bool
             line.output = value if name == "o" else line.output
         elif name in tools:
             line.shared += given
-            spanning += [name] if name in _SPANS_STAGES else []
+            line.verifies_diagnostics |= name == "verify-diagnostics"
+            reproduces |= name == "run-reproducer"
         elif name in ours:
             line.own += [f"--{given[0].lstrip('-')}", *given[1:]]
         else:
             line.passes[-1] += given
-    if spanning and line.bufferizations:
-        raise Misuse(f"--{spanning[0]} needs all the passes in one run of the tool")
+            preloads += given if name == PRELOAD else []
+    if reproduces and line.bufferizations:
+        raise Misuse("--run-reproducer needs all the passes in one run of the tool")
     return line
 
 

@@ -3,36 +3,47 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 from insitu._tool import Misuse
 
 PASS = "one-shot-bufferize"
+PRELOAD = "transform-preload-library"  # it fills the tool's memory, so each later run repeats it
 _CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"', "'": "'"}
 _NESTED = re.compile(r"\s*([\w.-]+)\s*\((.*)\)\s*", re.DOTALL)
 _ONE_SHOT = re.compile(rf"\s*{PASS}\s*(?:\{{(.*)\}})?\s*", re.DOTALL)
 
 
-def cut_pipeline(pipeline: str) -> tuple[list[str], list[str]]:
-    """The pipelines around each `one-shot-bufferize`, and the options of each of those."""
+@dataclass(frozen=True, slots=True)
+class Bufferization:
+    flags: list[str]
+    anchors: tuple[str, ...] = ()  # of the nested pipelines around it, from the outside in
+
+
+def cut_pipeline(
+    pipeline: str, anchors: tuple[str, ...] = ()
+) -> tuple[list[str], list[Bufferization]]:
+    """The pipelines around each `one-shot-bufferize`, and those passes."""
     if not (found := _NESTED.fullmatch(pipeline)):
-        return [pipeline], []  # the tool will say what is wrong with it
+        return [pipeline], []  # a pass, or what the tool will say is wrong
     stages: list[list[str]] = [[]]
-    options = []
+    passes: list[Bufferization] = []
+    preloads: list[str] = []
     for element in _split(found[2], ","):
         if one_shot := _ONE_SHOT.fullmatch(element):
-            options.append(one_shot[1] or "")
-            stages.append([])
-        elif _holds_one_shot(element):
-            raise Misuse(f"{PASS} must run on the outermost module, and not in '{element.strip()}'")
-        else:
-            stages[-1].append(element)
-    return [f"{found[1]}({','.join(stage)})" for stage in stages], options
-
-
-def _holds_one_shot(element: str) -> bool:
-    if nested := _NESTED.fullmatch(element):
-        return any(map(_holds_one_shot, _split(nested[2], ",")))
-    return bool(_ONE_SHOT.fullmatch(element))
+            if found[1] not in ("builtin.module", "any"):
+                raise Misuse(f"{PASS} runs on a builtin.module, and not on a {found[1]}")
+            passes.append(Bufferization(options_as_flags(one_shot[1] or ""), anchors))
+            stages.append([*preloads])
+            continue
+        nested = _NESTED.fullmatch(element)
+        (first, *later), inner = cut_pipeline(element, (*anchors, nested[1]) if nested else ())
+        passes += inner
+        stages[-1].append(first)
+        stages += ([*preloads, rest] for rest in later)
+        if element.partition("{")[0].strip() == PRELOAD:
+            preloads.append(element)
+    return [f"{found[1]}({','.join(stage)})" for stage in stages], passes
 
 
 def options_as_flags(options: str) -> list[str]:

@@ -23,7 +23,7 @@ _HANDING_OVER = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 
 
 class ToolFailed(Exception):
-    """It has said why on standard error."""
+    """A stage has failed, and has said why on standard error."""
 
     def __init__(self, status: int) -> None:
         self.status = status

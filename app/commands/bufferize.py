@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from insitu._filters import Named
     from insitu.analysis.conclusion import Planned
 
-_SEPARATOR = "// -----"
+SEPARATOR = "// -----"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     form("--mlir-print-op-generic", action="store_true", help="print what other MLIRs can read")
     form("--emit-bytecode", action="store_true", help="write bytecode, and not text")
     parser.add_argument(
-        "--split-input-file", action="store_true", help=f"a line `{_SEPARATOR}` ends a program"
+        "--split-input-file", action="store_true", help=f"a line `{SEPARATOR}` ends a program"
     )
     add_options(parser)
 
@@ -110,7 +110,7 @@ def each_part(
     if has_filters(options) and (named := _named_in_parts(data, name)):
         check_filters(options, named, name)
     texts, status = [], 0
-    for part in _parts(data):
+    for part in parts(data):
         try:
             program = insitu.parse(part, name)
             own = narrowed(options, named_in(program)) if has_filters(options) else options
@@ -123,7 +123,7 @@ def each_part(
             print(error, file=sys.stderr)
             texts.append("")
             status = 1
-    return f"{_SEPARATOR}\n".join(texts), status
+    return f"{SEPARATOR}\n".join(texts), status
 
 
 def _named_in_parts(data: bytes, name: str) -> list[Named]:
@@ -131,7 +131,7 @@ def _named_in_parts(data: bytes, name: str) -> list[Named]:
     from insitu._filters import named_in
 
     try:
-        return [named_in(insitu.parse(part, name)) for part in _parts(data)]
+        return [named_in(insitu.parse(part, name)) for part in parts(data)]
     except insitu.InputError:
         return []
 
@@ -147,10 +147,10 @@ def proof_status(source: Source, done: insitu.Bufferized, options: insitu.Option
     return STATUSES[proof.verdict]
 
 
-def _parts(data: bytes) -> Iterator[bytes]:
+def parts(data: bytes) -> Iterator[bytes]:
     """Each after as many empty lines as precede it, so that its locations are the file's."""
     lines = 0
-    for part in re.split(rb"(?m)^[ \t]*%b[ \t\r]*$" % _SEPARATOR.encode(), data):
+    for part in re.split(rb"(?m)^[ \t]*%b[ \t\r]*$" % SEPARATOR.encode(), data):
         yield b"\n" * lines + part
         lines += part.count(b"\n")
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
@@ -83,6 +85,7 @@ def _tool_apart(words: Sequence[str]) -> tuple[str | None, list[str]]:
 
 def _run(tool: Tool, line: CommandLine) -> int:
     from insitu._files import as_program, write_files
+    from insitu.ir import write
 
     passes = [_settings(line, position) for position in range(len(line.bufferizations))]
     for _, options in passes:
@@ -91,11 +94,16 @@ def _run(tool: Tool, line: CommandLine) -> int:
         check_apart([*extras, line.output], [], options)  # -o may replace the program
         check_writable(extras)
     name = line.files[0] if line.files and line.files[0] != "-" else "<stdin>"
-    text, written = None, {}
+    text, written = _without_expectations(line) if line.verifies_diagnostics else None, {}
     for position, (settings, options) in enumerate(passes):
         data = tool.hand_over(line.stage(position), text)
         form = {"debug_info": True, "generic": True}
-        if line.splitting:
+        if anchors := line.bufferizations[position].anchors:
+            parts = bufferize.parts(data) if line.splitting else [data]
+            programs = [insitu.parse(part, name) for part in parts]
+            outputs = _nested(programs, anchors, options, proves=settings.prove)
+            output, status = f"{bufferize.SEPARATOR}\n".join(write(x, **form) for x in outputs), 0
+        elif line.splitting:
             output, status = bufferize.each_part(data, name, options, settings.prove, form)
         else:
             program = as_program(insitu.parse(data, name), options)
@@ -114,13 +122,51 @@ def _run(tool: Tool, line: CommandLine) -> int:
     return 0
 
 
+def _without_expectations(line: CommandLine) -> bytes | None:
+    """Standard input, if that is the program. Each stage can verify only that it says nothing."""
+    from insitu.ir.reader import load
+
+    path = line.files[0] if line.files else "-"
+    if path != "-" and not os.path.isfile(path):
+        return None  # the tool says what is wrong, and a pipe can be read only once
+    data, name = load(path)
+    if re.search(rb"expected-(error|warning|remark|note)", data):
+        cause = "which only one run of the tool with all the passes could verify"
+        raise UsageError(f"--verify-diagnostics: {name} expects diagnostics, {cause}")
+    return data if path == "-" else None
+
+
+def _nested(
+    parts: list[insitu.Program], anchors: Sequence[str], options: insitu.Options, *, proves: bool
+) -> list[insitu.Program]:
+    from insitu._files import as_program
+    from insitu._filters import check_filters, named_in, narrowed
+    from insitu._opt.nested import with_each_nested
+    from insitu._opt.tool import ToolFailed
+
+    def convert(module: insitu.Program) -> insitu.Program:
+        own = narrowed(options, named_in(module))
+        done = bufferize.with_progress(program := as_program(module, own), own)
+        if proves and (status := bufferize.proof_status(program, done, own)):
+            raise ToolFailed(status)
+        return done.program
+
+    check_filters(options, list(map(named_in, parts)), parts[0].name)
+    return [with_each_nested(part, anchors, convert) for part in parts]
+
+
 def _settings(line: CommandLine, position: int) -> tuple[argparse.Namespace, insitu.Options]:
     # MLIR's deallocation clones each result that the caller cannot free. The search should price
     # those copies, and MLIR cannot lower the clone of a view with a constant offset.
     owned = f"--results-owned={line.deallocates_after(position)}"
-    flags = [*_ONE_SHOTS_DEFAULTS, owned, *line.own, *line.bufferizations[position]]
+    flags = [*_ONE_SHOTS_DEFAULTS, owned, *line.own, *line.bufferizations[position].flags]
     settings = _PassParser().parse_args(flags)
+    if getattr(settings, "static", False):  # which returns no buffer
+        flags.remove(owned)
+        settings = _PassParser().parse_args(flags)
     check_widths(settings)
     options = options_from(settings)
     bufferize.check_sense(options, settings, is_split=bool(line.splitting))
+    if (settings.report or settings.header) and line.bufferizations[position].anchors:
+        raise UsageError("a report or a header is of one module, and a nested pass may have many")
     return settings, options

@@ -89,6 +89,11 @@ def test_results_are_fit_for_the_deallocation_that_follows(opt):
     assert status == 0 and "bufferization." not in out
 
 
+def test_static_code_passes_through_the_deallocation_that_follows(opt):
+    status, out, _ = opt(*PREPARED, f"{BOUNDARIES} static", "--buffer-deallocation-pipeline")
+    assert status == 0 and "memref.alloc" not in out
+
+
 def test_each_bufferization_of_several_is_insitus(opt):
     first = "--one-shot-bufferize=dialect-filter=tensor report=first.json"
     status, out, _ = opt(*PREPARED, first, "--cse", f"{BOUNDARIES} report=second.json")
@@ -101,6 +106,42 @@ def test_parts_and_response_files(opt):
     Path("flags").write_text(f"--convert-elementwise-to-linalg\n'{BOUNDARIES} dealloc'")
     status, out, _ = opt("two.mlir", "--split-input-file=// =====", "@flags")
     assert status == 0 and out.count("memref.store") == 2 and "tensor" not in out
+
+
+@pytest.mark.parametrize("anchor", ["builtin.module", "any"])
+def test_a_nested_pass_bufferizes_the_nested_modules_alone(opt, anchor):
+    text = f"module {{ {UPDATE} module @a {{ {UPDATE} }} module @b {{ {UPDATE} }} }}"
+    Path("nested.mlir").write_text(f"{text}\n// -----\n{text}")
+    pipeline = f"""builtin.module({anchor}(convert-elementwise-to-linalg,
+        one-shot-bufferize{{bufferize-function-boundaries prove}}, convert-linalg-to-loops), cse)"""
+    status, out, err = opt("nested.mlir", "--split-input-file", "-p", pipeline)
+    assert (status, err) == (0, "")
+    assert (out.count("tensor.insert"), out.count("scf.for"), out.count("memref.global")) == (
+        2,
+        4,
+        4,
+    )
+
+
+def test_diagnostics_are_verified_where_none_is_expected(opt, capfd):
+    assert opt(*PREPARED, BOUNDARIES, "--verify-diagnostics") == opt(*PREPARED, BOUNDARIES)
+    Path("update.mlir").write_text(f"// expected-error @below {{{{no}}}}\n{UPDATE}")
+    with pytest.raises(SystemExit, match="2"):
+        opt(*PREPARED, BOUNDARIES, "--verify-diagnostics")
+    assert "update.mlir expects diagnostics" in capfd.readouterr().err
+
+
+def test_a_library_that_is_loaded_before_the_pass_serves_after_it(opt):
+    Path("lib.mlir").write_text("""module attributes {transform.with_named_sequence} {
+      transform.named_sequence @__transform_main(%m: !transform.any_op {transform.readonly}) {
+        transform.debug.emit_remark_at %m, "from the library" : !transform.any_op
+        transform.yield } }""")
+    paths = "transform-library-paths=lib.mlir"
+    passes = f"transform-preload-library{{{paths}}},one-shot-bufferize,transform-interpreter"
+    flags = f"--transform-preload-library={paths}", BOUNDARIES, "--transform-interpreter"
+    for words in (flags, ("-p", f"builtin.module({passes})")):
+        status, _, err = opt(WINDOWS, *words)
+        assert status == 0 and "remark: from the library" in err
 
 
 def test_errors_name_the_users_lines_before_within_and_after(opt):
@@ -147,10 +188,11 @@ def test_a_tool_that_is_insitu_itself_does_not_run_for_ever(opt):
         ([f"{BOUNDARIES}=maybe"], "none of true, false"),
         ([f"{BOUNDARIES} report=update.mlir"], "a file of its own"),
         ([BOUNDARIES, "--mlir-opt=no-such-opt"], "cannot find no-such-opt"),
-        ([BOUNDARIES, "--verify-diagnostics"], "in one run"),
+        ([BOUNDARIES, "--run-reproducer"], "in one run"),
         ([BOUNDARIES, "-o"], "needs a value"),
         (["--dealloc"], "needs one-shot-bufferize"),
-        (["-p", "builtin.module(builtin.module(one-shot-bufferize))"], "outermost module"),
+        (["-p", "builtin.module(func.func(one-shot-bufferize))"], "not on a func.func"),
+        (["-p", "builtin.module(any(one-shot-bufferize{report=r}))"], "of one module"),
         (["-p", "builtin.module(one-shot-bufferize{dealloc)"], "closing } is missing"),
     ],
 )
