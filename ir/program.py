@@ -125,7 +125,9 @@ class Program:
 
 def is_function(op: Op) -> bool:
     """True for `func.func` and for other dialects' ops of its kind, with a body or without."""
-    return "function_type" in op.attributes and "sym_name" in op.attributes and bool(op.regions)
+    if not op.regions or op.indexing_maps is not None:  # which is quicker to see
+        return False
+    return "function_type" in op.attributes and "sym_name" in op.attributes
 
 
 def is_public(function: Op) -> bool:

@@ -50,9 +50,7 @@ class Buffers:
         self.symbol_builders: dict[Builder, Builder] = {}
         self.tables: list[Constants] = []
         self.made: dict[Node, Value] = {}
-        self._types = dict(plan.types.iteritems())
-        self._stays = set(plan.stays)
-        self.unused = set(plan.unused)
+        self._stays, self.unused = plan.stays, plan.unused
         self.priced: set[Op] = set()  # those that it has built, and that depend on the moves
         self.own_works = OwnWorks(graph)
         self.passed: set[Op] = set()  # the ops that have been rewritten so far
@@ -73,9 +71,7 @@ class Buffers:
         return self._bytes.get(node) or self.made[node]
 
     def type(self, node: Node) -> Type:
-        if (found := self._types.get(node)) is None:
-            found = self._types[node] = allocated_type(self.graph, node)
-        return found
+        return self.plan.types.get(node) or allocated_type(self.graph, node)
 
     def bind(self, node: Node, buffer: Value) -> None:
         self.made[node] = emit.cast(self.builders[node.scope], buffer, self.type(node))

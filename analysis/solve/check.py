@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-
-from pyrsistent import pmap, pset
+from types import MappingProxyType
 
 from insitu.analysis.solve.circuit import holds
 from insitu.analysis.solve.diagnosis import read_conflict
 from insitu.analysis.solve.problem import Charge, Problem
 from insitu.ir import InputError, Location
-from insitu.rules.model.buffer_types import allocated_type
 from insitu.rules.model.demand import used_under
 from insitu.rules.model.graph import Node, Offer
 from insitu.rules.model.plan import Plan
@@ -42,13 +40,12 @@ def check(problem: Problem, moves: dict[Node, Offer]) -> Checked:
         return moves[node] if len(node.moves) > 1 else next(iter(node.moves), None)
 
     used, paid = used_under(graph, move_of), {charge.node for charge in charges}
-    types = infer_types(graph, move_of)
     copying = (node for node in used if (move := move_of(node)) and move.source)
     plan = Plan(
-        pmap(moves),
-        pmap({node: t for node, t in types.items() if t != allocated_type(graph, node)}),
-        pset([node for node in copying if node not in paid]),
-        pset([node for node in graph.nodes if node.may_move and node not in used]),
+        MappingProxyType(dict(moves)),
+        MappingProxyType(infer_types(graph, move_of)),
+        frozenset(node for node in copying if node not in paid),
+        frozenset(node for node in graph.nodes if node.may_move and node not in used),
     )
     charged = dict.fromkeys(CRITERIA, 0.0)
     for charge in charges:

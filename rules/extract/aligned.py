@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from insitu.ir import Op
 from insitu.ir.alignment import claimed_alignment, listed_alignments
 from insitu.rules.extract.program_index import ProgramIndex
 from insitu.rules.model.contents import closure
@@ -10,7 +11,11 @@ from insitu.rules.model.graph import Graph, Node
 
 def aligned_tensors(graph: Graph, index: ProgramIndex) -> set[Node]:
     """Those that an op with a claim may see, and all whose storage they may have."""
-    claiming = {op for ops in index.by_name.values() for op in ops if claimed_alignment(op) > 1}
+    claiming: set[Op] = set()
+    for ops in index.by_name.values():
+        alike = {id(op.attributes): op for op in ops}  # the reader makes equal attributes once
+        keys = {key for key, op in alike.items() if claimed_alignment(op) > 1}
+        claiming.update(op for op in ops if keys and id(op.attributes) in keys)
     if not claiming:
         return set()
     claiming.update(index.by_name["bufferization.to_buffer"])  # its memref may reach any of them

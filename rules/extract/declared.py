@@ -13,9 +13,9 @@ from insitu.rules.model.views import Cast, Collapse, Opaque, Slice, may_repeat
 
 def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
     values = [op.results[i] for i in d.tensors(op.results)]
-    tensors = set(d.tensors(op.operands))
-    reads = [read for read in effects.reads_of(op) if read.operand in tensors]
-    inputs = _inputs(d, effects)
+    operands = {position: d.operand(position) for position in d.tensors(op.operands)}
+    reads = [read for read in effects.reads_of(op) if read.operand in operands]
+    inputs = operands | _converted(d, effects) if effects.operand_types else operands
     nodes = [_result(d, value, kind) for value, kind in zip(values, effects.results, strict=True)]
     for position, type_ in effects.operand_types.items():
         d.graph.taken[op, position].wanted = type_
@@ -45,8 +45,8 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         use.in_step = tuple(node for node, kind in written if read.operand in kind.in_step)
     if len(targets) > 1:
         d.hold(targets)
-    for position in d.tensors(op.operands):
-        d.graph.taken.setdefault((op, position), d.operand(position))
+    for position, operand in operands.items():
+        d.graph.taken.setdefault((op, position), operand)
     if effects.refills is not False and "refill" in d.options.moves:
         sources = tuple(inputs[read.operand] for read in reads)
         scalar = effects.refills if isinstance(effects.refills, Value) else None
@@ -57,13 +57,10 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         d.bind(value, node)
 
 
-def _inputs(d: Describer, effects: Effects) -> dict[int, Node]:
-    """What the op sees of each tensor operand: the tensor, or else a copy that it can take."""
-    inputs = {position: d.operand(position) for position in d.tensors(d.op.operands)}
-    for position in effects.operand_types:
-        if not any(isinstance(k, Update) and k.operand == position for k in effects.results):
-            inputs[position] = d.pass_operand(position)
-    return inputs
+def _converted(d: Describer, effects: Effects) -> dict[int, Node]:
+    """For the inputs that the op takes only in one buffer type: the tensor, or else a copy."""
+    updated = {kind.operand for kind in effects.results if isinstance(kind, Update)}
+    return {at: d.pass_operand(at) for at in effects.operand_types if at not in updated}
 
 
 def _inner(op: Op) -> list[Op]:

@@ -159,6 +159,7 @@ class ProgramIndex:
                 self._note(op, type_)
         elif op.name == "ml_program.global":
             self._note(op, op.get("type"))
+        is_table = op.indexing_maps is None  # which spares a look into each linalg body
         for region in op.regions:
             for block in region:
                 for value in block.arguments:
@@ -166,7 +167,8 @@ class ProgramIndex:
                     self._note(op, value.type)
                 for inner in block.ops:
                     self.parents[inner] = op
-                    if (inner.regions or not inner.results) and "sym_name" in inner.attributes:
+                    may_be_named = is_table and (inner.regions or not inner.results)
+                    if may_be_named and "sym_name" in inner.attributes:
                         self.symbols[op, inner.get("sym_name")] = inner
                     self._visit(inner)
                     if inner in self.around_tensors:

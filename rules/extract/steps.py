@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from typing import cast
 
 from insitu.ir import INDEX, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.indices import Term, combine, unknowns
@@ -66,10 +67,14 @@ class Steps(Cursor):
 
     def size(self, node: Node, sizes: Sequence[Term] | None = None) -> None:
         """Give a node its sizes. Those that nothing gives are asked of its buffer at run time."""
-        if node.shape is None:
+        shape = node.shape
+        if shape is None:
+            return
+        if None not in shape:
+            node.sizes = cast("tuple[int, ...]", shape)
             return
         known: list[Term] = []
-        for dimension, extent in enumerate(node.shape):
+        for dimension, extent in enumerate(shape):
             if extent is not None:
                 known.append(extent)
             elif sizes is not None:
@@ -79,7 +84,7 @@ class Steps(Cursor):
                 self.graph.dimensions[unknown] = node, dimension
                 self.graph.born[unknown] = node.scope, node.point
         node.sizes = tuple(known)
-        for size in () if node.is_static else map(self.graph.indices.expand, known):
+        for size in map(self.graph.indices.expand, known):
             births = (self.graph.born.get(value) for value in unknowns(size))
             if any(birth and birth[0] is self.scope for birth in births):
                 self.graph.indices.sizes.add(size)

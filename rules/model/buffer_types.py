@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 from insitu.ir import MemRefType, Strided, TensorType, Type, layouts
 from insitu.rules.model.graph import Graph, Node
@@ -15,7 +16,13 @@ def allocated_type(graph: Graph, node: Node) -> Type:
     if kind := graph.registry.tensor_like(node.type):
         return kind.buffer_type(node.type)
     assert isinstance(node.type, TensorType)
-    return MemRefType(node.type.shape, node.type.element, None, node.space)
+    return _plain_buffer(node.type, node.space)
+
+
+@lru_cache(layouts.MOST_REMEMBERED)
+def _plain_buffer(tensor: TensorType, space: str | None) -> MemRefType:
+    """Equal types are then mostly one object, which is quick to compare and to write."""
+    return MemRefType(tensor.shape, tensor.element, None, space)
 
 
 def dense_type(tensor: Type, *, any_offset: bool = False) -> MemRefType:

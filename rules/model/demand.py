@@ -11,8 +11,12 @@ _SHAPE_QUERIES = ("tensor.dim", "tensor.rank")
 
 
 def taken_up_by(move: Offer) -> list[Node]:
-    inputs = move.refill.inputs if move.refill else ()
-    return [*filter(None, [move.parent, move.source]), *inputs]
+    taken = [move.parent] if move.parent else []
+    if move.source:
+        taken.append(move.source)
+    if move.refill:
+        taken += move.refill.inputs
+    return taken
 
 
 def _used_directly(graph: Graph) -> Iterator[Node]:
@@ -28,8 +32,10 @@ def _used_directly(graph: Graph) -> Iterator[Node]:
 
 def surely_used(graph: Graph) -> set[Node]:
     def by_every_move(node: Node) -> list[Node]:
-        first, *others = [taken_up_by(move) for move in node.moves] or [[]]
-        return [taken for taken in first if all(taken in other for other in others)]
+        common = taken_up_by(node.moves[-1]) if node.moves else []  # a new buffer takes the least
+        for move in node.moves[:-1] if common else ():
+            common = [taken for taken in taken_up_by(move) if taken in common]
+        return common
 
     return closure(_used_directly(graph), by_every_move)
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-from pyrsistent import PMap, PSet
 
 from insitu.ir import Type
 from insitu.rules.model.graph import Node, Offer
@@ -13,10 +12,10 @@ from insitu.rules.schedule import Schedule
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    moves: PMap[Node, Offer]  # for the tensors that have a choice
-    types: PMap[Node, Type]  # for the buffers whose type is not that of a new one
-    stays: PSet[Node]  # whose source is in place already, so that nothing is copied
-    unused: PSet[Node]  # that need no buffer
+    moves: Mapping[Node, Offer]  # for the tensors that have a choice
+    types: Mapping[Node, Type]  # of each tensor's buffer
+    stays: frozenset[Node]  # whose source is in place already, so that nothing is copied
+    unused: frozenset[Node]  # that need no buffer
     schedule: Schedule = field(default_factory=Schedule)
 
     def move(self, node: Node) -> Offer | None:

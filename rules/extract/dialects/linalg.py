@@ -21,7 +21,8 @@ def structured(op: Op) -> Effects:
         in_step = [
             i
             for i in range(inputs)
-            if i in read and maps[i] == map_ and isinstance(op.operands[i].type, TensorType)
+            if i in read and maps[i].projection == map_.projection
+            if isinstance(op.operands[i].type, TensorType)
         ]
         updates.append(
             Update(
@@ -39,6 +40,8 @@ def _writes_every_element(op: Op, maps: tuple[AffineMap, ...], map_: AffineMap) 
     """False also if a reduction may have no trips, which would leave the init as it is."""
     if map_.projection is None:
         return False
+    if map_.is_permutation:
+        return True
     running = set(map_.projection)
     for operand, other in zip(op.operands, maps, strict=True):
         shape = getattr(operand.type, "shape", None) or ()
