@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -13,8 +14,9 @@ from insitu.verify.prove.ops.signatures import argument, passed
 from insitu.verify.prove.record import Attempt, Record
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.terms import Term
+from insitu.verify.symbols import Symbols, has_body
 
-_HARMLESS = (
+_CHECKS = (
     *("cf.assert", "memref.dim", "arith.constant", "arith.cmpi", "arith.andi"),
     *("arith.index_cast", "arith.index_castui", "arith.extsi", "arith.extui"),
 )
@@ -24,7 +26,7 @@ def checked_bounds(attempt: Attempt, name: str, target: Op, max_size: int | None
     """Of the bounds that the user has granted, those that the target asserts before all else."""
     source = attempt.source.ops[name]
     granted = list(bounds_of(source, max_size))
-    first_ops = list(takewhile(_is_harmless, target.body.ops))
+    first_ops = list(takewhile(partial(_is_harmless, attempt.target, target), target.body.ops))
     if not granted or not any(op.name == "cf.assert" for op in first_ops):
         return []
     # As a tensor program is run, so that each assertion becomes a fact. The unknowns have names
@@ -35,12 +37,18 @@ def checked_bounds(attempt: Attempt, name: str, target: Op, max_size: int | None
     for at, parameter in enumerate(parameters):
         run.values[parameter] = passed(run, parameter, (name, at), inputs[at], "caller")
     for op in first_ops:
-        run.execute(op)
+        if op.name in _CHECKS and all(x in run.values for x in op.operands):
+            run.execute(op)
     return [x for x in granted if run.record.facts.rule_out(negated(within(x, inputs)), 0)]
 
 
-def _is_harmless(op: Op) -> bool:
-    return op.name in _HARMLESS and not any(isinstance(x.type, TensorType) for x in op.results)
+def _is_harmless(symbols: Symbols, function: Op, op: Op) -> bool:
+    """True if it touches no memory."""
+    if op.name == "func.call":  # as of the identity that hides a workspace from LLVM
+        callee = symbols.resolve(op.get("callee"), function)
+        return has_body(callee) and callee.body.ops[0].name == "func.return"
+    makes_tensor = any(isinstance(x.type, TensorType) for x in op.results)
+    return op.name in (*_CHECKS, "memref.view", "memref.get_global") and not makes_tensor
 
 
 def within(bound: Bound, arguments: Sequence[Any]) -> Term:

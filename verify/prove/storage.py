@@ -39,12 +39,20 @@ class Storage:
     # A `memref.view` is storage of its own, at these bytes of another.
     arena: Storage | None = None
     span: tuple[Term, Term] = (0, 0)
-    sections: dict[tuple[Term, Index, Type], Storage] = field(default_factory=dict)
+    sections: dict[Hashable, Storage] = field(default_factory=dict)
     serial: int = field(default_factory=_next_serial)
 
     @property
     def root(self) -> Storage:
         return self.arena or self
+
+    def section(self, span: tuple[Term, Term], shape: Index, element: Type, op: Op) -> Storage:
+        """Dense elements that start at these bytes of the root, and stay within them."""
+        root, key = self.root, (span, shape, element)
+        if key not in root.sections:
+            fields = shape, 0, dense_strides(shape), element, root.owner, op
+            root.sections[key] = Storage(*fields, arena=root, span=span)
+        return root.sections[key]
 
     @cached_property
     def whole(self) -> View:

@@ -39,7 +39,7 @@ from insitu.verify.prove.ops.shapes import (
 from insitu.verify.prove.ops.tensor import reshaping
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Pick, Reshape, Slice, Strides, dense_strides, dot
-from insitu.verify.prove.storage import Storage, View
+from insitu.verify.prove.storage import View
 from insitu.verify.prove.tensors import Operation, element_type
 from insitu.verify.prove.terms import Expr, Index, Term, factors, mod, product, summands, unknown
 
@@ -203,6 +203,12 @@ def _restrided(run: Run, view: View, offset: Term, shape: Index, strides: Index)
     count = product(whole.shape)
     if offset == 0 and strides == dense_strides(shape) and product(shape) == count:
         return whole.through(Reshape.whole(whole.shape, shape), 0, strides)
+    is_room = view is whole and view.storage.arena and isinstance(count, int)
+    is_dynamic = any(isinstance(size, Expr) for size in shape)
+    if is_room and is_dynamic and offset == 0 and strides == dense_strides(shape):
+        # A new buffer in the room for its bound. As a section, its indices need no arithmetic.
+        run.require(at_most(product(shape), count), "the view stays within its storage")
+        return view.storage.section(view.storage.span, shape, view.storage.element, run.op).whole
     flat = whole.through(Reshape.whole(whole.shape, (count,)), 0, (1,))
     return flat.through(Strides(offset, shape, strides), offset, strides)
 
@@ -324,12 +330,6 @@ def _view(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
         run.require(
             has_layout(old.whole, 0, dense_strides(old.shape)), "the bytes that it views are dense"
         )
-        key, root = (first, shape, element), old.root
-        if key not in root.sections:
-            span = first, first + (end - start)
-            root.sections[key] = Storage(
-                shape, 0, dense_strides(shape), element, root.owner, op, arena=root, span=span
-            )
-        return root.sections[key].whole
+        return old.section((first, first + (end - start)), shape, element, op).whole
 
     return viewed(run, op, operands[0], section)
