@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 from insitu.ir import Block, Builder, Index, Op, Program, Type, Value
@@ -105,9 +106,9 @@ def cloned(op: Op, values: Mapping[Value, Value]) -> Op:
     defined += [argument for block in blocks for argument in block.arguments]
     new = {**values, **{value: Value(value.type, value.location) for value in defined}}
 
-    def copy(old: Op) -> Op:
+    def anew(old: Op) -> Op:
         regions = tuple(
-            tuple(Block(mapped(each.arguments), tuple(map(copy, each.ops))) for each in region)
+            tuple(Block(mapped(each.arguments), tuple(map(anew, each.ops))) for each in region)
             for region in old.regions
         )
         operands, results = mapped(old.operands), mapped(old.results)
@@ -116,4 +117,5 @@ def cloned(op: Op, values: Mapping[Value, Value]) -> Op:
     def mapped(row: Sequence[Value]) -> tuple[Value, ...]:
         return tuple([new.get(value, value) for value in row])
 
-    return copy(op)
+    # Explanations tell the ops of a program apart by the identity of their locations.
+    return replace(anew(op), location=copy(op.location))

@@ -16,9 +16,10 @@ from insitu._compare.rows import Row
 from insitu._compare.runs import File
 from insitu._compare.summary import STEPS, ratio_of
 from insitu._provenance import insitu_version
-from insitu.rules.options import LIBERTIES, EveryMove, Options
+from insitu.rules.options import GREEDY_ORDERS, LIBERTIES, TRADING, EveryMove, Options
 
 _TRADE_OFF_STEPS = 16  # at most, from the peak of the least traffic down to the lowest
+_WORK_STEPS = 6  # limits, from the lowest peak without trades down to the lowest with them
 _GRACE_SECONDS = 5  # for the sandbox to stop a tool that is out of time
 
 Answers = tuple[list[Row], dict[str, Detail]]
@@ -53,7 +54,7 @@ class Contest:
         if request.each_move and rows[0].cost:
             rows += self._each_move(ours)
         if request.trade_off and rows[0].cost:
-            rows += self._trade_off()
+            rows += self._trade_off() + self._work_trade_off(ours)
         return rows
 
     def row(self, name: str) -> Row:
@@ -143,9 +144,12 @@ class Contest:
 
     def _trade_off(self) -> list[Row]:
         """Plans that no other beats in both traffic and peak, from the least traffic upwards."""
+        allow = tuple(name for name in self._options.allow if name not in TRADING)
 
         def best(*objective: str, limit: int | None = None) -> Row:
-            (row,) = self._solve(["optimal"], dealloc=True, objective=objective, memory_limit=limit)
+            (row,) = self._solve(
+                ["optimal"], dealloc=True, objective=objective, memory_limit=limit, allow=allow
+            )
             return replace(row, series="trade-off")
 
         rows, lowest = [best("traffic", "peak")], best("peak", "traffic")
@@ -156,6 +160,29 @@ class Contest:
                 rows.append(found := best("traffic", "peak", limit=limit))
                 limit = min(found.cost.peak if found.cost else limit, limit) - step
         return _undominated([*rows, lowest])
+
+    def _work_trade_off(self, names: Sequence[str]) -> list[Row]:
+        """The work that `optimal` and a greedy strategy need for ever lower limits."""
+        given = self._options
+        plain = tuple(name for name in given.allow if name not in TRADING)
+        allow = (*plain, *TRADING) if plain == given.allow else given.allow
+        greedy = next((name for name in names if name in GREEDY_ORDERS), GREEDY_ORDERS[0])
+        solve = partial(self._solve, dealloc=True, objective=("peak", "traffic"), memory_limit=None)
+        (first,) = solve(["optimal"], allow=plain)
+        (last,) = solve(["optimal"], allow=allow, extra_work=given.extra_work or 1)
+        high, low = first.counted("peak"), last.counted("peak")
+        if high is None or low is None or low >= high:
+            return [replace(last, series="work-trade-off")] if high and low is None else []
+        rows, limit = [first], int(high)
+        for step in range(1, _WORK_STEPS + 1):
+            aim = round(high * (max(low, 1) / high) ** (step / _WORK_STEPS))
+            if aim < limit:
+                both = ["optimal", greedy]
+                found = solve(both, allow=allow, objective=("moved", "peak"), memory_limit=aim)
+                # To miss a limit is a result here, and no trouble to report.
+                rows += [replace(r, message="") if r.status == "failed" else r for r in found]
+                limit = max((row.cost.peak for row in found if row.cost), default=aim)
+        return [replace(row, series="work-trade-off") for row in rows]
 
     def _blank(self, strategy: str, options: Options | None = None) -> Row:
         row = Row(

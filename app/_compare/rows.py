@@ -14,7 +14,7 @@ class Row:
 
     program: str
     strategy: str  # the name of a strategy, of a contender or of a part of the gap
-    series: str = "strategies"  # or `moves`, `trade-off` or `parts`
+    series: str = "strategies"  # or `moves`, `trade-off`, `work-trade-off` or `parts`
     moves: tuple[str, ...] = ()  # empty for another tool
     memory_limit: int | None = None
     status: str  # optimal, feasible, measured (another tool's output), failed, crashed or timeout

@@ -10,7 +10,7 @@ from heapq import nlargest
 from insitu._compare.request import ONE_SHOT_BEST
 from insitu._compare.results import Results
 from insitu._compare.rows import Row
-from insitu._compare.summary import STEPS, step_costs, steps_by_program
+from insitu._compare.summary import STEPS, ratio_of, step_costs, steps_by_program
 from insitu.rules.options import CRITERIA
 
 _NOTHING = "-"
@@ -164,6 +164,33 @@ def extra_tables(comparison: Results) -> Iterator[Table]:
         cells = [[*[r.program] * many, r.status, *_figures(r, criteria), r.verdict] for r in rows]
         headings = ["program"] * many + ["status", *criteria, "verdict"]
         yield Table("Traffic against peak, with buffers freed", headings, cells, 1 + many)
+    if rows := series_of(comparison, "work-trade-off"):
+        yield _work_table(rows, many=len(programs_of(comparison)) > 1)
+
+
+def extra_work(rows: Sequence[Row]) -> list[float | None]:
+    """For each row, a fraction of the work of its program's first row, which makes no trades."""
+    plain = {row.program: row.counted("work") for row in reversed(rows)}
+    pairs = ((row.counted("work"), plain[row.program]) for row in rows)
+    return [
+        None if work is None or base is None else ratio_of(work, base) - 1 for work, base in pairs
+    ]
+
+
+def _work_table(rows: Sequence[Row], *, many: bool) -> Table:
+    cells = [
+        [
+            *[row.program] * many,
+            row.strategy,
+            _NOTHING if row.memory_limit is None else number(row.memory_limit),
+            *_figures(row, ("peak", "work")),
+            _NOTHING if extra is None else f"{extra:.1%}",
+            row.verdict if row.cost else row.status.replace("failed", "no fit"),
+        ]
+        for row, extra in zip(rows, extra_work(rows), strict=True)
+    ]
+    headings = ["program"] * many + ["strategy", "limit", "peak", "work", "extra work", "verdict"]
+    return Table("Work against peak, with ops run again or in slices", headings, cells, 1 + many)
 
 
 def problems(comparison: Results) -> list[str]:

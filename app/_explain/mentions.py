@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from insitu._explain.records import Mention
-from insitu.ir import Location, Op
+from insitu.ir import Location, Op, Program
 from insitu.rules.model.graph import Graph, Node
 from insitu.rules.model.naming import Names
 
@@ -21,6 +23,18 @@ def mention(names: Names, name: str, op: Op, location: Location | None = None) -
         text=names.listing.excerpt(place, _WIDTH),
         origin=Location(given.file, given.line, given.column) if is_elsewhere else None,
     )
+
+
+def written_ops(names: Names, form: Program) -> dict[int, Op]:
+    """By the identity of a location in the program or in a form of it, the op that was written."""
+    written = list(names.written.module.walk())
+    found = {}
+    if form is not names.written:  # an op that runs again has a copy of its location
+        alike = Counter((op.location, op.name) for op in written)
+        sole = {(op.location, op.name): op for op in written if alike[op.location, op.name] == 1}
+        copies = (op for op in form.module.walk() if (op.location, op.name) in sole)
+        found = {id(op.location): sole[op.location, op.name] for op in copies}
+    return found | {id(op.location): op for op in written}
 
 
 def source_of(graph: Graph, node: Node) -> Node:

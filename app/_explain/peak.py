@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from insitu._explain.mentions import mention
+from insitu._explain.mentions import mention, written_ops
 from insitu._explain.records import Cut, CutTensor, LiveBuffer, Mention, Peak
 from insitu.analysis.buffers.ops import ALLOCATIONS, VIEWS
 from insitu.analysis.cost.measure import live_at_peak, live_by_op
@@ -32,7 +32,8 @@ class _Finder:
         self._options = done._planned.problem.graph.options
         self._program = done._planned.finished.with_lifetimes()
         ops = list(self._program.module.walk())
-        self._sources = {id(op.location): op for op in (*ops, *self._names.written.module.walk())}
+        self._sources = {id(op.location): op for op in ops}
+        self._sources |= written_ops(self._names, done._planned.problem.graph.program)
         live = live_by_op(self._program, self._options)
         self._op = max(ops, key=lambda op: (live.get(op, 0), _does_work(op)))
         # Where each op of the source has its first and its last share in the output.

@@ -11,6 +11,7 @@ from insitu._explain.peak import peak_of
 from insitu._explain.records import Copy, Mention, Mistake
 from insitu._explain.results import Explanation
 from insitu._explain.text import cause_of
+from insitu._explain.trades import trades_of
 from insitu._sites import Site, Sites
 from insitu.analysis.cost.moving import copies_in
 from insitu.analysis.cost.prices import MAIN
@@ -78,6 +79,7 @@ def explain_plan(
         mistakes=tuple(sorted(mistakes, key=lambda each: (-each.loss, each.at.location.line))),
         lines=listing.lines,
         peak=peak_of(done),
+        trades=trades_of(planned),
     )
 
 

@@ -93,6 +93,18 @@ class Peak:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Trade:
+    """Ops that run again, or a slice at a time."""
+
+    liberty: str  # recompute or split
+    at: Mention  # the last of them
+    ops: tuple[str, ...]
+    slices: int  # 0 for recompute
+    saved: int  # the bytes that it is estimated to take off where it acts
+    work: int  # that it adds
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Saving:
     """What the same strategy would save with a liberty that is off."""
 

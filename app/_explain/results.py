@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 
 from insitu._explain import text
-from insitu._explain.records import Addition, AuditedCopy, Copy, Mistake, Peak, Saving
+from insitu._explain.records import Addition, AuditedCopy, Copy, Mistake, Peak, Saving, Trade
 from insitu.ir import Location
 
 FORMAT_VERSION = 1  # stays while keys are only added
@@ -29,6 +29,7 @@ class Explanation:
     refills: tuple[Copy, ...] = ()  # costliest first
     peak: Peak | None = None  # if buffers are freed
     savings: tuple[Saving, ...] = ()
+    trades: tuple[Trade, ...] = ()  # those that save most first
 
     @property
     def traffic(self) -> float:
@@ -44,6 +45,7 @@ class Explanation:
             *(text.of_copy(copy, "copy", self.criterion, self.cost) for copy in self.copies),
             *(text.of_copy(refill, "refill", self.criterion, self.cost) for refill in self.refills),
             *(text.of_mistake(mistake, self.strategy, self.criterion) for mistake in self.mistakes),
+            *map(text.of_trade, self.trades),
             *([text.of_peak(self.peak)] if self.peak else []),
             *([text.of_cut(self.peak.cut)] if self.peak and self.peak.cut else []),
             *(text.of_saving(saving, self.file) for saving in self.savings),

@@ -63,6 +63,17 @@ def of_mistake(mistake: Mistake, strategy: str, criterion: str) -> Iterator[str]
     yield f"  {mistake.cause}"
 
 
+def of_trade(trade: records.Trade) -> Iterator[str]:
+    if trade.slices:
+        how = f"is made in {trade.slices:,} slices"
+    else:
+        how = "is made again" if trade.work else "is made later, or again at no work"
+    yield f"{trade.at.location}: {trade.at.name} {how}, which saves about {trade.saved:,} bytes"
+    yield _quoted(trade.at)
+    work = f"{trade.work:,}" if trade.work else "no"
+    yield f"  {trade.liberty}: {', '.join(_shortened(list(trade.ops)))}, for {work} more work"
+
+
 def of_peak(peak: records.Peak) -> Iterator[str]:
     bound = "" if peak.lower_bound < peak.bytes else ", and no plan that is as good has less"
     yield f"{peak.at.location}: the peak is {peak.bytes:,} bytes, at {peak.at.op}{bound}"

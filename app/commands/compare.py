@@ -57,7 +57,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("--figure", metavar="OUT.svg", help="also draw those parts")
     flag("--figures", metavar="FOLDER", help="also write each figure of the page here, as SVG")
     flag("--each-move", action="store_true", help="show what each move and allowed liberty saves")
-    flag("--trade-off", action="store_true", help="list the best traffic for each peak")
+    flag(
+        "--trade-off",
+        action="store_true",
+        help="list the least traffic, and the least work, for each peak",
+    )
     flag("--no-check", action="store_false", dest="check", help="neither prove nor verify a row")
     flag("--outputs", metavar="FOLDER", help="keep each row's buffer program here")
     flag("--jobs", metavar="N", type=int, default=1, help="programs at a time (default: 1)")

@@ -101,6 +101,6 @@ class _Emitter:
         """An init that gives only a shape should keep no tensor alive."""
         operands = list(op.operands)
         for position in positions:
-            operands[position] = empty = Value(operands[position].type, op.location)
+            operands[position] = empty = Value(operands[position].type)
             self._ops.append(Op("tensor.empty", results=(empty,), location=op.location))
         return replace(op, operands=tuple(operands)) if positions else op

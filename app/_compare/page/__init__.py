@@ -126,6 +126,9 @@ def _program(comparison: Results, details: Mapping[str, Detail]) -> dict[str, ob
     return {
         "bars": costs.side_by_side(comparison) if right else None,
         "trade_off": costs.trade_off(tables.series_of(comparison, "trade-off")),
+        "work_trade_off": costs.work_trade_off(
+            tables.series_of(comparison, "work-trade-off"), colours
+        ),
         "live": [memory.live(drawn, function, colours) for function in timed],
         "tabs": tabs,
         "source": source,

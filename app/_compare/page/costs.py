@@ -22,7 +22,7 @@ from insitu._compare.page.drawing import (
 from insitu._compare.results import Results
 from insitu._compare.rows import Row
 from insitu._compare.summary import losses_of, rows_by_contender
-from insitu._compare.tables import series_of
+from insitu._compare.tables import extra_work, series_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The first is the optimum's.
 _PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#777777", "#7b3294", "#8c6d31")
@@ -75,6 +75,29 @@ def trade_off(rows: Sequence[Row]) -> Picture | None:
         axes.set(xlabel="peak", ylabel="traffic")
         in_bytes(axes.xaxis, 8)
         in_bytes(axes.yaxis)
+    return picture
+
+
+def work_trade_off(rows: Sequence[Row], colours: Mapping[str, str]) -> Picture | None:
+    """Each strategy's curve starts from the first row, which makes no trades."""
+    pairs = zip(rows, extra_work(rows), strict=True)
+    points = [(r.strategy, r.cost.peak, 100 * x) for r, x in pairs if r.cost and x is not None]
+    if len(points) < 2:
+        return None
+    picture = Picture("work-trade-off", "The extra work that each strategy needs for each peak")
+    with drawing(picture, 3) as figure:
+        axes = figure.subplots()
+        names = dict.fromkeys(name for name, _, _ in points)
+        for name, style, colour in zip(names, ("o-", "s--"), _PALETTE, strict=False):
+            own = sorted({points[0][1:], *(point[1:] for point in points if point[0] == name)})
+            peaks, extras = zip(*own, strict=True)
+            axes.step(
+                peaks, extras, style, where="post", color=colours.get(name, colour), label=name
+            )
+        axes.set(xlabel="peak", ylabel="extra work")
+        axes.yaxis.set_major_formatter("{x:g}%")
+        in_bytes(axes.xaxis, 8)
+        axes.legend()
     return picture
 
 
