@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 
-from insitu.ir import Block, Builder, Index, Op, Program, Type, Value
+from insitu.ir import Block, Builder, Index, Location, Op, Program, Type, Value
 from insitu.ir.builder import segment_sizes, split_mixed
 from insitu.ir.indices import Indices
 from insitu.rewrite.dialects.builtin import substitute
@@ -118,4 +117,5 @@ def cloned(op: Op, values: Mapping[Value, Value]) -> Op:
         return tuple([new.get(value, value) for value in row])
 
     # Explanations tell the ops of a program apart by the identity of their locations.
-    return replace(anew(op), location=copy(op.location))
+    at = op.location
+    return replace(anew(op), location=Location(at.file, at.line, at.column, at.raw))

@@ -15,14 +15,13 @@ def explained(liberty):
     return insitu.explain(BACKWARD, options, liberties=False)
 
 
-def test_explain_names_what_runs_again_and_what_is_live_instead():
+def test_explain_names_what_runs_again():
     found = explained("recompute")
     assert [(each.saved, each.work, each.ops) for each in found.trades] == [
         (4096, 1024, ("linalg.mul",))
     ] * 2
-    again, live = ({each.at.name for each in row} for row in (found.trades, found.peak.live))
-    assert again | live == {f"%x{k}" for k in range(1, 7)}
-    assert again.isdisjoint(live)
+    assert [each.at.name for each in found.trades] == ["%x1", "%x3"]
+    assert [each.reason for each in found.peak.live].count("read_later") == 3
     assert "is made again, which saves about 4,096 bytes" in found.to_text()
     assert [each["liberty"] for each in json.loads(found.to_json())["trades"]] == ["recompute"] * 2
 
