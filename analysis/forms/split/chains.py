@@ -14,7 +14,6 @@ from heapq import heappop, heappush
 from itertools import zip_longest
 from math import lcm, prod
 
-from insitu.analysis.cost.work import work_of
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
 from insitu.analysis.forms.split.windows import (
     Cut,
@@ -60,11 +59,15 @@ class Chain:
         return {v: w for c in self.cuts for v, w in zip(c.op.results, c.results, strict=True)}
 
     @cached_property
+    def inputs(self) -> set[Value]:
+        return {value for each in self.cuts for value, _ in each.needs} - self.made.keys()
+
+    @cached_property
     def _work_by_window(self) -> dict[Window, int]:
         """For one row. A window's dimension does not matter here, and most ops share theirs."""
         found = defaultdict[Window, int](int)
         for each in self.cuts:
-            found[each.window] += work_of(each.op) // each.extent
+            found[each.window] += each.work // each.extent
             for window in filter(None, each.operands):
                 found[window] += 0
         return found
@@ -109,9 +112,11 @@ class Chain:
 
     def extra_work(self, width: int) -> int:
         """Where windows overlap, their ops compute the halo again."""
+        if not any(work and w.after > w.before for w, work in self._work_by_window.items()):
+            return 0
         runs, work = self.runs(width) or [], self._work_by_window
         done = sum(work[w] * len(w.rows(run.first)) * run.trips for w in work for run in runs)
-        return max(done - sum(work_of(each.op) for each in self.cuts), 0)
+        return max(done - sum(each.work for each in self.cuts), 0)
 
 
 class Chains:
@@ -148,7 +153,7 @@ class Chains:
         wanted = defaultdict[Value, list[Window | None]](list)
         found: Cut | None = last
         while len(members) < _MOST_OPS:
-            for value, window in needs_of(found) if found else ():
+            for value, window in found.needs if found else ():
                 if value not in wanted and value in self._precedence.defined:
                     heappush(pending, -self._precedence.defined[value])
                 wanted[value].append(window)
@@ -186,16 +191,6 @@ class Chains:
         in_step = {user.operands[n] for n in update.in_step}
         is_alone = in_step == {op.result} and self._motion(user) is not Motion.EFFECT
         return is_alone and bytes_of(user.result) <= bytes_of(op.result)
-
-
-def needs_of(each: Cut) -> Iterator[tuple[Value, Window | None]]:
-    """The tensors that it reads. Those that its body captures are needed whole."""
-    for number, (value, window) in enumerate(zip(each.op.operands, each.operands, strict=True)):
-        if number not in each.unread and is_tensor(value):
-            yield value, window
-    for inner in each.op.walk():
-        if inner is not each.op:
-            yield from ((value, None) for value in inner.operands if is_tensor(value))
 
 
 def is_remade(op: Op) -> bool:

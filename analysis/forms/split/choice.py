@@ -7,9 +7,10 @@ block is a shortest path over its ops, on which each step is one op run whole, o
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from insitu.analysis.cost.prices import Prices
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
@@ -17,7 +18,7 @@ from insitu.analysis.forms.editing import Uses, edited
 from insitu.analysis.forms.lean import Lean, Trade
 from insitu.analysis.forms.split.chains import Chain, Chains, bytes_of, is_remade
 from insitu.analysis.forms.split.emit import in_slices
-from insitu.analysis.forms.split.footprint import SliceBuffers, Surroundings
+from insitu.analysis.forms.split.footprint import Padded, SliceBuffers, Surroundings
 from insitu.analysis.memory.relax.problems import Estimates
 from insitu.analysis.memory.relax.sharing import viewed
 from insitu.analysis.solve.pose import prices_of
@@ -34,6 +35,7 @@ class Way:
     fixed: int  # bytes that are live beside the slices
     before: int  # the most bytes while the ops between the chain's own run
     buffers: SliceBuffers
+    padded: list[Padded]
     peaks: dict[int, int] = field(default_factory=dict)  # by width
 
     def peak(self, width: int) -> int:
@@ -73,13 +75,17 @@ class Choice:
         return sum(each.work for each in self.splits)
 
 
-@dataclass(frozen=True, slots=True)
-class _Path:
+class _Path(NamedTuple):
     work: int = 0
+    doubts: int = 0  # steps that fit only if a tensor is built in its pad, which may not be
     pieces: int = 0  # the ops that run, over all slices. Fewer and wider ones run faster
     peak: int = 0
-    split: Split | None = None
-    before: _Path | None = None
+    splits: tuple[Split, ...] = ()
+
+    def copies(self, padded: Iterable[Padded]) -> int:
+        """The bytes of those that may have to be copied into their pads."""
+        latest = self.splits[-1].way.chain.last.op.results if self.splits else ()
+        return sum(bytes_of(x.source) for x in padded if x.is_shared or x.source in latest)
 
 
 class Splitter:
@@ -90,12 +96,11 @@ class Splitter:
         self._prices: Prices = prices_of(graph)
         self._dependences = Dependences(graph.program, graph.indices)
         self._uses, estimates = Uses(graph.program), Estimates(graph, self._prices.size)
-        self._makers = {v: op for v, op in self._uses.definitions.items() if v in op.results}
         self._views = {node.op for node in graph.nodes if node.moves and viewed(graph, node)}
         self._chains, self._around = dict[Block, Chains](), dict[Block, Surroundings]()
         for block, precedence in self._dependences.blocks.items():
             self._chains[block] = Chains(precedence, self._dependences)
-            self._around[block] = Surroundings(block, estimates.of(precedence), self._makers)
+            self._around[block] = Surroundings(block, estimates.of(precedence), self._uses)
         self._ending: dict[Op, list[Chain]] = {}
         self._ways: dict[Chain, list[Way]] = {}
         self._makes: dict[Value, Split] = {}  # for the values in the slices that were emitted
@@ -107,10 +112,8 @@ class Splitter:
             if path is None:
                 return None
             highest = max(highest, outside + path.peak)
-            while path:
-                splits += [path.split] if path.split else []
-                path = path.before
-        return Choice(tuple(splits[::-1]), highest)
+            splits += path.splits
+        return Choice(tuple(splits), highest)
 
     def whole(self) -> Choice:
         peaks = (outside + max(self._around[b].live) for b, outside in self._outside.items())
@@ -158,14 +161,18 @@ class Splitter:
         too_high = -1  # the latest op that does not fit whole
         for end, live in enumerate(around.live):
             best = paths[-1] if live <= room else None
-            best = best and replace(best, peak=max(best.peak, live))
+            if best and live:
+                is_doubtful = live + best.copies(around.padded(block.ops[end].operands)) > room
+                best = best._replace(doubts=best.doubts + is_doubtful, peak=max(best.peak, live))
+                too_high = end if is_doubtful else too_high
             too_high = end if live > room else too_high
             is_open = too_high >= 0 and around.across[end] <= room
             for chain in self._chains_to(block, end) if is_open else ():
                 start = paths[chain.start]
                 if start is None or chain.start > too_high:
                     continue
-                if best and self._rank(start, 0, 2 * len(chain.cuts)) >= self._rank(best):
+                at_least = start._replace(pieces=start.pieces + 2 * len(chain.cuts))
+                if best and self._rank(at_least) >= self._rank(best):
                     continue
                 for way in self._ways_of(block, chain):
                     path = self._through(start, block, way, room)
@@ -177,15 +184,20 @@ class Splitter:
     def _through(self, start: _Path, block: Block, way: Way, room: int) -> _Path | None:
         if (width := way.widest(room)) is None:
             return None
-        chain, peak = way.chain, way.peak(width)
+        chain, safe = way.chain, way.widest(room - start.copies(way.padded))
+        if safe and chain.extra_work(safe) <= chain.extra_work(width):
+            width = safe
         work = round(chain.extra_work(width) * self._prices.frequencies.total(block))
-        pieces = len(chain.cuts) * (chain.slices(width) + bool(way.home))
-        split = Split(block, way, width, work)
-        return _Path(start.work + work, start.pieces + pieces, max(start.peak, peak), split, start)
+        return _Path(
+            start.work + work,
+            start.doubts + (width != safe),
+            start.pieces + len(chain.cuts) * (chain.slices(width) + bool(way.home)),
+            max(start.peak, way.peak(width)),
+            (*start.splits, Split(block, way, width, work)),
+        )
 
-    def _rank(self, path: _Path, work: int = 0, pieces: int = 0) -> tuple[int, int]:
-        rank = path.work + work, path.pieces + pieces
-        return rank[::-1] if self._is_greedy else rank
+    def _rank(self, path: _Path) -> tuple[int, ...]:
+        return (path.pieces, path.work) if self._is_greedy else path[:3]
 
     def _chains_to(self, block: Block, end: int) -> list[Chain]:
         if (op := block.ops[end]) not in self._ending:
@@ -196,10 +208,11 @@ class Splitter:
         if chain not in self._ways:
             around, self._ways[chain] = self._around[block], []
             fixed, before = around.around(chain)
+            padded = around.padded(chain.inputs)
             for home in (None, *around.homes(chain)):
                 result = 0 if home else bytes_of(chain.last.op.result)
-                buffers = SliceBuffers(chain, home, self._makers, self._views)
-                self._ways[chain].append(Way(chain, home, fixed + result, before, buffers))
+                buffers = SliceBuffers(chain, home, self._uses, self._views)
+                self._ways[chain].append(Way(chain, home, fixed + result, before, buffers, padded))
         return self._ways[chain]
 
     def apply(self, choice: Choice) -> Lean:
@@ -241,7 +254,7 @@ class Splitter:
         return Trade("split", chain.last.op.location, names, slices, saved, split.work)
 
     def _remaker(self, value: Value) -> Op | None:
-        op = self._makers.get(value)
+        op = self._uses.maker(value)
         if op is None or not is_remade(op):
             return None
         reads_a_tensor = any(map(is_tensor, op.operands[:-1]))

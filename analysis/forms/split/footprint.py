@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+from insitu.analysis.forms.editing import Uses
 from insitu.analysis.forms.split.chains import (
     RESHAPES,
     VIEWS,
     Chain,
     bytes_of,
     is_remade,
-    needs_of,
 )
-from insitu.analysis.forms.split.windows import Cut, Window, shape_of, updates_of
+from insitu.analysis.forms.split.windows import Cut, Window, is_plain, shape_of, updates_of
 from insitu.analysis.memory.order.relaxation import Relaxation
 from insitu.ir import Block, Op, Value
 
@@ -29,11 +29,19 @@ class _Life:
     dies: int
 
 
+@dataclass(frozen=True, slots=True)
+class Padded:
+    """The source of a whole pad. The estimates take it to be built in the padded buffer."""
+
+    source: Value
+    is_shared: bool  # other ops use it too
+
+
 class Surroundings:
     """What the relaxation holds around each op of a block, less what the caller gives."""
 
-    def __init__(self, block: Block, problem: Relaxation, makers: Mapping[Value, Op]) -> None:
-        self._makers = makers
+    def __init__(self, block: Block, problem: Relaxation, uses: Uses) -> None:
+        self._uses = uses
         self._positions = {op: position for position, op in enumerate(block.ops)}
         self._ops = block.ops
         at = [self._positions[task.op] for task in problem.tasks]
@@ -72,32 +80,39 @@ class Surroundings:
             for position, change in zip(range(chain.start, end), accumulate(changes), strict=False)
             if self.live[position] and self._ops[position] not in ops
         ]
-        outside = {value for each in chain.cuts for value, _ in needs_of(each)} - chain.made.keys()
-        beside = sum(life.size for life in inputs) + sum(map(self._padding, outside))
+        beside = sum(life.size for life in inputs) + sum(map(self._padding, chain.inputs))
         return self.across[end] + beside, max(others, default=0)
 
     def highest(self, chain: Chain) -> int:
         """If the chain runs whole."""
         return max(self.live[chain.start : self._positions[chain.last.op] + 1])
 
+    def padded(self, values: Iterable[Value]) -> list[Padded]:
+        pads = (pad for value in values if (pad := self._pad(value)))
+        sources = (pad.operands[0] for pad in pads if is_plain(pad.operands[0]))
+        return [Padded(self._root(each), len(self._uses.users[each]) > 1) for each in sources]
+
     def _padding(self, value: Value) -> int:
         """What a pad adds to the bytes that are held for its source."""
-        op = self._makers.get(self._root(value))
-        if op is None or op.name != "tensor.pad":
+        if (pad := self._pad(value)) is None:
             return 0
-        lives = self._of.get(self._root(op.operands[0]), ())
+        lives = self._of.get(self._root(pad.operands[0]), ())
         return max(bytes_of(value) - sum(life.size for life in lives if life.born >= 0), 0)
 
+    def _pad(self, value: Value) -> Op | None:
+        op = self._uses.maker(self._root(value))
+        return op if op and op.name == "tensor.pad" else None
+
     def _root(self, value: Value) -> Value:
-        while value in self._makers and self._makers[value].name in RESHAPES:
-            value = self._makers[value].operands[0]
+        while (op := self._uses.maker(value)) and op.name in RESHAPES:
+            value = op.operands[0]
         return value
 
     def homes(self, chain: Chain) -> Iterator[Value]:
         """The inputs that die in the chain, and of which each slice reads only its own rows."""
         last, end = chain.last, self._positions[chain.last.op]
         by_root = defaultdict[Value, list[tuple[Value, Window | None]]](list)
-        for value, window in (need for each in chain.cuts for need in needs_of(each)):
+        for value, window in (need for each in chain.cuts for need in each.needs):
             if value not in chain.made:
                 by_root[self._root(value)].append((value, window))
         for root, needs in by_root.items():
@@ -122,14 +137,12 @@ class _Buffer:
 class SliceBuffers:
     """The buffers that one slice takes, if each op overwrites what it can."""
 
-    def __init__(
-        self, chain: Chain, home: Value | None, makers: Mapping[Value, Op], views: Collection[Op]
-    ) -> None:
+    def __init__(self, chain: Chain, home: Value | None, uses: Uses, views: Collection[Op]) -> None:
         """`views` are the transposes and broadcasts that need not run."""
-        self._chain, self._makers, self._views = chain, makers, views
+        self._chain, self._uses, self._views = chain, uses, views
         self._buffers: list[_Buffer] = []
         self._of: dict[Value, _Buffer] = {}
-        needs = ((n, value) for n, each in enumerate(chain.cuts) for value, _ in needs_of(each))
+        needs = ((n, value) for n, each in enumerate(chain.cuts) for value, _ in each.needs)
         self._last_use = {value: number for number, value in needs}
         for number, each in enumerate(chain.cuts):
             self._add(number, each)
@@ -165,8 +178,8 @@ class SliceBuffers:
 
     def _compute(self, number: int, each: Cut) -> None:
         buffers = {}
-        for value, window in needs_of(each):
-            maker = self._makers.get(value)
+        for value, window in each.needs:
+            maker = self._uses.maker(value)
             if value in self._of:
                 buffers[value] = self._of[value]
             elif window and maker and is_remade(maker) and maker not in self._views:

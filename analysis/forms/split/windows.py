@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from math import gcd, prod
 
+from insitu.analysis.cost.work import work_of
 from insitu.ir import AffineMap, Op, TensorType, Value
 from insitu.ir.affine import AffineExpr, Binary, Dim
 from insitu.ir.types import is_static
@@ -86,7 +89,7 @@ def covering(windows: Sequence[Window]) -> Window | None:
     )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Cut:
     """An op that makes a window of each of its results."""
 
@@ -100,9 +103,23 @@ class Cut:
     def window(self) -> Window:
         return self.results[0]
 
-    @property
+    @cached_property
     def extent(self) -> int:
         return shape_of(self.op.results[0])[self.window.dim]
+
+    @cached_property
+    def work(self) -> int:
+        """Of the whole op."""
+        return work_of(self.op)
+
+    @cached_property
+    def needs(self) -> list[tuple[Value, Window | None]]:
+        """The tensors that it reads. Those that its body captures are needed whole."""
+        operands = enumerate(zip(self.op.operands, self.operands, strict=True))
+        found = [pair for number, pair in operands if number not in self.unread]
+        for inner in islice(self.op.walk(), 1, None):
+            found += [(value, None) for value in inner.operands]
+        return [pair for pair in found if isinstance(pair[0].type, TensorType)]
 
 
 def shape_of(value: Value) -> tuple[int, ...]:
