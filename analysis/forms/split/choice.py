@@ -167,14 +167,14 @@ class Splitter:
                 too_high = end if is_doubtful else too_high
             too_high = end if live > room else too_high
             is_open = too_high >= 0 and around.across[end] <= room
-            for chain in self._chains_to(block, end) if is_open else ():
+            for chain in self.chains_to(block, end) if is_open else ():
                 start = paths[chain.start]
                 if start is None or chain.start > too_high:
                     continue
                 at_least = start._replace(pieces=start.pieces + 2 * len(chain.cuts))
                 if best and self._rank(at_least) >= self._rank(best):
                     continue
-                for way in self._ways_of(block, chain):
+                for way in self.ways_of(block, chain):
                     path = self._through(start, block, way, room)
                     if path and (best is None or self._rank(path) < self._rank(best)):
                         best = path
@@ -199,12 +199,12 @@ class Splitter:
     def _rank(self, path: _Path) -> tuple[int, ...]:
         return (path.pieces, path.work) if self._is_greedy else path[:3]
 
-    def _chains_to(self, block: Block, end: int) -> list[Chain]:
+    def chains_to(self, block: Block, end: int) -> list[Chain]:
         if (op := block.ops[end]) not in self._ending:
             self._ending[op] = list(self._chains[block].ending_at(end))
         return self._ending[op]
 
-    def _ways_of(self, block: Block, chain: Chain) -> list[Way]:
+    def ways_of(self, block: Block, chain: Chain) -> list[Way]:
         if chain not in self._ways:
             around, self._ways[chain] = self._around[block], []
             fixed, before = around.around(chain)

@@ -13,6 +13,7 @@ from insitu.verify.strategies.steps import (  # noqa: F401
     indices,
     kernels,
     late_targets,
+    layers,
     layouts,
     linalg,
     linalg_ext,
