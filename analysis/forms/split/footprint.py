@@ -69,6 +69,7 @@ class Surroundings:
         ops, end = {each.op for each in chain.cuts}, self._positions[chain.last.op]
         inner = {life for op in ops for life in self._made[op]}
         inputs = {life for op in ops for life in self._read[op] if life.dies <= end} - inner
+        inputs -= {life for value in self._remade(chain) for life in self._of.get(value, ())}
         changes = [0] * (end + 2 - chain.start)
         for life in inner:
             changes[life.born - chain.start] -= life.size
@@ -82,6 +83,12 @@ class Surroundings:
         ]
         beside = sum(life.size for life in inputs) + sum(map(self._padding, chain.inputs))
         return self.across[end] + beside, max(others, default=0)
+
+    def _remade(self, chain: Chain) -> set[Value]:
+        """The fills and broadcasts of which each slice makes its own part."""
+        whole = {value for each in chain.cuts for value, window in each.needs if window is None}
+        makers = ((value, self._uses.maker(value)) for value in chain.inputs - whole)
+        return {value for value, op in makers if op and is_remade(op)}
 
     def highest(self, chain: Chain) -> int:
         """If the chain runs whole."""
@@ -219,6 +226,8 @@ def _in_step(each: Cut, result: int) -> list[Value]:
         return [op.operands[0]]
     if not op.indexing_maps:
         return []
+    if op.name == "linalg.transpose":  # of one row, it may be a plain copy that is elided
+        return [op.operands[0]]
     init = len(op.operands) - len(op.results) + result
     numbers = updates_of(op)[result].in_step
     return [op.operands[n] for n in (numbers if init in each.unread else [init])]
