@@ -32,6 +32,7 @@ class Work(Enum):
     PART = Allowance(8_000_000, "Z3's, for one try at a part. A try that gains earns a longer one")
     TIES = Allowance(2_000_000, "Z3's, for a later criterion of one part")
     MEMORY = Allowance(150_000_000, "Z3's, for a first criterion that rests on the schedule")
+    MEMORY_TRADED = Allowance(30_000_000, "The same, for each of the forms that make trades")
     MEMORY_TIES = Allowance(10_000_000, "Z3's, for a later criterion, once one rests on it")
     SCHEDULES = Allowance(1_000, "plans that are scheduled for one criterion, times their tensors")
     MEMORY_QUESTION = Allowance(30_000_000, "Z3's, for one question. One left open ends the search")

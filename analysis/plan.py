@@ -18,7 +18,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from insitu.analysis.bounds import Bounds
-from insitu.analysis.budget import Budget
+from insitu.analysis.budget import Budget, Work
 from insitu.analysis.conclusion import Planned, concluded
 from insitu.analysis.forms.family import Family
 from insitu.analysis.forms.form import Form
@@ -60,6 +60,7 @@ def plan(
                     budget,
                     clock,
                     floors=form.floors if form.is_guided else None,
+                    work=Work.MEMORY_TRADED if form.trades else Work.MEMORY,
                     decide=decide,
                     progress=progress,
                 )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from math import floor
 
 from insitu.analysis.bounds import OWN, PINS, TRAFFIC_ROUNDING, Bounds, as_reported, ranked_by
-from insitu.analysis.budget import Budget
+from insitu.analysis.budget import Budget, Work
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.memory.finish import Finished, finish
 from insitu.analysis.memory.policy import scheduled_criteria
@@ -57,6 +57,7 @@ def settle(
     clock: Stopwatch,
     *,
     floors: Mapping[str, float] | None = None,
+    work: Work = Work.MEMORY,
     decide: Decide | None = None,
     progress: Progress | None = None,
 ) -> Settled:
@@ -69,7 +70,7 @@ def settle(
         from insitu.analysis.memory.bounds.search import MemorySearch  # most runs never need it
 
         with clock.phase("peak"):
-            lowest = MemorySearch(problem, outcome, floors or {}, budget).run()
+            lowest = MemorySearch(problem, outcome, floors or {}, budget).run(work)
         found = _bounded(Settled(lowest.finished, lowest.outcome), lowest.bounds)
         return replace(found, bounds=found.bounds.raised({"peak": lowest.least_peak}))
     found = carried_out(problem, outcome, clock)

@@ -38,6 +38,7 @@ class Report:
     lower_bound: Mapping[str, float]  # of all plans
     # Of the plans that are best in the objective's earlier criteria.
     lower_bound_among_ties: Mapping[str, float] = field(default_factory=dict)
+    least_peak_without_trades: int | None = None  # given where trades leave no other bound
     moves_chosen: Mapping[str, int]
     seconds: Mapping[str, float]
     buffers: tuple[Buffer, ...]
@@ -77,6 +78,7 @@ class Report:
                 source_work=given.get("source_work"),
                 lower_bound=dict(given["lower_bound"]),
                 lower_bound_among_ties=dict(given.get("lower_bound_among_ties", {})),
+                least_peak_without_trades=given.get("least_peak_without_trades"),
                 moves_chosen=dict(given["moves_chosen"]),
                 seconds=dict(given["seconds"]),
                 buffers=tuple(map(_buffer, given["buffers"])),
@@ -107,6 +109,7 @@ class Report:
             "work_ratio": self.work_ratio,
             "lower_bound": dict(self.lower_bound),
             "lower_bound_among_ties": dict(self.lower_bound_among_ties),
+            "least_peak_without_trades": self.least_peak_without_trades,
             "moves_chosen": dict(self.moves_chosen),
             "seconds": {phase: round(seconds, 4) for phase, seconds in self.seconds.items()},
             "options": dict(self.options),

@@ -32,6 +32,7 @@ def report(planned: Planned, clock: Stopwatch) -> Report:
         source_work=Measurement(planned.problem.names.written, options).work,
         lower_bound=planned.lower_bound,
         lower_bound_among_ties={n: b.bound for n, b in standing.criteria.items() if n != OWN},
+        least_peak_without_trades=planned.least_peak_without_trades,
         moves_chosen=_moves_chosen(planned),
         seconds=clock.seconds,
         buffers=planned.finished.plan.schedule.buffers,

@@ -98,11 +98,13 @@ class Fitting:
                 if not trades and (best or limit is None):
                     self._found = best
                 else:
-                    yield Form(lean.program, trades=trades, extra_work=chosen.work)
+                    guide = {"peak": chosen.peak} if limit is None else {}
+                    yield Form(lean.program, guide, trades=trades, extra_work=chosen.work)
             if self._found is None:
                 return
             peak = self._found.finished.cost.peak
-            if limit is None and peak <= chosen.peak * _CLOSE_ENOUGH:
+            is_unproved = self._found.bounds.floor("peak") < peak  # so it refutes no estimate
+            if limit is None and (peak <= chosen.peak * _CLOSE_ENOUGH or is_unproved):
                 return
             allowed = chosen.peak if limit is None else limit
             if not self._correct(chosen, self._found, allowed, is_careful=round_ < careful):

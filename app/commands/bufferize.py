@@ -169,7 +169,12 @@ def _remark(planned: Planned) -> str:
     if planned.cut_short_by:
         cause = "Ctrl-C" if planned.cut_short_by == "interrupt" else "--time-limit"
         words.append(f"cut short by {cause}: writing the best legal plan so far")
-    if planned.strategy == "optimal" and planned.standing.status == "feasible":
+    is_open = planned.strategy == "optimal" and planned.standing.status == "feasible"
+    if is_open and (whole := planned.least_peak_without_trades) is not None:
+        peak = planned.finished.cost.peak
+        words.append(f"the plan is feasible: peak is {peak:,}, and no bound covers trades")
+        words += [f"without them none is below {whole:,}"] if whole else []
+    elif is_open:
         first, found = next(iter(planned.standing.criteria.items()))
         cost, bound = found.cost, found.bound
         gap = f"a gap of {(cost - bound) / cost:.1%}"

@@ -27,6 +27,7 @@ from insitu.analysis.solve.strategies import parts_of, solve
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir.errors import InputError, InternalError
 from insitu.rules.cost import Cost
+from insitu.rules.model.graph import Offer
 
 _MOST_TRIALS = 32  # plans that are scheduled for one criterion
 
@@ -78,9 +79,9 @@ class MemorySearch:
     def _cost(self) -> Cost:
         return self._best.cost
 
-    def run(self) -> Lowest:
+    def run(self, work: Work = Work.MEMORY) -> Lowest:
         try:
-            self._search()
+            self._search(work)
         except KeyboardInterrupt:
             self._budget.interrupt()
         outcome = Outcome(self._moves, self._paid(self._moves), tuple(self._stage_bounds))
@@ -88,22 +89,22 @@ class MemorySearch:
             return Lowest(self._best, outcome, dict.fromkeys(self._bounds, 0), 0)
         return Lowest(self._best, outcome, self._bounds, self._least_peak)
 
-    def _search(self) -> None:
+    def _search(self, work: Work) -> None:
         prices, limit = self._problem.prices, self._options.memory_limit
         own = [name for name in prices.stages[1:] if name not in prices.criteria]
         first, *later = dict.fromkeys([*own, *self._options.criteria, *prices.criteria])
         self._cheapen(0, Work.MEMORY_TIES)  # demands to stay in place
         if first == "peak":
-            self._settle(first, Work.MEMORY)
+            self._settle(first, work)
         elif limit is not None and self._cost.peak > limit:
-            self._lower("peak", limit, Work.MEMORY)
+            self._lower("peak", limit, work)
         self._least_peak = self._bounds.get("peak", 0)
         if limit is not None:
             if self._cost.peak > limit:
                 return
             self._limits.setdefault("peak", limit)
         if first != "peak":
-            self._settle(first, Work.MEMORY)
+            self._settle(first, work)
         for goal in later:
             # Of the criteria that nobody asked for, only `moved` keeps slow views away.
             if goal in self._options.criteria or goal == "moved":
@@ -127,8 +128,8 @@ class MemorySearch:
         if goal == "peak":  # trials can find a lower one, but never raise its bound
             trials //= 4
         floor = max(self._models[goal].own, int(self._floors.get(goal, 0)))
-        if goal == "peak" and self._cost.peak > max(floor, enough):
-            self._offer_slow_views()
+        if goal == "peak" and len(self._caps) == 1:  # nothing but the pins is settled
+            self._offer_frugal(max(floor, enough))
         low = self._bisect(goal, floor, enough, steps)
         for _ in range(trials):
             if self._cost[goal] <= max(low, enough):
@@ -146,14 +147,19 @@ class MemorySearch:
             self._bounds[goal] = max(self._bounds[goal], low)
         return low
 
-    def _offer_slow_views(self) -> None:
-        """The prices steer away from them, and Z3 would take long to find that all are needed."""
-        problem = self._problem
-        sites = [site for site in problem.graph.slow_views if site.moves[0].is_view]
-        banned = sorted((problem.move_atoms[move],) for site in sites for move in site.moves[1:])
-        if banned:
-            with suppress(InputError):
-                self._offer(solve(problem, "optimal", self._budget, banned=banned).moves, "peak")
+    def _offer_frugal(self, enough: int) -> None:
+        """The prices steer away from these plans, and Z3 would take long to find them."""
+        problem, graph = self._problem, self._problem.graph
+        views = [site for site in graph.slow_views if site.moves[0].is_view]
+        dense = {move for site in views for move in site.moves[1:]}
+        held = {move for site in problem.sites for move in site.moves if _holds_a_fill(move)}
+        eager = {move for site in problem.sites for move in site.moves if move.is_eager}
+        for moves in dict.fromkeys(map(frozenset, (dense | held, dense | held | eager, dense))):
+            if moves and self._cost.peak > enough:
+                banned = sorted((problem.move_atoms[move],) for move in moves)
+                with suppress(InputError):
+                    found = solve(problem, "optimal", self._budget, banned=banned)
+                    self._offer(found.moves, "peak")
 
     def _bisect(self, goal: str, low: int, enough: int, steps: Steps) -> int:
         """Gives the least that is surely live under any plan."""
@@ -263,3 +269,10 @@ class MemorySearch:
             return self._base.cost
         costs = [part.circuit.cost(part.choice(moves)) for part in self._parts.open]
         return total([self._parts.constant, *filter(None, costs)], len(self._parts.constant))
+
+
+def _holds_a_fill(move: Offer) -> bool:
+    """True if it takes a fill that was made earlier, where its site could make its own."""
+    site = move.site
+    is_filled = move.is_filled or (site.base and site.base.refill and move.parent is site.base)
+    return bool(is_filled) and any(each.refill and not each.parent for each in site.moves)
