@@ -35,7 +35,7 @@ _WHOLE = insitu.Options(dealloc=True, keep_arguments=True)
 
 
 def drawn(seed: int) -> Example:
-    """Three in four have a chain of layers among their steps, since few other steps can be split."""
+    """Three in four have a chain of layers, since few other steps can be split."""
     random, switches = Random(seed), Switches(constant=seed % 2 == 0)
     table = slots(switches)
     header, *steps = (random.randbytes(STEP_BYTES) for _ in range(random.randint(2, 7)))
@@ -48,7 +48,7 @@ def drawn(seed: int) -> Example:
 
 
 def under_a_tight_limit(seed: int, effort: float) -> list[str]:
-    """What came of it. If the limit cannot be met, the lowest peak that was found takes its place."""
+    """What came of it. The lowest peak that was found replaces a limit that cannot be met."""
     example, random = drawn(seed), Random(seed)
     options = insitu.Options(dealloc=True, effort=effort, donate_arguments=random.random() < 0.2)
     try:

@@ -172,7 +172,7 @@ def _remark(planned: Planned) -> str:
     is_open = planned.strategy == "optimal" and planned.standing.status == "feasible"
     if is_open and (whole := planned.least_peak_without_trades) is not None:
         peak = planned.finished.cost.peak
-        words.append(f"the plan is feasible: peak is {peak:,}, and no bound covers trades")
+        words += [f"the plan is feasible: peak is {peak:,}", "no bound covers splits and reruns"]
         words += [f"without them none is below {whole:,}"] if whole else []
     elif is_open:
         first, found = next(iter(planned.standing.criteria.items()))

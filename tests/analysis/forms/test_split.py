@@ -102,16 +102,18 @@ def test_a_halo_is_extra_work_which_must_be_granted():
 
 
 def test_slices_take_the_place_of_the_input_that_they_were_made_from():
-    square = "tensor<16x16xi32>"
-    product = f"""
-      %k = arith.constant dense<3> : {square}
-      %a = linalg.matmul ins(%h, %k : {WIDE}, {square}) outs(%f : {WIDE}) -> {WIDE}"""
-    text = mlp(product).replace("return %y : tensor<12x2xi32>", f"return %a : {WIDE}")
-    text = text.replace(") -> tensor<12x2xi32> {", f") -> {WIDE} {{")
-    text = text.replace("%k =", "%first = tensor.extract %h[%c0, %c0] : " + WIDE + "\n%k =")
-    text = text.replace("%zero =", "%c0 = arith.constant 0 : index\n%zero =", 1)
-    text = text.replace("%k = arith.constant dense<3>", "%k = tensor.splat %first")
-    assert verified(text, memory_limit=768 + 1024 + 64, **SPLIT).report.cost.peak < 2 * 768 + 96
+    text = f"""
+    func.func @f(%x: {WIDE}, %w: tensor<16x16xi32>) -> ({WIDE}, i32) {{
+      %c0 = arith.constant 0 : index
+      %zero = arith.constant 0 : i32
+      %e = tensor.empty() : {WIDE}
+      %h = linalg.mul ins(%x, %x : {WIDE}, {WIDE}) outs(%e : {WIDE}) -> {WIDE}
+      %first = tensor.extract %h[%c0, %c0] : {WIDE}
+      %f = linalg.fill ins(%zero : i32) outs(%e : {WIDE}) -> {WIDE}
+      %y = linalg.matmul ins(%h, %w : {WIDE}, tensor<16x16xi32>) outs(%f : {WIDE}) -> {WIDE}
+      return %y, %first : {WIDE}, i32
+    }}"""
+    assert verified(text, memory_limit=900, **SPLIT).report.cost.peak == 768 + 2 * 64
 
 
 def test_a_chain_in_a_callee_is_split():
