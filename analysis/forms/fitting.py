@@ -119,7 +119,7 @@ class Fitting:
         live = occupancy_of("peak", problem).profile(found.outcome.moves).by_op()
         least = max([most + 1, *live.values()]) if is_careful else most + 1
         too_high = {op: size for op, size in live.items() if size >= least}
-        is_learnt = chosen.splitter.correct(too_high)
+        is_learnt = chosen.splitter.correct(too_high, is_careful=is_careful)
         if self._recomputing and not chosen.choice.splits:
             estimate = chosen.base.peak if chosen.base.trades else self._recomputing.written_peak
             if (lack := found.finished.cost.peak - estimate) > self._lack:

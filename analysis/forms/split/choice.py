@@ -43,9 +43,9 @@ class Way:
             self.peaks[width] = max(self.fixed + self.buffers.peak(width), self.before)
         return self.peaks[width]
 
-    def raise_to(self, width: int, peak: int) -> None:
-        """Wider slices need no less. What no slice accounts for, thinner ones lack too."""
-        lack = max(peak - self.peak(width) - self.buffers.peak(width), 0)
+    def raise_to(self, width: int, peak: int, *, is_careful: bool) -> None:
+        """Wider slices need no less. What no slice accounts for, thinner ones likely lack too."""
+        lack = 0 if is_careful else max(peak - self.peak(width) - self.buffers.peak(width), 0)
         for other in self.chain.widths:
             own = self.peak(other)
             self.peaks[other] = max(own, peak) if other >= width else own + lack
@@ -228,7 +228,7 @@ class Splitter:
         trades = tuple(map(self._trade, choice.splits))
         return Lean(program if edits else self._program, choice.peak, choice.work, trades)
 
-    def correct(self, live: Mapping[Op, int]) -> bool:
+    def correct(self, live: Mapping[Op, int], *, is_careful: bool) -> bool:
         """From what a plan of the latest program holds at some ops. False if that is no news."""
         sizes = {value: size for op, size in live.items() for value in op.results}
         is_learnt = False
@@ -236,7 +236,7 @@ class Splitter:
             if split := self._makes.get(value):
                 size -= self._outside[split.block]
                 if size > split.way.peak(split.width):
-                    split.way.raise_to(split.width, size)
+                    split.way.raise_to(split.width, size, is_careful=is_careful)
                     is_learnt = True
         for block, outside in self._outside.items():
             whole = self._around[block].live

@@ -120,7 +120,7 @@ class MemorySearch:
     def _trials_for(self, work: Work) -> int:
         """A later criterion gets a tenth."""
         trials = self._budget.steps(Work.SCHEDULES).left // len(self._problem.graph.nodes)
-        return min(trials if work is Work.MEMORY else trials // 10, _MOST_TRIALS)
+        return min(trials // 10 if work is Work.MEMORY_TIES else trials, _MOST_TRIALS)
 
     def _lower(self, goal: str, enough: int, work: Work) -> int:
         """Bisect on the model, and then schedule in turn the plans that it leaves open."""

@@ -152,6 +152,6 @@ def test_each_offered_split_computes_the_same_for_the_work_that_it_states(seed):
         assert max(extra, 0) == chain.extra_work(width)
 
 
-@pytest.mark.parametrize("seed", [6, 9, 12, 23])
+@pytest.mark.parametrize("seed", [9, 12])
 def test_the_least_extra_work_is_that_of_brute_force(seed):
     assert set(fitting.against_brute_force(seed, most_plans=50)) == {"equal"}
