@@ -14,7 +14,9 @@ import insitu
 from insitu.ir import TensorType, run_passes
 from insitu.ir.types import is_static
 from insitu.verify.shrinking import count_ops
-from insitu.verify.strategies import programs
+from insitu.verify.strategies import drawn_by, programs
+from insitu.verify.strategies.dice import STEP_BYTES
+from insitu.verify.strategies.draft import Switches
 from insitu.verify.strategies.pruning import pruned
 
 QUIET = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
@@ -57,6 +59,7 @@ RARE_HAZARDS = (
     *("assertion before an insertion", "load that states an alignment", "dense resource"),
     *("callee that is marked free of effects", "size that is passed to a callee"),
     *("expansion into several dynamic sizes", "step that passes the end of its loop"),
+    "windows that overlap",
 )
 
 
@@ -74,8 +77,15 @@ def sample(count, **switches):
     return drawn
 
 
+@cache
+def unrelated(count):
+    """Hypothesis varies its earlier examples, so which rare kinds it shows is a matter of luck."""
+    random = Random(0)
+    return [drawn_by(lambda: random.randbytes(STEP_BYTES), Switches()) for _ in range(count)]
+
+
 def test_each_program_has_defined_results_on_each_of_its_inputs():
-    for example in sample(1000)[::3]:
+    for example in sample(330):
         for arguments in example.inputs:
             ran = insitu.run(example.program, inputs=arguments, function=example.function)
             assert not any(np.ma.is_masked(result) for result in ran.results), example
@@ -83,8 +93,8 @@ def test_each_program_has_defined_results_on_each_of_its_inputs():
 
 def test_the_ops_layouts_and_attributes_all_come_up():
     wanted = {f"{dialect}.{op}" for dialect, ops in DRAWN_OPS.items() for op in ops.split()}
-    assert wanted - {op for example in sample(1000) for op in example.ops} == set()
-    text = "".join(example.text for example in sample(1000))
+    assert wanted - {op for example in unrelated(1000) for op in example.ops} == set()
+    text = "".join(example.text for example in unrelated(1000))
     assert [part for part in DRAWN_TEXT if part not in text] == []
 
 
@@ -102,11 +112,11 @@ def test_the_ops_layouts_and_attributes_all_come_up():
     ],
 )
 def test_hazards_are_dense(hazard, least):
-    assert sum(hazard in example.hazards for example in sample(1000)) >= least
+    assert sum(hazard in example.hazards for example in unrelated(1000)) >= least
 
 
 def test_ops_lists_what_the_parser_finds():
-    for example in sample(1000)[:100]:
+    for example in sample(330)[:100]:
         parsed = Counter(op.name for op in example.program.module.walk())
         assert not Counter(example.ops) - parsed
         unlisted = set(parsed - Counter(example.ops))  # the bodies that named ops imply

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from hypothesis import strategies as st
 
@@ -44,7 +44,12 @@ def programs(
 @st.composite
 def _programs(draw: st.DrawFn, switches: Switches, max_ops: int | None) -> Example:
     choices = st.binary(min_size=STEP_BYTES, max_size=STEP_BYTES)
-    header, steps = draw(choices), list[bytes]()
-    while (step := draw(choices))[0] > _STOP_RATE * len(steps):
+    return drawn_by(lambda: draw(choices), switches, max_ops)
+
+
+def drawn_by(throw: Callable[[], bytes], switches: Switches, max_ops: int | None = None) -> Example:
+    """`throw` gives the bytes of one step."""
+    header, steps = throw(), list[bytes]()
+    while (step := throw())[0] > _STOP_RATE * len(steps):
         steps.append(step)
     return build_within(max_ops, header, steps, switches)[0]
