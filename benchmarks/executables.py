@@ -21,6 +21,7 @@ _DRIVER = "benchmark"
 _LEAST_CALLS, _MOST_CALLS = 6, 40
 _MOST_SECONDS = 20  # of calls to one program, for each repeat
 _QUIET = 0.03
+_WIDENINGS = {"f32": "arith.extf", "i8": "arith.sitofp"}  # of the results that are summed
 _LOWERING = (
     *("--convert-bufferization-to-memref", "--scf-forall-to-for", "--convert-linalg-to-loops"),
     *("--lower-vector-mask", "--lower-vector-multi-reduction"),
@@ -62,7 +63,7 @@ def transform(name: str) -> tuple[str, str]:
 
 
 def build(text: str, path: Path) -> Path:
-    """The executable prints the call's CPU microseconds, and then the sum of each float result."""
+    """The executable prints the call's CPU microseconds, and then the sum of each f32 or i8 result."""
     if "iree_linalg_ext." in text:
         text = write(run_passes(parse(text), "func.func(iree-linalg-ext-to-loops)"))
     function = next(op for op in parse(text).module.body.ops if _is_entry(op))
@@ -138,7 +139,7 @@ def _driver(function: Op) -> Iterator[str]:
         if RESULT in marks:
             results.insert(marks[RESULT], (f"%a{k}", signature.inputs[k]))
     for k, (buffer, type_) in enumerate(results):
-        if str(_static(type_).element) == "f32":
+        if str(_static(type_).element) in _WIDENINGS:
             yield from _printed_sum(f"%sum{k}", buffer, _static(type_))
     yield "%status = arith.constant 0 : i32"
     yield "return %status : i32\n}"
@@ -175,8 +176,8 @@ def _printed_sum(name: str, buffer: str, type_: MemRefType) -> Iterator[str]:
     yield f"{name}_zero = arith.constant 0.0 : f64"
     yield f"memref.store {name}_zero, {name}_cell[] : memref<f64>"
     yield f"linalg.reduce ins({buffer} : {type_}) outs({name}_cell : memref<f64>)"
-    yield f"dimensions = {dimensions} (%element: f32, %total: f64) {{"
-    yield "%wide = arith.extf %element : f32 to f64"
+    yield f"dimensions = {dimensions} (%element: {type_.element}, %total: f64) {{"
+    yield f"%wide = {_WIDENINGS[str(type_.element)]} %element : {type_.element} to f64"
     yield "%more = arith.addf %total, %wide : f64"
     yield "linalg.yield %more : f64\n}"
     yield f"{name} = memref.load {name}_cell[] : memref<f64>"

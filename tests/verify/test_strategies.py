@@ -191,6 +191,6 @@ def test_pruning_gives_smaller_programs_with_an_input_for_each_argument():
 
 
 def test_an_example_can_go_to_another_process_once_parsed():
-    example = sample(1000)[50]
+    example = sample(330)[50]
     assert example.program.module.name == "builtin.module"
     assert pickle.loads(pickle.dumps(example)) == example
