@@ -234,6 +234,9 @@ class _Invariant:
             value = front.slot.value
             state.guard = both(state.guard, front.fits(view.shape, value, trips))
             state.write(view, front.contents(self._entry.read(view), value, trips))
+            for part, slot in arrangement.holds:  # such as the row that the last trip wrote
+                if part in arrangement.row and view in list(part.chain())[1:]:
+                    state.name(part, [slot.node], 1)
         return state
 
     def _is_spared(self, view: View, guard: Term) -> bool:

@@ -130,3 +130,24 @@ def test_a_loop_that_writes_one_place_keeps_the_rest_of_the_buffer_that_it_carri
       }}
       return %u : M }}"""
     assert_only_the_right_one_is_proved(source, output, "result 0 is right")
+
+
+def test_a_loop_may_carry_the_row_that_its_last_trip_wrote():
+    rows, row = "tensor<12x4xi32>", "memref<4xi32, strided<[1], offset: ?>>"
+    source = f"""func.func @f(%x: T) -> {rows} {{ {CONSTANTS}  %zeros = arith.constant dense<0> : {rows}
+      %r:2 = scf.for %i = %c0 to %c12 step %c1 iter_args(%last = %x, %all = %zeros) -> (T, {rows}) {{
+        %new = arith.muli %last, %x : T
+        %next = tensor.insert_slice %new into %all[%i, 0] [1, 4] [1, 1] : T into {rows}
+        scf.yield %new, %next : T, {rows} }}
+      return %r#1 : {rows} }}"""
+    rows = rows.replace("tensor", "memref")
+    output = f"""func.func @f(%x: M) -> {rows} {{ {CONSTANTS}  %out = memref.alloc() : {rows}
+      %first = memref.cast %x : M to {row}
+      %r:2 = scf.for %i = %c0 to %c12 step %c1 iter_args(%last = %first, %all = %out) -> ({row}, {rows}) {{
+        %old = memref.alloca() : M  memref.copy %last, %old : {row} to M
+        %new = memref.subview %all[%i, 0] [1, 4] [1, 1] : {rows} to {row}
+        %top = memref.subview %all[%c0, 0] [1, 4] [1, 1] : {rows} to {row}
+        linalg.mul ins(%old, %x : M, M) outs(%new : {row})
+        scf.yield <<%new|%top>>, %all : {row}, {rows} }}
+      return %out : {rows} }}"""
+    assert_only_the_right_one_is_proved(source, output, "result 0")
