@@ -13,7 +13,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from random import Random
 from typing import Any
@@ -22,7 +22,7 @@ import numpy as np
 
 import insitu
 from benchmarks.proofs_chains import drawn_chain
-from benchmarks.proofs_mutations import MUTATIONS, OF_SLICES, mutant
+from benchmarks.proofs_mutations import MUTATIONS, OF_SLICES, OF_WORKSPACES, mutant
 from benchmarks.proofs_respellings import RESPELLINGS
 from insitu._verify import demands_of
 from insitu.ir import Program
@@ -32,7 +32,12 @@ from insitu.verify.strategies.dice import STEP_BYTES
 from insitu.verify.strategies.draft import Switches
 from insitu.verify.strategies.example import Example, build
 
-KINDS = {"storage": MUTATIONS, "spelling": RESPELLINGS, "slices": OF_SLICES}
+KINDS = {
+    "storage": MUTATIONS,
+    "spelling": RESPELLINGS,
+    "slices": OF_SLICES,
+    "static": OF_WORKSPACES,
+}
 _ROUNDS = 2  # mutants of each kind for one output
 _STEPS = 50_000
 _FURTHER_INPUTS = 8
@@ -100,6 +105,8 @@ def _first_fault(
 def _wrong_mutants(seed: int, kind: str, *, thorough: bool = False) -> Iterator[Trial]:
     """Those of one drawn program that go wrong on one of its inputs."""
     example, options = drawn_to_split(seed) if kind == "slices" else drawn(seed)
+    if kind == "static":
+        options = replace(options, static=True, max_size=16, effort=0.05)
     random = Random(seed)
     try:
         text = insitu.bufferize(example.program, options).text

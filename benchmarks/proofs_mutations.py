@@ -196,6 +196,30 @@ def change_trips(place: Place, random: Random) -> Change | None:
 OF_SLICES: Sequence[Mutation] = (shift_slice, shift_halo, change_pace, change_trips, share_buffer)
 
 
+def shift_view(place: Place, random: Random) -> Change | None:
+    return _nudged(place, random, (-64, -4, 4, 16, 64)) if place.op.name == "memref.view" else None
+
+
+def overlay_views(place: Place, random: Random) -> Change | None:
+    """Put a view at the offset of an earlier one."""
+    earlier = [op for op in place.block.ops[: place.at] if op.name == "memref.view"]
+    if place.op.name != "memref.view" or not earlier:
+        return None
+    return place.holding(_with_operand(place.op, 1, random.choice(earlier).operands[1])), {}
+
+
+def share_part(place: Place, random: Random) -> Change | None:
+    """Bring the threads' parts of a workspace closer together, by a factor of their offsets."""
+    if place.op.name != "arith.muli" or place.op.result.type != INDEX:
+        return None
+    b = Builder()
+    changed = _with_operand(place.op, random.randrange(2), b.index(random.choice((0, 4))))
+    return place.holding(*b.ops, changed), {}
+
+
+OF_WORKSPACES: Sequence[Mutation] = (shift_view, overlay_views, share_part, swap_buffers, move_op)
+
+
 def _places(op: Op, scope: Sequence[Value]) -> Iterator[Place]:
     for block in (block for region in op.regions for block in region):
         visible = [*scope, *block.arguments]

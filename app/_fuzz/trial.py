@@ -17,7 +17,9 @@ from insitu._run import meanings_of
 from insitu._tool import Refusal, run_tool, seconds_for_a_run
 from insitu._verdict import gist
 from insitu._verify import demands_of
-from insitu.ir import InputError, Program, TensorType, parse, write
+from insitu.ir import InputError, MemRefType, Program, TensorType, parse, write
+from insitu.ir.program import is_function, is_public
+from insitu.ir.workspace import constant_bytes, workspaces
 from insitu.rules.options import Options
 from insitu.verify.campaign import Trial
 from insitu.verify.check import check
@@ -76,6 +78,9 @@ class Subject:
         if trial.verdict == "right" and trial.has_tensors and not _is_partial(options):
             message = f"{OUTPUT_NAME}:1:1: error: an op is left on tensors"
             trial = replace(trial, verdict="failed", message=message, kind="tensors", output=text)
+        if trial.verdict == "right" and _overfills_fast_memory(done.program, options):
+            message = f"{OUTPUT_NAME}:1:1: error: a workspace is larger than the fast memory"
+            trial = replace(trial, verdict="failed", message=message, kind="capacity", output=text)
         return replace(trial, moves=frozenset(move for move in chosen if chosen[move]))
 
     def _checked(self, example: Example, options: Options, printed: bytes) -> Trial:
@@ -155,6 +160,18 @@ def _may_refuse(options: Options, example: Example, error: InputError) -> bool:
         return True  # a recursion, a size without a bound, or a result that has no place
     limits = (options.rules, options.plugins, options.without_exemptions, options.dialect_filter)
     return any(limits) or options.memory_limit is not None or options.must_infer_memory_space
+
+
+def _overfills_fast_memory(output: Program, options: Options) -> bool:
+    if not (options.static and options.fast_space):
+        return False
+    space, capacity = options.fast_space
+    for function in filter(is_public, filter(is_function, output.module.walk())):
+        types = (function.body.arguments[at].type for at in workspaces(function))
+        fast = (x for x in types if isinstance(x, MemRefType) and x.space == space)
+        if sum(map(constant_bytes, fast)) > capacity:
+            return True
+    return False
 
 
 def _is_partial(options: Options) -> bool:
