@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from proving import version
+from proving import assert_only_the_right_one_is_proved, version
 
 import insitu
 from insitu.verify.native import llvm
@@ -88,7 +88,23 @@ def bounded(most=4, second=16):
       {re.sub("M", DM, STEPS)} return }}"""
 
 
+GROWING = f"""func.func @f(%x: tensor<1xi32>, %n: index {{insitu.max_value = 16}}) -> {D} {{
+  %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index  %first = tensor.cast %x : tensor<1xi32> to {D}
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %first) -> {D} {{
+    %u = tensor.concat dim(0) %t, %x : ({D}, tensor<1xi32>) -> {D}  scf.yield %u : {D} }}
+  return %r : {D} }}"""
+GROWN = f"""func.func @f(%x: memref<1xi32>, %n: index, %out: {DM} {{bufferize.result}}) {{
+  %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index  %c16 = arith.constant 16 : index
+  %fits = arith.cmpi ule, %n, %c16 : index  cf.assert %fits, "too large"
+  %more = arith.constant <<1|2>> : index  %size = arith.addi %n, %more : index  %d = memref.dim %out, %c0 : {DM}
+  %agrees = arith.cmpi eq, %d, %size : index  cf.assert %agrees, "another size"
+  %v = memref.load %x[%c0] : memref<1xi32>  memref.store %v, %out[%c0] : {DM}
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %out) -> {DM} {{
+    %at = arith.addi %i, %c1 : index  memref.store %v, %t[%at] : {DM}  scf.yield %t : {DM} }}
+  return }}"""
+
 PAIRS = {
+    "the size of a result that grows": (GROWING, GROWN, "result 0 is right"),
     "a wrong offset": (CHAIN, chain(second="<<16|12>>"), "yet to read|is right"),
     "one place for two": (CHAIN, chain(second="<<16|0>>"), "is right"),
     "a workspace too small": (CHAIN, chain(size="<<32|31>>"), "stays within"),
@@ -189,3 +205,30 @@ def test_only_temporaries_may_go_to_the_fast_memory(fast_memory, which, cause):
 def test_a_native_run_frees_in_any_memory_space():
     source, output = version(DOUBLING, 1), version(FAST, 1)
     assert insitu.verify(source, against=output, inputs=[[1, 2, 3, 4]], native=True).message == ""
+
+
+@pytest.mark.parametrize(
+    ("offset", "cause"), [("<<16|0>>", "yet to read"), ("<<16|24>>", "stays within")]
+)
+def test_a_function_without_a_body_fills_an_out_parameter(offset, cause):
+    source = """func.func private @g(T {bufferization.access = "read"}) -> (T, i32)
+    func.func @f(%x: T) -> (T, i32) { %a = arith.addi %x, %x : T  %b, %n = call @g(%a) : (T) -> (T, i32)
+      %r = arith.subi %b, %a : T  return %r, %n : T, i32 }"""
+    output = f"""func.func private @g(M {{bufferization.access = "read"}}, M {{bufferize.result}}) -> i32
+    func.func @f(%x: M, {OUT}, {workspace(32)}) -> i32 {{ {view("%a", 0, 32)} {view("%b", offset, 32)}
+      linalg.add ins(%x, %x : M, M) outs(%a : M)  %n = call @g(%a, %b) : (M, M) -> i32
+      linalg.sub ins(%b, %a : M, M) outs(%out : M)  return %n : i32 }}"""
+    assert_only_the_right_one_is_proved(source, output, cause, static=True)
+
+
+def test_parts_of_a_workspace_are_no_aliases_unless_they_overlap():
+    source = """func.func private @g(%a: T {llvm.noalias}, %b: T) -> T {
+      %r = linalg.add ins(%b, %b : T, T) outs(%a : T) -> T  return %r : T }
+    func.func @f(%x: T) -> T { %b = arith.muli %x, %x : T  %e = tensor.empty() : T
+      %a = call @g(%e, %b) : (T, T) -> T  %r = arith.subi %a, %x : T  return %r : T }"""
+    output = f"""func.func private @g(%a: M {{llvm.noalias}}, %b: M) -> M {{
+      linalg.add ins(%b, %b : M, M) outs(%a : M)  return %a : M }}
+    func.func @f(%x: M, {OUT}, {workspace(32)}) {{ {view("%b", 0, 32)} {view("%e", "<<16|0>>", 32)}
+      linalg.mul ins(%x, %x : M, M) outs(%b : M)  %a = call @g(%e, %b) : (M, M) -> M
+      linalg.sub ins(%a, %x : M, M) outs(%out : M)  return }}"""
+    assert_only_the_right_one_is_proved(source, output, "has no alias", static=True)

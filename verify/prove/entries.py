@@ -9,8 +9,8 @@ from insitu.ir import MemRefType, Op, TensorType
 from insitu.ir.program import is_public
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands, paired_results, protection
-from insitu.verify.prove.bounds import checked_bounds
 from insitu.verify.prove.choices import all_equal, both, either, equal, inside, is_empty, negated
+from insitu.verify.prove.entry_checks import checked_bounds
 from insitu.verify.prove.functions import Pair
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.modules import require_no_heap, require_same_surroundings

@@ -6,14 +6,14 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import insitu.verify.prove.ops  # noqa: F401
-from insitu.ir import Location, MemRefType, Op
+from insitu.ir import Location, MemRefType, Op, Value
 from insitu.ir.program import is_public
 from insitu.ir.types import is_static
 from insitu.verify.convention import Bound, Signature
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import materialized_arguments
-from insitu.verify.prove.bounds import within
 from insitu.verify.prove.choices import both, either, forms_of, negated
+from insitu.verify.prove.entry_checks import asserted_sizes, within
 from insitu.verify.prove.facts import Fact
 from insitu.verify.prove.loops import as_tensor
 from insitu.verify.prove.marks import require_none_dropped
@@ -26,7 +26,7 @@ from insitu.verify.prove.record import Attempt, Record
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.storage import Storage
 from insitu.verify.prove.tensors import Tensor, element_type, filled
-from insitu.verify.prove.terms import FIRST_LOOP_BIT, Term, mask_of
+from insitu.verify.prove.terms import FIRST_LOOP_BIT, Index, Term, mask_of
 from insitu.verify.symbols import is_mutable
 
 _ANY_LOOP = -FIRST_LOOP_BIT
@@ -91,10 +91,12 @@ class Pair:
         values = [
             filled(as_tensor(x).shape) if at in unread else x for at, x in enumerate(self.inputs)
         ]
-        for at in signature.out_params:
+        for at, parameter in zip(
+            signature.out_params, target.body.arguments[signature.count :], strict=False
+        ):
             if not self.results:
                 raise Undecided("the tensor program gives no result on any input")
-            values.append(filled(self.source.shape_of(self.results[at])))
+            values.append(filled(self._sizes_for(target, parameter, self.results[at])))
         owners = ["caller" if isinstance(x, MemRefType) else "tensor" for x in types.inputs]
         owners += ["tensor"] * len(signature.out_params)
         arguments: list[Any] = [
@@ -102,6 +104,17 @@ class Pair:
             for at, value in enumerate(values)
         ]
         return run, arguments + [workspace(run, at) for at in signature.workspaces]
+
+    def _sizes_for(self, target: Op, out_param: Value, result: Tensor | Memref) -> Index:
+        """The formulas that the target checks on entry, if any. The ends show if they are right.
+
+        The result's own sizes may come out of a loop, and nothing is known of those so early.
+        """
+        shape = self.source.shape_of(result)
+        if all(isinstance(size, int) for size in shape):
+            return shape
+        asserted = asserted_sizes(self._attempt, self.name, target, self.inputs)
+        return tuple(asserted.get((out_param, d), size) for d, size in enumerate(shape))
 
     def settle(self, run: Run) -> None:
         for debt in run.notes.debts:

@@ -140,9 +140,9 @@ def _require_no_alias(
 ) -> None:
     """If the call can reach the argument's storage in another way, it may not write it."""
     others = [x for at, x in enumerate(arguments) if at != position and isinstance(x, Memref)]
-    shared = {view.storage.root for memref in others for _, view in memref.options}
+    views = [view for memref in others for _, view in memref.options]
     for when, view in arguments[position].options:
-        root = view.storage.root
-        if root in shared or root.owner == "global":
+        is_shared = any(x.storage is view.storage or x.shares_bytes(view) != 0 for x in views)
+        if is_shared or view.storage.root.owner == "global":
             claim = f"argument {position}, which is marked llvm.noalias, has no alias"
             _require_unwritten(run, Memref(((when, view),)), accesses, claim)

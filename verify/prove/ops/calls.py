@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from insitu.ir import MemRefType, Op
+from insitu.ir import MemRefType, Op, Value
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.ops.memref import end_frame
-from insitu.verify.prove.ops.opaque import unknown_op
+from insitu.verify.prove.ops.opaque import require_apart, unknown_op
+from insitu.verify.prove.ops.shapes import same_shape
 from insitu.verify.prove.ops.signatures import FLAGGED, signature_of
 from insitu.verify.prove.ops.views import layout_for
 from insitu.verify.prove.promises import match_marks, require_kept
@@ -59,17 +61,34 @@ def _match_marks(run: Run, op: Op, function: Op) -> None:
 
 
 def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
-    """It keeps to `bufferization.access`, and what it returns is storage of its own."""
+    """It fills its out-parameters whole, and does not read what they held."""
     name = run.symbols.names[callee]
     original = run.attempt.source.ops.get(name)
-    if (
-        original is None
-        or original.regions[0]
-        or len(original.get("function_type").inputs) != len(operands)
-    ):
+    if original is None or original.regions[0]:
         raise Undecided(f"@{name} has no body, and is not the tensor program's")
-    signature_of(original, callee)
+    signature = signature_of(original, callee)
+    if signature.workspaces:
+        raise Undecided(f"the prover does not know what @{name} does with its workspace")
     _match_marks(run, callee, callee)
+    given, outputs = operands[: signature.count], operands[signature.count :]
+    # The call as it would be without out-parameters. What goes into those is a tensor here.
+    stand_ins = [Value(original.get("function_type").results[at]) for at in signature.out_params]
+    values = signature.results([*op.operands[: signature.count], *stand_ins], op.results)
+    plain = replace(op, operands=op.operands[: signature.count], results=tuple(values))
+    results = _unknown_call(run, plain, callee, original, given, outputs)
+    for at, position in enumerate(signature.out_params, signature.count):
+        others = [x for other, x in enumerate(operands) if other != at and isinstance(x, Memref)]
+        require_apart(run, operands[at], others)
+        same_shape(run, run.shape_of(operands[at]), results[position].shape)
+        run.write(operands[at], results[position])
+    return [x for at, x in enumerate(results) if at not in signature.out_params]
+
+
+def _unknown_call(
+    run: Run, op: Op, callee: Op, original: Op, operands: list[Any], outputs: list[Memref]
+) -> list[Any]:
+    """It keeps to `bufferization.access`, and what it returns is storage of its own."""
+    name = run.symbols.names[callee]
     types = original.get("function_type")
     is_printer = _PRINTERS.fullmatch(callee.get("sym_name")) and not types.results
     access = [
@@ -102,7 +121,7 @@ def _external(run: Run, op: Op, callee: Op, operands: list[Any]) -> list[Any]:
         kept=kept,
         is_pure=is_pure,
         is_foreign=not (is_pure or is_printer),
-        lent=[operands[at] for at in lent],
+        lent=[*(operands[at] for at in lent), *outputs],
     )
     for at, (value, result) in enumerate(zip(op.results, results, strict=True)):
         if isinstance(value.type, MemRefType):
