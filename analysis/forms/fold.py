@@ -72,9 +72,9 @@ class _Folder:
             b.value("arith.constant", [], type_, {"value": Attribute(f"dense<{number}> : {type_}")})
 
     def _extract(self, b: Builder, op: Op) -> None:
-        """An index that has just been put there. As an offset, it is then known sooner."""
-        maker = self._uses.maker(op.operands[0]) if op.result.type == INDEX else None
-        if maker and maker.name == "tensor.insert":
+        """An element that is listed, or an index just put there, which may be an offset."""
+        maker = self._uses.maker(op.operands[0])
+        if maker and maker.name == "tensor.insert" and op.result.type == INDEX:
             term = self._uses.indices.term
             if list(map(term, maker.operands[2:])) == list(map(term, op.operands[1:])):
                 self.scalars[op.result] = maker.operands[0]
@@ -134,7 +134,7 @@ class _Folder:
                 return op is not None and op.name != "arith.select"
             if op.name in _VIEWS:
                 value = op.operands[0]
-            elif op.name in _UPDATES and op.name != "tensor.insert_slice":
+            elif op.name == "tensor.insert":  # the other updates may fold too
                 value = op.operands[1]
             elif op.indexing_maps is not None:
                 value = op.operands[op.results.index(value) - len(op.results)]

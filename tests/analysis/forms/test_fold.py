@@ -44,6 +44,11 @@ FOLDED = {
         %r = tensor.insert %x into %u[%c0] : T""",
         0,
     ),
+    "a listed element": (
+        """%l = tensor.from_elements %v, %k, %v, %k : T  %r = tensor.insert %v into %l[%i] : T
+        %x = tensor.extract %l[%c1] : T  vector.print %x : i32""",
+        0,
+    ),
     "a copy onto itself": ("%r = linalg.copy ins(%u : T) outs(%u : T) -> T", 0),
     "an offset that was just stored": (LATE_OFFSET, 0),
     "a pad in a fill of its value": (PAD_IN_FILL, 16 + 8),
