@@ -1,6 +1,6 @@
 """Look for programs on which a right output of `one-shot-best` moves less than the default plan.
 
-    python -m benchmarks.gaps [--count 5000] [--peer FILE.json] [FOLDER ...]
+    python -m benchmarks.gaps [--count 5000] [--peer FILE] [FOLDER ...]
 
 It prints each such program, and the peer's outputs that are cheaper only by being wrong.
 The status is 1 if a right output is cheaper.

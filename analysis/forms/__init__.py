@@ -1,7 +1,8 @@
 """The forms of a program: the tensor programs that moves and liberties may turn it into.
 
-rewritten    the programs that the next four make (editing, progressions)
+rewritten    the programs that the next five make (editing, progressions)
 fold         ops do not run whose results are unused, or at hand already (unused)
+early_slices a slice is cut before the value that is inserted in it
 stack        a loop's stacked output starts as its stacked input, or with nothing in it
 grow         a loop that extends a tensor carries one of the final size
 pads         a loop that pads its argument carries the padded tensor

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from insitu.analysis.forms.early_slices import cut_early
 from insitu.analysis.forms.editing import LOOPS
 from insitu.analysis.forms.fold import fold
 from insitu.analysis.forms.grow import grow
@@ -14,8 +15,12 @@ from insitu.rules.options import Options
 
 Rewrite = Callable[[Program, Options], Iterable[Program]]
 
-# Each with the moves that it needs. All of them rewrite loops.
+# Each with the moves that it needs.
 _REWRITES: tuple[tuple[Rewrite, set[str]], ...] = (
+    (fold, {"fold"}),
+    (cut_early, {"place", "preslice"}),
+)
+_LOOP_REWRITES: tuple[tuple[Rewrite, set[str]], ...] = (
     (hoist_pads, {"disjoint", "place", "rotate"}),
     (stack, {"stack"}),
     (grow, {"grow"}),
@@ -26,10 +31,9 @@ def rewritten(written: Program, options: Options) -> list[Program]:
     """Each combination of the rewrites that apply, without the program as it is written."""
     if options.test_analysis_only or options.dialect_filter:
         return []
-    programs = [written, *(fold(written, options) if "fold" in options.moves else ())]
-    if not any(op.name in LOOPS for op in written.module.walk()):
-        return programs[1:]
-    for rewrite, moves in _REWRITES:
+    has_loops = any(op.name in LOOPS for op in written.module.walk())
+    programs = [written]
+    for rewrite, moves in (*_REWRITES, *(_LOOP_REWRITES if has_loops else ())):
         if moves.issubset(options.moves):
             programs += [new for program in programs for new in rewrite(program, options)]
     return programs[1:]

@@ -121,3 +121,14 @@ def test_an_early_fill_is_made_in_the_concat_that_it_ends_up_in():
       return %j : tensor<6xi32> }"""
     cost = verified(text).report.cost
     assert (cost.copied, cost.allocated) == (8, 24)
+
+
+def test_a_value_is_built_in_the_copy_of_a_later_slice():
+    text = """func.func @entry(%x: H, %big: tensor<8xi32> {bufferization.writable = false}) -> T {
+      %e = tensor.empty() : H
+      %m = linalg.mul ins(%x, %x : H, H) outs(%e : H) -> H
+      %z = tensor.extract_slice %big[2] [4] [1] : tensor<8xi32> to T
+      %r = tensor.insert_slice %m into %z[1] [2] [1] : H into T
+      return %r : T }"""
+    assert verified(text).report.cost.copied == 16
+    assert bufferized(text, moves=without("preslice")).report.cost.copied == 24
