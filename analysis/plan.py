@@ -5,8 +5,7 @@ for each family of forms: the program as written, and as moves rewrite its loops
     for each form that may yet win, the most promising first         forms/
         describe it, offer the moves, ground the rules, price        solve/pose
         choose the moves, check, rewrite, schedule, measure          settle
-    planned = concluded(best, strategy, bounds, budget, clock)
-    return planned if best.trades else replace(planned, forcing=forcing)
+where memory is short, likewise for forms that trade work for it     forms/fitting
 hold the best plan against the bounds of all                         conclusion
 """
 
