@@ -19,7 +19,7 @@ from dataclasses import replace
 from random import Random
 
 import insitu
-from insitu._fuzz.trial import Subject
+from insitu._fuzz.trial import Subject, crash
 from insitu._posing import poser_of
 from insitu.analysis.forms.split.choice import Choice, Split, Splitter
 from insitu.analysis.stopwatch import Stopwatch
@@ -27,7 +27,7 @@ from insitu.ir import Block, Program
 from insitu.verify.strategies.dice import STEP_BYTES, Dice
 from insitu.verify.strategies.draft import Draft, Switches
 from insitu.verify.strategies.example import Example, build
-from insitu.verify.strategies.steps import layers
+from insitu.verify.strategies.steps import layers, training
 from insitu.verify.strategies.steps.func import finish_entry
 from insitu.verify.strategies.table import slots
 
@@ -35,13 +35,14 @@ _WHOLE = insitu.Options(dealloc=True, keep_arguments=True)
 
 
 def drawn(seed: int) -> Example:
-    """Three in four have a chain of layers, since few other steps can be split."""
-    random, switches = Random(seed), Switches(constant=seed % 2 == 0)
+    """Three in four have a chain of layers or of training, on which there is something to trade."""
+    random, switches = Random(seed), Switches(constant=seed % 3 > 0)
     table = slots(switches)
-    header, *steps = (random.randbytes(STEP_BYTES) for _ in range(random.randint(2, 7)))
-    while seed % 8 > 1:
+    header, *steps = (random.randbytes(STEP_BYTES) for _ in range(random.randint(1, 5)))
+    wanted = (None, layers.layers, layers.layers, training.forward_and_backward)[seed % 4]
+    while wanted:
         step = random.randbytes(STEP_BYTES)
-        if getattr(table[Dice(step).below(len(table))], "step", None) is layers.layers:
+        if getattr(table[Dice(step).below(len(table))], "step", None) is wanted:
             steps.insert(random.randint(0, len(steps)), step)
             break
     return build(header, steps, switches)
@@ -55,7 +56,7 @@ def under_a_tight_limit(seed: int, effort: float) -> list[str]:
         peak = insitu.bufferize(example.program, options).report.cost.peak
     except insitu.InputError:
         return ["refused"]
-    options = replace(options, allow=("all",), memory_limit=int(peak * random.uniform(0.3, 0.95)))
+    options = replace(options, allow=("all",), memory_limit=int(peak * random.uniform(0.5, 0.99)))
     try:
         done = insitu.bufferize(example.program, options)
     except insitu.InputError as error:
@@ -144,14 +145,18 @@ def main() -> int:
     parser.add_argument("check", choices=("limits", "splits"))
     parser.add_argument("--count", type=int, default=100, help="programs to draw")
     parser.add_argument("--seed", type=int, default=0, help="the number of the first")
-    parser.add_argument("--effort", type=float, default=0.05, help="under `limits`")
+    parser.add_argument("--effort", type=float, default=0.02, help="under `limits`")
     parser.add_argument("--plans", type=int, default=1000, help="the most for one chain")
     given, outcomes = parser.parse_args(), Counter[str]()
     for seed in range(given.seed, given.seed + given.count):
-        if given.check == "limits":
-            outcomes.update(under_a_tight_limit(seed, given.effort))
-        else:
-            outcomes.update(against_brute_force(seed, given.plans))
+        try:
+            if given.check == "limits":
+                outcomes.update(under_a_tight_limit(seed, given.effort))
+            else:
+                outcomes.update(against_brute_force(seed, given.plans))
+        except Exception as error:
+            print(f"seed {seed}: {crash(error).kind}: {error}")
+            outcomes["failed"] += 1
     print(", ".join(f"{count:,} {name}" for name, count in sorted(outcomes.items())))
     return int(outcomes["failed"] > 0)
 

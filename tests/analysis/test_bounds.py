@@ -124,3 +124,17 @@ def test_a_bound_on_traffic_is_rounded_as_its_cost_is():
     }"""
     report = insitu.bufferize(program(text), insitu.Options(objective="traffic")).report
     assert (report.cost.traffic, report.lower_bound["traffic"]) == (10, 10)  # a third of 32
+
+
+def test_a_tensor_is_not_live_until_its_dealloc_tensor():
+    text = """func.func @f(%x: T, %i: index) -> (i32, T) {
+      %e = bufferization.alloc_tensor() : T
+      %a = linalg.add ins(%x, %x : T, T) outs(%e : T) -> T
+      %first = tensor.extract %a[%i] : T
+      %o = tensor.empty() : T
+      %b = linalg.mul ins(%x, %x : T, T) outs(%o : T) -> T
+      bufferization.dealloc_tensor %a : T
+      return %first, %b : i32, T
+    }"""
+    report = bufferized(text, dealloc=True, objective="peak").report
+    assert (report.cost.peak, report.status) == (16, "optimal")

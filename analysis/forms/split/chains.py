@@ -34,6 +34,7 @@ RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")
 VIEWS = (*RESHAPES, "tensor.extract_slice")
 
 _MOST_OPS = 160  # in one chain
+_INNERMOST = 8
 _MOST_PEELED = 12  # slices that a border clips. Each is a copy of the chain's code
 
 
@@ -61,6 +62,12 @@ class Chain:
     @cached_property
     def inputs(self) -> set[Value]:
         return {value for each in self.cuts for value, _ in each.needs} - self.made.keys()
+
+    @cached_property
+    def weight(self) -> int:
+        """Its ops. Those whose innermost loop is cut count for more, as they may not vectorize."""
+        ranks = ((each.window.dim, shape_of(each.op.results[0])) for each in self.cuts)
+        return sum(_INNERMOST if prod(shape[dim + 1 :]) == 1 else 1 for dim, shape in ranks)
 
     @cached_property
     def _work_by_window(self) -> dict[Window, int]:

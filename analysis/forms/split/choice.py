@@ -191,7 +191,7 @@ class Splitter:
         return _Path(
             start.work + work,
             start.doubts + (width != safe),
-            start.pieces + len(chain.cuts) * (chain.slices(width) + bool(way.home)),
+            start.pieces + chain.weight * (chain.slices(width) + bool(way.home)),
             max(start.peak, way.peak(width)),
             (*start.splits, Split(block, way, width, work)),
         )

@@ -163,12 +163,13 @@ class Lifetimes:
             is_real = use.feeds in (None, use.node) or is_lent
             if use.need is Need.CONTENTS and use.is_sure and not use.only_for and is_real:
                 yield self._access(use, dropped.get(use.op))
-        for write in graph.writes:
+        writes = [write for write in graph.writes if not write.frees]  # which may be done earlier
+        for write in writes:
             if not write.node.source and not write.only_for:  # a copy is its move's affair
                 yield self._during(write.node, write.point, write.node, None)
             for move in (move for move in write.only_for if move in write.node.moves):
                 yield self._during(write.node, write.point, write.node, move)
-        touched = {w.node for w in graph.writes if not w.node.source and not w.only_for}
+        touched = {w.node for w in writes if not w.node.source and not w.only_for}
         for node in graph.nodes:
             # It counts as used, though no op may ever ask for its buffer.
             is_idle = not (node.is_needed and node.is_defined) and node not in touched
