@@ -81,8 +81,8 @@ def interface_of(symbols: Symbols, source: Op, target: Op, demands: Demands) -> 
         arguments.append(parameter(at, stem, role, source.location, False))
     workspaces = []
     for at in signature.workspaces:
-        space = new.inputs[at].space
-        stem = identifier(f"workspace {space or ''}", "")
+        space = (new.inputs[at].space or "").removesuffix(" : i64")
+        stem = identifier(f"workspace {space}", "")
         workspaces.append(parameter(at, stem, "scratch memory", source.location, False))
 
     returned = []

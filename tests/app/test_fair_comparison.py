@@ -199,3 +199,12 @@ def test_a_tool_is_charged_for_its_refills(tmp_path):
     assert insitu.Comparison.from_json(
         insitu.Comparison(("moved",), (found["same"],)).to_json()
     ).rows == (found["same"],)
+
+
+def test_static_code_stands_beside_a_peer_that_keeps_its_heap():
+    options = insitu.Options(static=True, fast_memory="1=256")
+    found = rows(WINDOWS, options, strategies=["one-shot"]).values()
+    assert [(row.verdict, row.cost.allocs > 0) for row in found] == [
+        ("proved", False),
+        ("proved", True),
+    ]

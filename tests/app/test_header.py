@@ -146,3 +146,15 @@ def test_a_failed_run_leaves_every_file_as_it_was(tmp_path, monkeypatch, capsys)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
     assert main(["bufferize", "ok.mlir", "-o", "out.mlir", "--header", "net.h"]) == 0
     assert "int net_f(void)" in (tmp_path / "net.h").read_text()
+
+
+def test_each_memory_space_has_a_workspace_and_a_cache_may_not_change_its_size():
+    D = "tensor<?xi32>"
+    text = f"""func.func @f(%x: T, %kv: {D} {{tf.aliasing_output = 1}}) -> (T, {D}) {{
+      %a = arith.addi %x, %x : T  %b = arith.muli %a, %a : T  %c = arith.muli %b, %x : T
+      %d = arith.subi %c, %b : T  %r = arith.subi %d, %a : T  %new = arith.addi %kv, %kv : {D}
+      return %r, %new : T, {D} }}"""
+    header = bufferized(text, static=True, max_size=8, fast_memory="1=16").to_header("m")
+    assert re.search(r"void \*workspace,\s+void \*workspace_1\)", header)
+    assert "#define M_F_WORKSPACE_1_BYTES 16\n" in header
+    assert "if (results.r0.sizes[0] != in_1_dim0) return INSITU_RESIZED;" in header
