@@ -63,7 +63,7 @@ def transform(name: str) -> tuple[str, str]:
 
 
 def build(text: str, path: Path) -> Path:
-    """The executable prints the call's CPU microseconds, and then the sum of each f32 or i8 result."""
+    """The executable prints the call's CPU microseconds, and then the sum of each result."""
     if "iree_linalg_ext." in text:
         text = write(run_passes(parse(text), "func.func(iree-linalg-ext-to-loops)"))
     function = next(op for op in parse(text).module.body.ops if _is_entry(op))

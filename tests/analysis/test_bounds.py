@@ -12,7 +12,7 @@ from insitu.analysis.memory.bounds import crests, queries
 from insitu.analysis.memory.order import search
 from insitu.analysis.memory.relax import bounding
 from insitu.ir.errors import InternalError
-from support import PROGRAMS, program
+from support import PROGRAMS, bufferized, program
 
 WINDOWS = Path(__file__).parents[2] / "examples/windows.mlir"
 CHAIN = """func.func @entry(%a: T) -> T {
