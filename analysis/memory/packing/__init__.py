@@ -19,26 +19,41 @@ from insitu.analysis.memory.profile import Interval, Profile
 __all__ = ["height", "pack"]
 
 _TOLERANCE = 1.02  # times the most bytes live at once. A greedy packing within it is kept
+_LAST_PERCENTS = 20  # times fewer steps go to a packing that is within that already
 
 
 def pack(
-    spans: Sequence[Interval], *, quickly: bool = False, budget: Budget | None = None
+    spans: Sequence[Interval],
+    *,
+    quickly: bool = False,
+    budget: Budget | None = None,
+    aim: int | None = None,
 ) -> list[int]:
-    """An offset for each span. Each is a sum of sizes, so it keeps their common alignment."""
+    """An offset for each span. Each is a sum of sizes, so it keeps their common alignment.
+
+    Above `aim` every byte matters, and not only those beyond the tolerance.
+    """
     offsets = in_order_of_time(spans)
     if not quickly:
-        offsets = _improved(spans, offsets, budget or Budget())
+        offsets = _improved(spans, offsets, budget or Budget(), aim)
     validate(spans, offsets)
     return offsets
 
 
-def _improved(spans: Sequence[Interval], best: list[int], budget: Budget) -> list[int]:
+def _improved(
+    spans: Sequence[Interval], best: list[int], budget: Budget, aim: int | None
+) -> list[int]:
     bound = Profile(max(last for _, last, _ in spans) + 1, spans).peak
-    goal, greedy = int(bound * _TOLERANCE), in_greedy_orders(spans, int(bound * _TOLERANCE))
+    tolerated = int(bound * _TOLERANCE)
+    goal = tolerated if aim is None else min(max(aim, bound), tolerated)
+    greedy = in_greedy_orders(spans, goal)
     while height(spans, best) > goal:
         if (offsets := next(greedy, None)) is None:
             from insitu.analysis.memory.packing.descent import lowered  # few runs need it loaded
 
-            return lowered(spans, best, bound, budget.steps(Work.PACKING))
+            steps = budget.steps(Work.PACKING)
+            if height(spans, best) <= tolerated:
+                steps.left //= _LAST_PERCENTS
+            return lowered(spans, best, bound, steps)
         best = min(best, offsets, key=lambda found: height(spans, found))
     return best

@@ -74,7 +74,9 @@ class Pool:
         for group in groups:
             start, end = min(need.start for need in group), max(need.end for need in group)
             spans.append((start - origin, end - origin, rounded(group[0].size, alignment)))
-        packed = pack(spans, quickly=quickly, budget=Budget.of(options)) if len(spans) > 1 else [0]
+        packed = [0]
+        if len(spans) > 1:
+            packed = pack(spans, quickly=quickly, budget=Budget.of(options), aim=_aim(options))
         found = {
             need: offset for group, offset in zip(groups, packed, strict=True) for need in group
         }
@@ -89,6 +91,13 @@ class Pool:
     def bytes(self, location: Location) -> Value:
         """A new value of the pool's type."""
         return Value(MemRefType((self.size,), I8, None, self.needs[0].space), location)
+
+
+def _aim(options: Options) -> int | None:
+    """A workspace's size is the peak, so a loose packing would be paid for with copies."""
+    if not options.static:
+        return None
+    return 0 if options.criteria[0] == "peak" else options.memory_limit
 
 
 def _alternatives(needs: Sequence[Need]) -> list[list[Need]]:
