@@ -55,6 +55,9 @@ class Sizes:
         pairs = zip(shape, self.extents.shape(buffer), strict=True)
         return tuple([size for declared, size in pairs if declared is None])
 
+    def expanded(self, size: Term) -> Term:
+        return self._indices.expand(size)
+
     def estimate(self, sizes: Sequence[Term]) -> float:
         return self._frequencies.once(sizes)
 

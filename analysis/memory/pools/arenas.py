@@ -15,13 +15,13 @@ from insitu.analysis.dealloc.flags import with_releases
 from insitu.analysis.dealloc.leaks import refuse_leaks
 from insitu.analysis.dealloc.ownership import Ownership
 from insitu.analysis.memory.guard import PeakGuard, guards_of
-from insitu.analysis.memory.pools.formulas import stacked
+from insitu.analysis.memory.pools.formulas import Formulas, stacked, with_known_sizes
 from insitu.analysis.memory.pools.lifetimes import Lifetimes
 from insitu.analysis.memory.pools.pooling import Need, Pool, Pooling, by_space
 from insitu.analysis.memory.pools.stage import Stage
 from insitu.analysis.memory.slots import fits_in_bytes
 from insitu.ir.attributes import Attribute
-from insitu.ir.indices import Term, unknowns
+from insitu.ir.indices import Term, is_small, unknowns
 from insitu.ir.program import Op, Value
 from insitu.ir.types import I8, MemRefType
 from insitu.rules.model.contents import closure
@@ -78,8 +78,8 @@ class _Planner:
             else:
                 self._add_constant(row, aliases, lifetimes, guard)
         for row in by_space(filter(_is_dynamic, needs)):
-            for group in self._with_known_sizes(row, aliases):
-                self._add_dynamic(group, aliases, guard)
+            for formulas in with_known_sizes(row, aliases, self._stage.sizes):
+                self._add_dynamic(formulas, aliases, guard)
 
     def _needs(self, aliases: Aliases, lifetimes: Lifetimes) -> Iterator[Need]:
         exits = ops.exits(aliases.function.regions[0])
@@ -122,51 +122,29 @@ class _Planner:
             else:
                 pending += _halves(group)
 
-    def _with_known_sizes(self, needs: list[Need], aliases: Aliases) -> list[list[Need]]:
-        """Groups in which each size is known where the first buffer starts."""
-        groups: list[list[Need]] = []
-        for need in sorted(needs, key=lambda need: need.start):
-            if groups and self._formulas(need, _first(groups[-1], aliases), aliases) is not None:
-                groups[-1].append(need)
-            elif self._formulas(need, _first([need], aliases), aliases) is not None:
-                groups.append([need])
-        return groups
-
-    def _add_dynamic(self, needs: list[Need], aliases: Aliases, guard: PeakGuard | None) -> None:
-        pending, first, function = [needs], _first(needs, aliases), aliases.function
+    def _add_dynamic(self, formulas: Formulas, aliases: Aliases, guard: PeakGuard | None) -> None:
+        pending, function, stage = [list(formulas)], aliases.function, self._stage
         while pending:
             group = pending.pop()
             if len(group) == 1:
                 continue
-            formulas = [self._formulas(need, first, aliases) or () for need in group]
-            pool = Pool.packed(group, self._stage.options, quickly=self._reach is not Reach.MODULE)
+            pool = Pool.packed(group, stage.options, quickly=self._reach is not Reach.MODULE)
             stack = stacked(pool, formulas)
-            if stack is None or not self._keeps_peak(group, pool.size, aliases, guard):
+            # The cost of a longer formula could not be measured.
+            is_short = is_small(stage.sizes.expanded(stack.size))
+            if not (is_short and self._keeps_peak(group, pool.size, aliases, guard)):
                 pending += _halves(group)
                 continue
-            measured = self._stage.sizes.extents.measured
-            values = [value for row in formulas for term in row for value in unknowns(term)]
+            measured = stage.sizes.extents.measured
+            values = [v for need in group for size in formulas[need] for v in unknowns(size)]
             self.dimensions.update({v: measured[v] for v in values if v in measured})
             storage = Value(MemRefType((None,), I8, None, group[0].space), group[0].buffer.location)
-            # Any size may be large. A wrapper can veil only what it can allocate.
+            # Any size may be large, but a wrapper can veil only what it can allocate.
             sources = {measured.get(value, (value,))[0] for value in values}
-            may_veil = self._stage.options.dealloc or sources <= {*function.body.arguments}
-            self.pooling.house(
-                pool,
-                storage,
-                function,
-                _first(group, aliases),
-                is_large=may_veil,
-                offsets=stack.offsets,
-            )
+            veils = stage.options.dealloc or sources <= {*function.body.arguments}
+            first, offsets = _first(group, aliases), stack.offsets
+            self.pooling.house(pool, storage, function, first, is_large=veils, offsets=offsets)
             self._allocate(storage, (stack.size,), group, aliases)
-
-    def _formulas(self, need: Need, first: Op, aliases: Aliases) -> tuple[Term, ...] | None:
-        """Its dynamic sizes, if they can be computed before that op."""
-        sizes = self._stage.sizes
-        found = [sizes.before(first, size, aliases) for size in sizes.formulas(need.buffer)]
-        known = tuple([sizes.clamped(size) for size in found if size is not None])
-        return known if len(known) == len(found) else None
 
     def _keeps_peak(
         self, group: list[Need], size: int, aliases: Aliases, guard: PeakGuard | None

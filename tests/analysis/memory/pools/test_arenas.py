@@ -77,3 +77,11 @@ def test_an_arena_survives_the_deallocation_of_mlir():
     freed = run_passes(insitu.parse(done.text), DEALLOCATION)
     assert len(named(freed, "memref.alloc")) == len(named(freed, "bufferization.dealloc")) == 1
     assert not named(freed, "bufferization.clone")
+
+
+def test_a_size_that_a_branch_guards_is_not_allocated_ahead():
+    small = "memref<?xi8>"
+    body = f"""%a = memref.alloc(%c2) : {small}
+      scf.if %c {{ new %b : {small} use %b : {small} }}
+      memref.copy %a, %a : {small} to {small}"""
+    assert run(draft_of(body), c=False, n=1 << 40, arena=True, dealloc=True).allocated == 2
