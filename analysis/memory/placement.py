@@ -19,7 +19,7 @@ from insitu.analysis.memory.profile import Interval
 from insitu.analysis.memory.rings import Carried
 from insitu.analysis.memory.sharing import MOST_SLOTS, cheapest_sharing
 from insitu.analysis.memory.sizes import Sizes
-from insitu.analysis.memory.slots import Pool, Slot, Tenant, slot_of
+from insitu.analysis.memory.slots import Pool, Slot, Tenant, fits_in_bytes, slot_of
 from insitu.ir.program import Block, Op, Region, Value
 from insitu.ir.types import element_bytes
 
@@ -96,12 +96,17 @@ class Placement:
         if block is self._aliases.function.body:
             slots = [slot for slot in slots if not self._is_hosted(slot)]
         if arena:  # a pool packs these best as they are, each with its short life
-            self.slots += [slot for slot in slots if slot.confined and slot.is_packable]
-            slots = [slot for slot in slots if not (slot.confined and slot.is_packable)]
+            self.slots += [slot for slot in slots if self._goes_to_a_pool(slot, block)]
+            slots = [slot for slot in slots if not self._goes_to_a_pool(slot, block)]
         if self._policy.reuses and len(slots) > 1:
             slots = self._share(block, slots)
         self.slots += [slot for slot in slots if slot.end == self._never]
         return [slot for slot in slots if slot.end != self._never]
+
+    def _goes_to_a_pool(self, slot: Slot, block: Block) -> bool:
+        """One of dynamic size must first leave its loops."""
+        is_known = not slot.formulas or block is self._aliases.function.body
+        return slot.confined and is_known and fits_in_bytes(slot.type.element)
 
     def _is_hosted(self, slot: Slot) -> bool:
         """The draft's own allocations have had their chance, but not those of rings."""

@@ -17,7 +17,7 @@ class Policy:
     keeps_peak: bool = False  # does none of that where the estimated peak would rise
     empties_loops: bool = False  # but for hoisting and rings
     loop_slack: float = 1  # or lets those raise the peak by this factor
-    packs: bool = False  # leaves the temporaries of constant size as they are, for a pool
+    packs: bool = False  # leaves the temporaries as they are, for a pool
     is_thorough: bool = False  # searches for long for the sharing that allocates least
 
     @staticmethod

@@ -49,10 +49,6 @@ class Slot:
     def element(self) -> Type | None:
         return None if self.mixed else self.type.element
 
-    @property
-    def is_packable(self) -> bool:
-        return not self.formulas and fits_in_bytes(self.type.element)
-
     def bounded(self, formulas: tuple[Term, ...], size: int) -> Slot:
         """A slot with room for these dynamic sizes, whatever those of its tenants are."""
         tenants = [replace(tenant, is_bounded=True) for tenant in self.tenants]

@@ -128,11 +128,10 @@ class _Planner:
             group = pending.pop()
             if len(group) == 1:
                 continue
-            pool = Pool.packed(group, stage.options, quickly=self._reach is not Reach.MODULE)
-            stack = stacked(pool, formulas)
+            stack = stacked({need: formulas[need] for need in group}, stage.options)
             # The cost of a longer formula could not be measured.
             is_short = is_small(stage.sizes.expanded(stack.size))
-            if not (is_short and self._keeps_peak(group, pool.size, aliases, guard)):
+            if not (is_short and self._keeps_peak(group, stack.pool.size, aliases, guard)):
                 pending += _halves(group)
                 continue
             measured = stage.sizes.extents.measured
@@ -143,7 +142,9 @@ class _Planner:
             sources = {measured.get(value, (value,))[0] for value in values}
             veils = stage.options.dealloc or sources <= {*function.body.arguments}
             first, offsets = _first(group, aliases), stack.offsets
-            self.pooling.house(pool, storage, function, first, is_large=veils, offsets=offsets)
+            self.pooling.house(
+                stack.pool, storage, function, first, is_large=veils, offsets=offsets
+            )
             self._allocate(storage, (stack.size,), group, aliases)
 
     def _keeps_peak(

@@ -1,26 +1,28 @@
 """Offsets as formulas, for buffers of dynamic size.
 
-The buffers keep the order from bottom to top in which they were packed at their assumed sizes, and
-each starts where the last of those below it ends. That is right at any sizes.
+The buffers get an order from bottom to top, and each starts where the last of those below it ends.
+That is right at any sizes.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from math import prod
+from itertools import combinations
+from math import gcd, prod
 
 from insitu.analysis.buffers.aliases import Aliases
-from insitu.analysis.memory.pools.pooling import Need, Pool
+from insitu.analysis.memory.pools.pooling import Need, Pool, rounded
 from insitu.analysis.memory.sizes import Sizes
 from insitu.ir.indices import Formula, Term, combine, unknowns
 from insitu.ir.program import Op
 from insitu.ir.types import MemRefType, element_bytes
+from insitu.rules.options import Options
 
 Formulas = dict[Need, tuple[Term, ...]]  # for the dynamic sizes of each
-_Sum = Counter[Term]  # terms that are never negative, each with its factor
+_Sum = Counter[Term]  # terms that are never negative, each with its factor; 1 for the constant
 _Height = list[_Sum]  # the greatest of these
 
 _MOST_SUMS = 4  # in one height
@@ -28,6 +30,7 @@ _MOST_SUMS = 4  # in one height
 
 @dataclass(frozen=True, slots=True)
 class Stack:
+    pool: Pool  # at the assumed sizes
     offsets: list[Term]
     size: Term
 
@@ -72,40 +75,69 @@ def _has_mod(term: Term) -> bool:
     return term.operator == "mod" or _has_mod(term.left) or _has_mod(term.right)
 
 
-def stacked(pool: Pool, formulas: Formulas) -> Stack:
-    needs, order = pool.needs, sorted(range(len(pool.needs)), key=pool.offsets.__getitem__)
+def stacked(formulas: Formulas, options: Options) -> Stack:
+    counts = {need: reduce(partial(combine, "*"), sizes) for need, sizes in formulas.items()}
+    assumed = {count: need.size / max(_factor(need), 1) for need, count in counts.items()}
+    needs, alignment = _bottom_up(counts, options), max(need.alignment for need in formulas)
+
+    def at_assumed_sizes(each: _Sum) -> float:
+        return sum(assumed.get(term, 1) * factor for term, factor in each.items())
+
     times = sorted({time for need in needs for time in (need.start, need.end + 1)})
     columns = {time: column for column, time in enumerate(times)}
     skyline: list[_Height] = [[Counter()]] * len(times)
-    offsets: list[Term] = [0] * len(needs)
-    for number in order:
-        need = needs[number]
+    offsets, estimates = [], []
+    for need in needs:
         first, stop = columns[need.start], columns[need.end + 1]
-        below = _highest(skyline[first:stop])
-        offsets[number], size = _term(below), _size(need, formulas[need], pool.alignment)
-        skyline[first:stop] = [[each + size for each in below]] * (stop - first)
-    return Stack(offsets, _term(_highest(skyline)))
+        below = _highest(skyline[first:stop], at_assumed_sizes)
+        paddings = [alignment - gcd(alignment, *each.values()) for each in below]  # at most
+        offset = _term(below)
+        if any(paddings):
+            offset = combine("*", combine("ceildiv", offset, alignment), alignment)
+        offsets.append(offset)
+        estimates.append(rounded(round(max(map(at_assumed_sizes, below))), alignment))
+        size = Counter({counts[need]: _factor(need)})
+        ends = [each + Counter({1: n}) + size for each, n in zip(below, paddings, strict=True)]
+        skyline[first:stop] = [ends] * (stop - first)
+    top = _highest(skyline, at_assumed_sizes)
+    pool = Pool(needs, estimates, alignment, round(max(map(at_assumed_sizes, top))))
+    return Stack(pool, offsets, _term(top))
 
 
-def _size(need: Need, formulas: Sequence[Term], alignment: int) -> _Sum:
-    """Rounded up to the alignment."""
+def _bottom_up(counts: Mapping[Need, Term], options: Options) -> list[Need]:
+    """Buffers that grow in proportion are packed together, since that suits them at any size."""
+    alike: dict[Term, list[Need]] = defaultdict(list)
+    for need, count in counts.items():
+        alike[count].append(need)
+    needs, greedily = [], replace(options, effort=0)
+    for row in alike.values():
+        offsets = dict(zip(row, Pool.packed(row, greedily).offsets, strict=True))
+        needs += sorted(row, key=offsets.__getitem__)
+    return needs
+
+
+def _factor(need: Need) -> int:
+    """The bytes that it has for each point of its dynamic dimensions."""
     type_ = need.buffer.type
     assert isinstance(type_, MemRefType)
-    factor = element_bytes(type_.element) * prod(n for n in type_.shape or () if n is not None)
-    count = reduce(partial(combine, "*"), formulas)
-    if factor % alignment == 0:
-        return Counter({count: factor})
-    return Counter({combine("ceildiv", combine("*", count, factor), alignment): alignment})
+    return element_bytes(type_.element) * prod(n for n in type_.shape or () if n is not None)
 
 
-def _highest(heights: Iterable[_Height]) -> _Height:
+def _highest(heights: Iterable[_Height], estimate: Callable[[_Sum], float]) -> _Height:
+    """Where the sums are too many, two give way to the least one that is above both."""
+
+    def with_(found: _Height, new: _Sum) -> _Height:
+        if any(new <= old for old in found):
+            return found
+        return [*(old for old in found if not old <= new), new]
+
     found: _Height = []
     for height in {id(height): height for height in heights}.values():
         for new in height:
-            if not any(new <= old for old in found):
-                found = [*(old for old in found if not old <= new), new]
-        if len(found) > _MOST_SUMS:
-            found = [reduce(Counter.__or__, found)]
+            found = with_(found, new)
+            if len(found) > _MOST_SUMS:
+                above = (one | other for one, other in combinations(found, 2))
+                found = with_(found, min(above, key=estimate))
     return found
 
 
