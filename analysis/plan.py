@@ -101,7 +101,7 @@ def _sources(
         return families
     from insitu.analysis.forms.fitting import Fitting  # most runs never need it
 
-    fitting = Fitting(lambda: families[-1].bases(Stopwatch()), poser, strategy, budget)
+    fitting = Fitting(families[-1], poser, strategy, budget)
     return [fitting, *families] if poser.options.memory_limit is None else [*families, fitting]
 
 

@@ -60,6 +60,13 @@ class Family:
             return [self._program]
         return [self._program, self._reordering.lowest(is_greedy=self._strategy != "optimal")]
 
+    def base_for_reruns(self, clock: Stopwatch) -> Program:
+        """Reruns move the peak to where it was low, so there the order matters too."""
+        self._started(clock)
+        if self._reordering is None:
+            return self._program
+        return self._reordering.lowest_throughout(is_greedy=self._strategy != "optimal")
+
     def _is_over_limit(self, bounds: Bounds) -> bool:
         limit = self._options.memory_limit
         return limit is not None and bounds.floor("peak") > limit

@@ -6,12 +6,13 @@ that needs more than was thought, the estimate is corrected and the choice is ma
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 
 from insitu.analysis.budget import Budget, Work
 from insitu.analysis.cost.measure import Measurement
+from insitu.analysis.forms.family import Family
 from insitu.analysis.forms.form import Form
 from insitu.analysis.forms.lean import Lean
 from insitu.analysis.forms.poser import Poser
@@ -50,12 +51,10 @@ class _Candidate:
 
 
 class Fitting:
-    """`bases` gives the programs to start from, each in an order that may be used."""
+    """The `family` gives the programs to start from, each in an order that may be used."""
 
-    def __init__(
-        self, bases: Callable[[], Sequence[Program]], poser: Poser, strategy: str, budget: Budget
-    ) -> None:
-        self._bases, self._poser, self._budget = bases, poser, budget
+    def __init__(self, family: Family, poser: Poser, strategy: str, budget: Budget) -> None:
+        self._family, self._poser, self._budget = family, poser, budget
         self._options, self._is_greedy = poser.options, strategy != "optimal"
         self._splitters: dict[Program, Splitter] = {}
         self._recomputing: Recomputer | None = None
@@ -84,7 +83,7 @@ class Fitting:
     def _corrected_forms(self, best: Settled | None) -> Iterator[Form]:
         limit = aim = self._options.memory_limit
         bases = [best.finished.problem.graph.program] if best else []
-        bases = list(dict.fromkeys([*bases, *self._bases()]))
+        bases = list(dict.fromkeys([*bases, *self._family.bases(Stopwatch())]))
         ops = sum(1 for _ in bases[0].module.walk())
         careful = min(self._budget.steps(Work.FORMS).left // ops, _MOST_CAREFUL_ROUNDS)
         seen = set[object]()
@@ -139,19 +138,20 @@ class Fitting:
                 break
         else:
             if "recompute" in self._options.allow:
-                lowest = min(found, key=lambda each: each.splitter.whole().peak)
-                found += self._with_reruns(lowest.base.program, aim, most_work)
+                found += self._with_reruns(aim, most_work, any(each.work for each in found))
         return min(found, key=lambda x: (max(x.peak, aim or 0), x.work, x.trades))
 
-    def _with_reruns(self, base: Program, aim: int | None, most_work: float) -> list[_Candidate]:
+    def _with_reruns(
+        self, aim: int | None, most_work: float, do_splits_cost: bool
+    ) -> list[_Candidate]:
         """Reruns take off what is held for long, and splits what is needed for a moment."""
         if self._recomputing is None:
-            graph = self._poser.graph(base, Stopwatch())
+            graph = self._poser.graph(self._family.base_for_reruns(Stopwatch()), Stopwatch())
             self._recomputing = Recomputer(graph, self._budget, is_greedy=self._is_greedy)
         recomputer = self._recomputing
         if aim is None:
             # Reruns take all the work that they may, and could leave none for the splits.
-            shares = (1, 0.5) if most_work and "split" in self._options.allow else (1,)
+            shares = (1, 0.5) if do_splits_cost else (1,)
             leans = dict.fromkeys(recomputer.lowest(most_work * share) for share in shares)
             return [self._split(lean, None, most_work) for lean in leans if lean.trades]
         first = recomputer.within(aim - self._lack)

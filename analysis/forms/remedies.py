@@ -32,5 +32,5 @@ def remedies(poser: Poser, peak: int, budget: Budget) -> Iterator[str]:
 
 def _estimate(poser: Poser, allow: tuple[str, ...], aim: int, budget: Budget) -> int:
     freer = Poser(poser.written, replace(poser.options, allow=allow), poser.registry)
-    bases = Family(freer.written, freer, "optimal", budget).bases(Stopwatch())
-    return Fitting(lambda: bases, freer, "optimal", budget).choose(bases, aim).peak
+    family = Family(freer.written, freer, "optimal", budget)
+    return Fitting(family, freer, "optimal", budget).choose(family.bases(Stopwatch()), aim).peak

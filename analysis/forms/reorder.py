@@ -17,7 +17,7 @@ from insitu.analysis.memory.finish import Finished
 from insitu.analysis.memory.order.forcing import Forcing
 from insitu.analysis.memory.order.precedence import Edge, Order, Precedence
 from insitu.analysis.memory.order.relaxation import Relaxation
-from insitu.analysis.memory.order.search import listed_order, lowest_order
+from insitu.analysis.memory.order.search import hastened, listed_order, lowest_order
 from insitu.analysis.memory.relax.bounding import Bounding
 from insitu.analysis.memory.relax.problems import Estimates
 from insitu.analysis.memory.relax.sharing import viewed
@@ -79,8 +79,16 @@ class Reordering:
 
     def lowest(self, *, is_greedy: bool) -> Program:
         """In the order that is likely to have the lowest peak."""
-        orders, _ = list(self._greedy())[-1] if is_greedy else next(self._promising())
+        return self._dependences.reordered(self._lowest_orders(is_greedy=is_greedy))
+
+    def lowest_throughout(self, *, is_greedy: bool) -> Program:
+        """Likewise, and low below the peak too: each weight's update follows its gradient."""
+        ranks = self._ranks(self._lowest_orders(is_greedy=is_greedy))
+        orders = self._scheduled((), lambda p: hastened(p, p.ordered_by(ranks), self._budget))
         return self._dependences.reordered(orders)
+
+    def _lowest_orders(self, *, is_greedy: bool) -> Orders:
+        return (list(self._greedy())[-1] if is_greedy else next(self._promising()))[0]
 
     def _greedy(self) -> Iterator[tuple[Orders, tuple[str, ...] | None]]:
         yield {}, None

@@ -7,8 +7,9 @@ values instead, and keeps what is cheaper.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
-from itertools import islice, takewhile
+from itertools import islice
 from math import inf
 
 from insitu.analysis.budget import Steps
@@ -51,6 +52,9 @@ class Descent:
     def any_within(self, most_work: float) -> Timeline | None:
         """The first that it finds within the limit and this much work."""
         found = self._lowered(self._lowest, most=most_work * _OVERDRAFT)
+        if found is None and most_work and self._steps.are_spent():
+            usual = checkpointed(self._problem, self._limit)
+            found = usual if usual.peak <= self._limit else None
         if found and found.work > most_work:
             found = self._improved(found, most_work)
         return found if found and found.work <= most_work else None
@@ -120,12 +124,15 @@ class Descent:
 
     def _trimmed(self, timeline: Timeline) -> Timeline:
         """Without the reruns that the limit does not need."""
-        for old in self._by_work(timeline):
-            run = next((r for r in timeline.reruns if r.drops[0] in old.drops), None)
-            if run and not self._steps.are_spent() and _may_fit_without(timeline, run, self._limit):
-                found = self._timeline(timeline.drops.difference(run.drops))
+        runs = {drop: run for run in timeline.reruns for drop in run.drops}
+        for drop in [run.drops[0] for run in self._by_work(timeline)]:
+            if self._steps.are_spent():
+                break
+            if drop in runs and _may_fit_without(timeline, runs[drop], self._limit, self._steps):
+                found = self._timeline(timeline.drops.difference(runs[drop].drops))
                 if found.peak <= self._limit and found.cost < timeline.cost:
                     timeline = found
+                    runs = {drop: run for run in timeline.reruns for drop in run.drops}
         return timeline
 
     def _exchanged(self, timeline: Timeline) -> Timeline:
@@ -165,18 +172,20 @@ def _with_a_batch(evictions: list[Eviction], room: int) -> Iterator[Eviction]:
     yield from evictions
 
 
-def _may_fit_without(timeline: Timeline, rerun: Run, limit: int) -> bool:
+def _may_fit_without(timeline: Timeline, rerun: Run, limit: int, steps: Steps) -> bool:
     """A quick test: its results would be held instead, and at best its operands would go."""
     sizes, reads = timeline.problem.sizes, timeline.problem.reads
-    rise, group = sum(sizes[value] for value in rerun.readers), [rerun]
-    for run in group:
+    rise, group, pending = sum(sizes[value] for value in rerun.readers), {rerun}, [rerun]
+    for run in pending:
         for value, source in zip(reads[run.task], run.sources, strict=True):
-            if source is None or (source.place < run.place and source.readers[value][0] in group):
-                rise -= sizes[value]
-            elif source.place == run.place and source not in group:
-                group.append(source)
-    first = min(run.step for run in group)
+            if source is None or source.place < run.place:
+                is_last = source is None or source.readers[value][0].place == run.place
+                rise -= sizes[value] if is_last else 0
+            elif source not in group:
+                group.add(source)
+                pending.append(source)
+    steps.spend(len(group))
     dropped = max(place for _, place in rerun.drops)
-    steps = range(first - 1, -1, -1)
-    held = takewhile(lambda step: timeline.runs[step].place >= dropped, steps)
-    return all(timeline.heights[step] + rise <= limit for step in held)
+    start = bisect_left(timeline.runs, dropped, key=lambda run: run.place)
+    stop = min(run.step for run in group)
+    return start >= stop or max(timeline.heights[start:stop]) + rise <= limit

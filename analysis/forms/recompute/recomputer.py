@@ -23,7 +23,7 @@ from insitu.rules.model.graph import Graph
 
 Timelines = dict[Block, Timeline]
 
-_PRECISION = 200  # the lowest peak is found to within one part in so many
+_PRECISION = 100  # the lowest peak is found to within one part in so many
 
 
 class Recomputer:
@@ -68,7 +68,8 @@ class Recomputer:
                 low = aim + 1
         if self._work(best):
             least = self._best(self._peak(best), None)
-            best = min(best, least, key=lambda each: (self._peak(each), self._work(each)))
+            if self._peak(least) <= self._peak(best) and self._work(least) < self._work(best):
+                best = least
         return self._lean(best)
 
     def _best(self, peak: int, most_work: float | None) -> Timelines:

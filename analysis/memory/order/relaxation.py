@@ -82,6 +82,26 @@ class Relaxation:
         """With the tasks themselves."""
         return closure(tasks, self.followers().__getitem__)
 
+    def renumbered(self, order: Sequence[int]) -> Relaxation:
+        """With each task's position in an order as its number."""
+        rank = {task: position for position, task in enumerate(order)}
+
+        def new(tasks: Iterable[int]) -> tuple[int, ...]:
+            return tuple(sorted(rank[task] for task in tasks))
+
+        tasks = (replace(self.tasks[n], after=new(self.tasks[n].after)) for n in order)
+        held = (
+            Held(
+                h.node,
+                h.size,
+                None if h.maker is None else rank[h.maker],
+                new(h.readers),
+                new(h.keepers),
+            )
+            for h in self.held
+        )
+        return Relaxation(tuple(tasks), tuple(held), self.spare)
+
     def stretches(self, length: int) -> list[Relaxation]:
         """One problem for each run of so many tasks, where none leaves its run.
 

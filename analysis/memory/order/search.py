@@ -7,7 +7,7 @@ memory is tight, since few steps fit there, so one of the three starts usually s
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from insitu.analysis.budget import Budget, Steps, Work
@@ -59,6 +59,16 @@ def listed_order(relaxation: Relaxation, budget: Budget) -> Order:
     if isinstance(found, tuple) and relaxation.peak(found) < relaxation.peak(written):
         return states.tidied(found)
     return written
+
+
+def hastened(relaxation: Relaxation, order: Sequence[int], budget: Budget) -> Order:
+    """The order, but a task that adds no bytes runs once it is ready, even far below the peak."""
+    if len(order) <= _LONGEST:
+        states, steps = States(relaxation.renumbered(order)), budget.steps(Work.ORDER)
+        found = _walk(states, 0, False, relaxation.peak(order), steps.share(_TRIES))
+        if isinstance(found, tuple):
+            return tuple(order[position] for position in found)
+    return tuple(order)
 
 
 def _by_stretches(relaxation: Relaxation, order_of: Callable[[Relaxation], Order]) -> Order:

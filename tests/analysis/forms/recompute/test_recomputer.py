@@ -1,5 +1,7 @@
 """What may run again, and that the results stay the same."""
 
+import re
+
 import pytest
 
 import insitu
@@ -106,3 +108,18 @@ def test_dynamic_shapes_are_left_alone():
     text = function(chain()).replace("%e = tensor.empty() : T", "").replace("%e", "%a")
     done = bufferized(text.replace("T", "tensor<?xi32>"), objective="peak", extra_work=1, **OPTIONS)
     assert done.report.work_ratio == 1
+
+
+def test_each_update_follows_its_gradient():
+    """As written, all the gradients are live at the end, and no rerun helps there."""
+    layers, body = range(1, 6), chain(layers=6)
+    for k in layers:
+        gradient = f"%d{k} = linalg.mul ins(%g{k}, %w : T, T) outs(%e : T) -> T"
+        body = re.sub(rf"(%g{k} = .*)", rf"\1\n{gradient}", body)
+        body += f"\n%n{k} = linalg.sub ins(%p{k}, %d{k} : T, T) outs(%p{k} : T) -> T"
+    parameters = ", ".join(f"%p{k}: T {{bufferization.writable = true}}" for k in layers)
+    results, types = ", ".join(f"%n{k}" for k in layers), ", ".join("T" for _ in layers)
+    text = f"func.func @f(%a: T, %w: T, {parameters}) -> ({types}) {{\n{body}\nreturn {results} : {types} }}"
+    report = bufferized(text, **OPTIONS | {"allow": "recompute,reorder"}, memory_limit=64).report
+    assert report.cost.peak == 64
+    assert report.cost.work == report.source_work + 2 * 4
