@@ -75,7 +75,8 @@ def follow(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
         return Sweep(run, cycle).exits()
     if cycle.kind == "for" and all(x.gaps for x in tried) and run.attempt.has_more_loops:
         with suppress(Undecided):  # a loop over tiles may have another's bounds by chance
-            if (sweep := Sweep(run, cycle)).notes.tiles:
+            sweep = Sweep(run, cycle)
+            if sweep.notes.tiles or (sweep.has_slabs and not any(x.keeps_a_tensor for x in tried)):
                 return sweep.exits()
     if not tried:
         raise failures[0] if failures else Undecided(NO_PARTNER)
@@ -113,6 +114,10 @@ class _Invariant:
         kept.update(front.slot for x in self._arrangements.values() for front in x.fronts.values())
         lost = [x for x in self._arrangements.values() if not (x.holds or x.fronts) and any(x.row)]
         return sum(slot not in kept for slot in self._loop.slots) + len(lost)
+
+    @property
+    def keeps_a_tensor(self) -> bool:
+        return any(x.holds or x.fronts for x in self._arrangements.values())
 
     def _settle(self) -> None:
         """The first guess is that the loop writes just the buffers that it carries."""

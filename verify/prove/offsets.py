@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 
 from insitu.verify.prove.choices import cases, subterms
 from insitu.verify.prove.terms import Expr, Index, Term, div, linear, summands
+
+_MOST_BORDERS = 4
 
 Equation = tuple[Term, Term]  # a term of the whole op, and one of the tile
 
@@ -27,14 +29,21 @@ def lookups(terms: Iterable[Term]) -> Iterator[Expr]:
 
 
 def equate_indices(whole: Term, tile: Term) -> Iterator[list[Equation]]:
-    """Each way in which the terms may look up the same element, or be the same number."""
+    """Each way in which the terms may look up one element, be one number or share a border."""
     found: dict[Hashable, list[Index]] = defaultdict(list)
     for term in lookups([tile]):
         found[term.head, len(term.args)].append(term.args)
     indices = [(x.args, args) for x in lookups([whole]) for args in found[x.head, len(x.args)]]
     indices += [((ours,), (theirs,)) for ours, theirs in product(cases(whole), cases(tile))]
+    indices += [((ours,), (theirs,)) for ours, theirs in product(_borders(whole), _borders(tile))]
     for ours, theirs in indices:
         yield [pair for pair in zip(ours, theirs, strict=True) if all(map(_is_arithmetic, pair))]
+
+
+def _borders(term: Term) -> list[Term]:
+    """Numbers that are 0 where the term changes from one case to the next, as at a pad's edge."""
+    choices = (x for x in subterms([term], set()) if x.kind == "choice")
+    return list(islice((x.args[0] - cut for x in choices for cut in x.head), _MOST_BORDERS))
 
 
 def guess_offsets(

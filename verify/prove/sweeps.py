@@ -99,6 +99,10 @@ class Sweep:
                 return
         raise Undecided("what this loop writes differs each time that it is followed")
 
+    @property
+    def has_slabs(self) -> bool:
+        return bool(self._slabs)
+
     def _run_trip(self) -> None:
         run, entry, loop = self._run, self._entry, self.loop
         asserted = run.notes.asserted

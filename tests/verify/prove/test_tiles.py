@@ -268,3 +268,38 @@ def test_a_gap_points_to_the_first_op_that_is_no_tile():
     )
     line = output[: output.index("linalg.abs")].count("\n") + 1
     assert re.search(rf"out.mlir:{line}:\d+: note: this 'linalg.abs' is not known", proof.message)
+
+
+def test_a_loop_over_slices_may_have_the_bounds_of_another():
+    def then_a_loop(first):
+        steps = f"""{first}
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %c12 = arith.constant 12 : index
+  %last = scf.for %j = %c0 to %c12 step %c4 iter_args(%y = %r) -> tensor<12x6xf32> {{
+    {product("again", "%y", 12)}
+    scf.yield %again : tensor<12x6xf32>
+  }}"""
+        return function(MATRICES, "12x6xf32", steps, "%last").replace("12", "48")
+
+    body = f"{shifted('<<i|0>>')}\n{rows_of('%x', '%at')}\n{product('part', '%rows', 4)}"
+    assert_only_the_right_tiling_is_proved(
+        then_a_loop(product("r", "%x", 12)), then_a_loop(loop("12x6xf32", "4x6xf32", body))
+    )
+
+
+def test_a_border_shows_where_a_tile_lies():
+    step = """%one = arith.constant 1.0 : f32
+  %ones = tensor.splat %one : tensor<5x6xf32>
+  %padded = tensor.pad %ones low[0, 0] high[43, 0] {
+  ^bb0(%a: index, %b: index):
+    tensor.yield %zero : f32
+  } : tensor<5x6xf32> to tensor<48x6xf32>
+  """
+    body = f"""{shifted("<<i|44 - i>>")}
+    {rows_of("%padded", "%at", rows=48)}
+    {product("part", "%rows", 4)}"""
+    assert_only_the_right_tiling_is_proved(
+        function(MATRICES, "48x6xf32", step + product("r", "%padded", 48)),
+        function(MATRICES, "48x6xf32", step + loop("48x6xf32", "4x6xf32", body, end="48")),
+    )
