@@ -15,7 +15,7 @@ from benchmarks.processes import MLIR_OPT, Bench, Failed
 from benchmarks.shapes import SHAPES
 
 # The last two import insitu, whose memory would count towards every process started later.
-SUITES = ("startup", "models", "growth", "crowded", "constants", "native", "arenas")
+SUITES = ("startup", "models", "growth", "crowded", "repeated", "constants", "native", "arenas")
 ROOT = Path(__file__).parents[1]
 
 
@@ -72,7 +72,7 @@ def main() -> int:
                 found[name] = import_module(f"benchmarks.suites.{name}").measure(bench)
             except Failed as error:
                 sys.exit(str(error))
-            print(f"## {name}\n\n{found[name].markdown()}", flush=True)
+            print(f"## {name}\n\n{found[name].with_targets()}", flush=True)
             if arguments.write:
                 _write(name, found[name])
     return int(not all(target.is_met for each in found.values() for target in each.targets))

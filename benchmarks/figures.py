@@ -41,7 +41,11 @@ class Figures:
     curves: Curves = field(default_factory=dict)
 
     def markdown(self) -> str:
-        return "\n".join(map(_table, filter(None, (target_rows(self.targets), *self.tables))))
+        """For the manual, which has the figures alone."""
+        return "\n".join(map(_table, filter(None, self.tables)))
+
+    def with_targets(self) -> str:
+        return "\n".join(map(_table, filter(None, (*self.tables, target_rows(self.targets)))))
 
 
 def target_rows(targets: Sequence[Target]) -> list[Row]:

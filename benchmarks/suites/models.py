@@ -8,7 +8,7 @@ from benchmarks.figures import Figures, Row, Target, megabytes, phases, seconds
 from benchmarks.processes import Bench
 
 _LARGE = ("bert_base", "gpt2", "densenet121")
-_MOST = 2
+_MOST = 1
 
 
 def measure(bench: Bench) -> Figures:

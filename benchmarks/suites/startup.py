@@ -10,7 +10,7 @@ from benchmarks.figures import Figures, Row, Target, megabytes
 from benchmarks.processes import INSITU, Bench, Command
 from benchmarks.shapes import write_program
 
-_MOST = 1.5
+_MOST = 2.5
 _RUNS_PER_REPEAT = 5
 # Each dependency, and the module by which a user would import it.
 _DEPENDENCIES = {"iree": "iree.compiler.ir"} | {
@@ -29,8 +29,7 @@ def measure(bench: Bench) -> Figures:
     importing = f"import {', '.join(needed)}"
     commands: dict[str, Command] = {
         "insitu bufferize, ten ops": (*INSITU, "bufferize", program),
-        importing: (sys.executable, "-c", importing),
-        "the same, with NumPy hidden": (
+        importing: (  # as insitu does, it keeps the bindings from loading NumPy
             *(sys.executable, "-c"),
             f"import sys; sys.modules['numpy'] = None; {importing}",
         ),
