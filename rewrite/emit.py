@@ -15,6 +15,7 @@ from insitu.ir import (
     Builder,
     Index,
     MemRefType,
+    Op,
     PlainType,
     Type,
     Value,
@@ -148,7 +149,7 @@ def _expand_by_strides(
 
 @lru_cache(layouts.MOST_REMEMBERED)
 def _expansion(groups: Groups, shape: Shape) -> PMap[str, Attribute]:
-    return pmap(reassociation(groups) | {"static_output_shape": static_list(shape)})
+    return reassociation(groups).set("static_output_shape", static_list(shape))
 
 
 def view_bytes(b: Builder, row: Value, type_: Type) -> Value:
@@ -163,8 +164,9 @@ def transpose(b: Builder, source: Value, order: Sequence[int]) -> Value:
     return b.value("memref.transpose", [source], type_, {"permutation": Attribute(map_)})
 
 
-def reassociation(groups: Groups) -> dict[str, Attribute]:
-    return {"reassociation": Attribute(str([list(group) for group in groups]))}
+@lru_cache(layouts.MOST_REMEMBERED)
+def reassociation(groups: Groups) -> PMap[str, Attribute]:
+    return pmap({"reassociation": Attribute(str([list(group) for group in groups]))})
 
 
 def compare(b: Builder, predicate: str, left: Index, right: Index) -> Value:
@@ -207,16 +209,19 @@ def store(b: Builder, value: Value, buffer: Value, indices: Sequence[Index]) -> 
     b.op("memref.store", [value, buffer, *map(b.index, indices)])
 
 
-def _identity_maps(dimensions: int, operands: Sequence[Value]) -> Attribute:
+@lru_cache(layouts.MOST_REMEMBERED)
+def _structured_attributes(
+    name: str, dimensions: int, is_shaped: tuple[bool, ...], outputs: int
+) -> tuple[PMap[str, Attribute], Attribute]:
+    """With the indexing maps, which a named op leaves implicit."""
     names = ", ".join(f"d{d}" for d in range(dimensions))
-    results = (names if isinstance(v.type, MemRefType) else "" for v in operands)
-    return _shared(f"[{', '.join(f'affine_map<({names}) -> ({r})>' for r in results)}]")
-
-
-@lru_cache(maxsize=256)
-def _shared(text: str) -> Attribute:
-    """Decoding an attribute takes an MLIR context, so each fill should not have its own."""
-    return Attribute(text)
+    listed = (f"affine_map<({names}) -> ({names if each else ''})>" for each in is_shaped)
+    maps = Attribute(f"[{', '.join(listed)}]")
+    attributes = segment_sizes(len(is_shaped) - outputs, outputs)
+    if name == "linalg.generic":
+        kinds = ", ".join(["#linalg.iterator_type<parallel>"] * dimensions)
+        attributes |= {"indexing_maps": maps, "iterator_types": Attribute(f"[{kinds}]")}
+    return pmap(attributes), maps
 
 
 def structured(
@@ -231,15 +236,10 @@ def structured(
     elements = [Value(getattr(v.type, "element", v.type), b.location) for v in operands]
     inner = Builder(b.location)
     inner.op("linalg.yield", body(inner, elements))
-    maps, attributes = (
-        _identity_maps(dimensions, operands),
-        segment_sizes(len(inputs), len(outputs)),
-    )
-    if name == "linalg.generic":
-        kinds = ", ".join(["#linalg.iterator_type<parallel>"] * dimensions)
-        attributes |= {"indexing_maps": maps, "iterator_types": Attribute(f"[{kinds}]")}
-    b.op(name, operands, [], attributes, [(inner.block(elements),)])
-    b.ops[-1] = replace(b.ops[-1], indexing_maps=maps)
+    is_shaped = tuple(isinstance(operand.type, MemRefType) for operand in operands)
+    attributes, maps = _structured_attributes(name, dimensions, is_shaped, len(outputs))
+    regions = ((inner.block(elements),),)
+    b.ops.append(Op(name, tuple(operands), (), attributes, regions, (), b.location, maps))
 
 
 def generate(

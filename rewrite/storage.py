@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
+from pyrsistent import PMap, pmap
+
 from insitu.ir import (
     Attribute,
     Builder,
@@ -33,7 +35,7 @@ class Storage:
         self._program = graph.program
         self.allocations: list[Op] = []
         self._alignment = {"alignment": Attribute.integer(self._options.buffer_alignment)}
-        self._attributes: dict[int, dict[str, Attribute]] = {}
+        self._attributes: dict[int, PMap[str, Attribute]] = {}
 
     def alignment(self) -> dict[str, Attribute]:
         return self._alignment if self._options.buffer_alignment else {}
@@ -76,7 +78,7 @@ class Storage:
         shape = type_.shape or ()
         dynamic = [b.index(size) for size, known in zip(sizes, shape, strict=True) if known is None]
         if len(dynamic) not in self._attributes:
-            self._attributes[len(dynamic)] = self.alignment() | segment_sizes(len(dynamic), 0)
+            self._attributes[len(dynamic)] = pmap(self.alignment() | segment_sizes(len(dynamic), 0))
         self.allocations.append(
             b.op("memref.alloc", dynamic, [type_], self._attributes[len(dynamic)])
         )
