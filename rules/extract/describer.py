@@ -59,7 +59,8 @@ class Describer(Steps):
         )
         self.late_reads: list[Node] = []  # by regions that may run until the function returns
         self.postponed: dict[Value, Op] = {}  # to run just before the one user of their result
-        self.concats: dict[tuple[int, tuple[Value, ...]], Value] = {}  # by axis and operands
+        # By the number of operands, and then by axis and operands.
+        self.concats: dict[int, dict[tuple[int, tuple[Value, ...]], Value]] = {}
         self._visit, self._watch = visit, watch
         self._stopping = stopping_ops(index)
 

@@ -180,7 +180,7 @@ def _concat(d: Describer, op: Op) -> None:
         window = _box([start if i == axis else 0 for i in range(len(sizes))], part)
         d.graph.tiles.add(d.transfer(part, node, window))
     d.bind(op.result, node)
-    d.concats[axis, op.operands] = op.result
+    d.concats.setdefault(len(op.operands), {})[axis, op.operands] = op.result
     if replaced := len(op.operands) - len(values):
         held = tuple(map(d.node, op.operands[: replaced + 1]))
         d.graph.extensions.append(Extension(node, parts[0], held))
@@ -189,8 +189,9 @@ def _concat(d: Describer, op: Op) -> None:
 def _concat_parts(d: Describer, op: Op) -> list[Value]:
     """A concat that extends an earlier one takes that as its first part, to become a view of it."""
     values = list(op.operands)
-    for count in range(len(values) - 1, 1, -1) if d.graph.may_place else ():
-        prefix = d.concats.get((op.get("dim"), op.operands[:count]))
+    counts = [count for count in range(len(values) - 1, 1, -1) if count in d.concats]
+    for count in counts if d.graph.may_place else ():
+        prefix = d.concats[count].get((op.get("dim"), op.operands[:count]))
         users = d.index.users[prefix] if prefix else ()
         is_near = prefix and d.node(prefix).scope is d.scope
         if prefix and is_near and all(only_reads(user, prefix) for user in users):
