@@ -34,6 +34,7 @@ _RUNTIME = """
 func.func private @clock() -> i64
 func.func private @printI64(i64)
 func.func private @printF64(f64)
+func.func private @printComma()
 func.func private @printNewline()
 func.func private @varied(%count: index, %top: f32) -> memref<?xf32>
     attributes {no_inline, passthrough = ["noinline"]} {
@@ -62,12 +63,12 @@ def transform(name: str) -> tuple[str, str]:
     )
 
 
-def build(text: str, path: Path) -> Path:
-    """The executable prints the call's CPU microseconds, and then the sum of each result."""
+def build(text: str, path: Path, calls: int = 1) -> Path:
+    """For each call, the executable prints a line: its CPU microseconds, and its results' sums."""
     if "iree_linalg_ext." in text:
         text = write(run_passes(parse(text), "func.func(iree-linalg-ext-to-loops)"))
     function = next(op for op in parse(text).module.body.ops if _is_entry(op))
-    driver = "\n".join(_driver(function))
+    driver = "\n".join(_driver(function, calls))
     module, _, resources = text.partition("\n}\n")
     inlining = (f"--symbol-privatize=exclude={_DRIVER}", "--inline", "--symbol-dce")
     code = output_of(
@@ -90,9 +91,9 @@ def build(text: str, path: Path) -> Path:
 
 
 def call(executable: Path) -> tuple[float, list[float]]:
-    """The seconds that one call takes in a new process, and the sums of its results."""
-    microseconds, *sums = output_of((executable,)).split()
-    return int(microseconds) / 1e6, list(map(float, sums))
+    """The seconds of the quickest call in a new process, and the sums of its results."""
+    calls = [line.split(",") for line in output_of((executable,)).splitlines()]
+    return min(int(each[0]) for each in calls) / 1e6, list(map(float, calls[0][1:]))
 
 
 def alternate(executables: Mapping[str, Path], repeats: int) -> dict[str, list[float]]:
@@ -122,18 +123,18 @@ def _is_entry(op: Op) -> bool:
     return op.name == "func.func" and is_public(op) and bool(op.regions[0])
 
 
-def _driver(function: Op) -> Iterator[str]:
+def _driver(function: Op, calls: int) -> Iterator[str]:
     name, signature = function.get("sym_name"), function.get("function_type")
-    yield f"func.func @{_DRIVER}() -> i32 {{"
+    yield 'func.func private @timed() attributes {no_inline, passthrough = ["noinline"]} {'
     for k, type_ in enumerate(signature.inputs):
         yield from _argument(f"%a{k}", _static(type_))
     arguments = ", ".join(f"%a{k}" for k in range(len(signature.inputs)))
-    yield "%start = call @clock() : () -> i64"
+    yield "%start = func.call @clock() : () -> i64"
     defined = f"%r:{len(signature.results)} = " if signature.results else ""
-    yield f'{defined}call @"{name}"({arguments}) : {signature}'
-    yield "%end = call @clock() : () -> i64"
+    yield f'{defined}func.call @"{name}"({arguments}) : {signature}'
+    yield "%end = func.call @clock() : () -> i64"
     yield "%time = arith.subi %end, %start : i64"
-    yield "call @printI64(%time) : (i64) -> ()"
+    yield "func.call @printI64(%time) : (i64) -> ()"
     results = [(f"%r#{k}", type_) for k, type_ in enumerate(signature.results)]
     for k, marks in enumerate(function.get("arg_attrs") or ()):
         if RESULT in marks:
@@ -141,6 +142,10 @@ def _driver(function: Op) -> Iterator[str]:
     for k, (buffer, type_) in enumerate(results):
         if str(_static(type_).element) in _WIDENINGS:
             yield from _printed_sum(f"%sum{k}", buffer, _static(type_))
+    yield "func.call @printNewline() : () -> ()"
+    yield "return\n}"
+    yield f"func.func @{_DRIVER}() -> i32 {{"
+    yield from ["func.call @timed() : () -> ()"] * calls
     yield "%status = arith.constant 0 : i32"
     yield "return %status : i32\n}"
 
@@ -181,5 +186,5 @@ def _printed_sum(name: str, buffer: str, type_: MemRefType) -> Iterator[str]:
     yield "%more = arith.addf %total, %wide : f64"
     yield "linalg.yield %more : f64\n}"
     yield f"{name} = memref.load {name}_cell[] : memref<f64>"
-    yield "call @printNewline() : () -> ()"
-    yield f"call @printF64({name}) : (f64) -> ()"
+    yield "func.call @printComma() : () -> ()"
+    yield f"func.call @printF64({name}) : (f64) -> ()"

@@ -18,6 +18,7 @@ from benchmarks.processes import INSITU, Bench, output_of
 
 _FLAGS = ("--dealloc", "--keep-arguments", "--allow", "all")
 _MOST_SECONDS = 3600
+_WORK_PER_PROCESS = 500_000_000
 
 
 def row(bench: Bench, model: Path, limit: str) -> list[str]:
@@ -28,8 +29,10 @@ def row(bench: Bench, model: Path, limit: str) -> list[str]:
     planning = bench.run((*command, *_FLAGS, *limited))
     verdict = output_of((*INSITU, "prove", model, "--against", fitted, *_FLAGS[:2]))
     texts = {"free": output_of((*command, *_FLAGS)), "fitted": fitted.read_text()}
-    times = alternate({name: build(texts[name], bench.scratch / name) for name in texts}, 1)
     found = json.loads(report.read_text())
+    # A short call is repeated, or it would mostly measure how long its code takes to load.
+    calls = max(min(_WORK_PER_PROCESS // found["cost"]["work"], 20), 1)
+    times = alternate({name: build(texts[name], bench.scratch / name, calls) for name in texts}, 1)
     return [
         model.stem,
         f"{found['options']['memory_limit']:,}",

@@ -15,6 +15,7 @@ from itertools import zip_longest
 from math import lcm, prod
 
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
+from insitu.analysis.forms.editing import Uses
 from insitu.analysis.forms.split.windows import (
     Cut,
     Window,
@@ -129,13 +130,17 @@ class Chain:
 class Chains:
     """Of one block."""
 
-    def __init__(self, precedence: Precedence, dependences: Dependences) -> None:
+    def __init__(self, precedence: Precedence, dependences: Dependences, uses: Uses) -> None:
         self._precedence, self._ops, self._motion = precedence, precedence.ops, dependences.motion
         self._after = precedence.after()
         self._users = defaultdict[Value, list[int]](list)
         for position, values in enumerate(precedence.uses):
             for value in values:
                 self._users[value].append(position)
+        within = {inner for op in self._ops for inner in op.walk()}
+        for value in precedence.defined:
+            if not within.issuperset(uses.users[value]):  # a later block uses it
+                self._users[value].append(len(self._ops) - 1)
         self._is_joined = cache(self._is_joined_to_its_user)
 
     def ending_at(self, end: int) -> Iterator[Chain]:

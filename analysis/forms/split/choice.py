@@ -99,7 +99,7 @@ class Splitter:
         self._views = {node.op for node in graph.nodes if node.moves and viewed(graph, node)}
         self._chains, self._around = dict[Block, Chains](), dict[Block, Surroundings]()
         for block, precedence in self._dependences.blocks.items():
-            self._chains[block] = Chains(precedence, self._dependences)
+            self._chains[block] = Chains(precedence, self._dependences, self._uses)
             self._around[block] = Surroundings(block, estimates.of(precedence), self._uses)
         self._ending: dict[Op, list[Chain]] = {}
         self._ways: dict[Chain, list[Way]] = {}

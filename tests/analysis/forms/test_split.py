@@ -127,6 +127,17 @@ def test_a_chain_in_a_callee_is_split():
     assert verified(text, memory_limit=300, **SPLIT).report.cost.peak == 288
 
 
+def test_a_tensor_that_a_later_block_uses_stays_whole():
+    later = f"""cf.br ^next
+    ^next:
+      %c0 = arith.constant 0 : index
+      %first = tensor.extract %h[%c0, %c0] : {WIDE}
+      %z = tensor.insert %first into %y[%c0, %c0] : tensor<12x2xi32>
+      return %z"""
+    done = verified(mlp().replace("return %y", later), objective="peak", **SPLIT)
+    assert done.report.cost.peak >= 768
+
+
 def test_the_error_names_the_liberty_that_would_help():
     with pytest.raises(insitu.InputError) as caught:
         bufferized(mlp(), dealloc=True, memory_limit=300)
