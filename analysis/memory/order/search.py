@@ -67,8 +67,23 @@ def hastened(relaxation: Relaxation, order: Sequence[int], budget: Budget) -> Or
         states, steps = States(relaxation.renumbered(order)), budget.steps(Work.ORDER)
         found = _walk(states, 0, False, relaxation.peak(order), steps.share(_TRIES))
         if isinstance(found, tuple):
-            return tuple(order[position] for position in found)
+            early = _with_late_starts(relaxation, [order[position] for position in found])
+            if relaxation.peak(early) <= relaxation.peak(order):
+                return early
     return tuple(order)
+
+
+def _with_late_starts(relaxation: Relaxation, order: Sequence[int]) -> Order:
+    """A task that follows no other goes just before its first follower.
+
+    It adds no bytes only if it may write over an argument, which a plan often cannot afford.
+    """
+    tasks, found = relaxation.tasks, dict[int, None]()
+    followed = {earlier for task in tasks for earlier in task.after}
+    for task in order:
+        if tasks[task].after or task not in followed:
+            found.update(dict.fromkeys([*tasks[task].after, task]))
+    return tuple(found)
 
 
 def _by_stretches(relaxation: Relaxation, order_of: Callable[[Relaxation], Order]) -> Order:
