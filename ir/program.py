@@ -107,6 +107,7 @@ class Program:
     is_lowered: bool = field(default=False, repr=False)
     is_fused: bool = field(default=False, repr=False)
     is_literal: bool = field(default=False, repr=False)  # each value is built where its op says
+    is_split: bool = field(default=False, repr=False)  # some ops run a slice at a time
     made_by: tuple[str, ...] = field(default=(), repr=False)  # a move's name for each of its edits
     # What loops carry whose inits a move has chosen, and the program has not named as destinations.
     borrowers: frozenset[Value] = field(default=frozenset(), repr=False)

@@ -118,7 +118,12 @@ class Storage:
             kind.copy(own, source, target)
             check_built(own, self._program, [source, target], [], f"`copy` of {node.type}")
             b.ops += own.ops
-        elif self._options.copy_op == "linalg.copy" and node.sizes is not None:
+        elif node.sizes is not None and self._copies_in_loops(source, target):
             emit.structured(b, "linalg.copy", [source], [target], lambda _, elements: elements[:1])
         else:
             b.op("memref.copy", [source, target])
+
+    def _copies_in_loops(self, source: Value, target: Value) -> bool:
+        """Slices are strided, and MLIR's runtime copies those with a call for each element."""
+        is_strided = any(getattr(each.type, "layout", None) for each in (source, target))
+        return self._options.copy_op == "linalg.copy" or (self._program.is_split and is_strided)

@@ -81,11 +81,15 @@ class Chain:
         return found
 
     @cached_property
+    def _grain(self) -> int:
+        """Slices are whole multiples of it, so that they pass the reshapes."""
+        return lcm(*(window.per for window in self._work_by_window))
+
+    @cached_property
     def widths(self) -> list[int]:
         """Of the slices, widest first. Each is the thinnest that gives some number of them."""
-        grain = lcm(*(window.per for window in self._work_by_window))
-        units, rest = divmod(self.last.extent, grain)
-        widths = [] if rest else [grain * width for width in _even_widths(units)]
+        units, rest = divmod(self.last.extent, self._grain)
+        widths = [] if rest else [self._grain * width for width in _even_widths(units)]
         while widths and self.runs(widths[-1]) is None:
             widths.pop()
         return widths
@@ -93,30 +97,39 @@ class Chain:
     def slices(self, width: int) -> int:
         return -(-self.last.extent // width)
 
+    def wide_slices(self, width: int) -> int:
+        """The first so many have the full width. The rest have a grain less."""
+        count = self.slices(width)
+        return count - (count * width - self.last.extent) // self._grain
+
     def rows(self, width: int, number: int) -> range:
-        return range(number * width, min((number + 1) * width, self.last.extent))
+        wide = self.wide_slices(width)
+        start, stop = (n * width - max(n - wide, 0) * self._grain for n in (number, number + 1))
+        return range(start, stop)
 
     def runs(self, width: int) -> list[Run] | None:
-        """The slices that no border clips make one run. None if too many are left over."""
-        numbers, ends = range(self.slices(width)), []
+        """Slices of one width that no border clips make a run. None if too many are left over."""
+        numbers, found = range(self.slices(width)), list[Run]()
         if not all(w.rows(self.rows(width, n)) for n in (0, numbers[-1]) for w in self._clipped):
             return None
         for end in (0, -1):
-            while numbers and not self._is_regular(self.rows(width, numbers[end]), width):
-                ends.append(Run(self.rows(width, numbers[end]), 1))
+            while numbers and self._is_clipped(rows := self.rows(width, numbers[end])):
+                found.append(Run(rows, 1))
                 numbers = numbers[:-1] if end else numbers[1:]
-                if len(ends) > _MOST_PEELED:
+                if len(found) > _MOST_PEELED:
                     return None
-        middle = [Run(self.rows(width, numbers[0]), len(numbers))] if numbers else []
-        return sorted([*ends, *middle], key=lambda run: run.first.start)
+        seam = max(self.wide_slices(width) - numbers.start, 0)
+        for alike in filter(None, (numbers[:seam], numbers[seam:])):
+            found.append(Run(self.rows(width, alike[0]), len(alike)))
+        return sorted(found, key=lambda run: run.first.start)
 
     @cached_property
     def _clipped(self) -> list[Window]:
         whole = range(self.last.extent)
         return [w for w in self._work_by_window if w.rows(whole) != w.unclipped(whole)]
 
-    def _is_regular(self, rows: range, width: int) -> bool:
-        return len(rows) == width and all(w.rows(rows) == w.unclipped(rows) for w in self._clipped)
+    def _is_clipped(self, rows: range) -> bool:
+        return any(window.rows(rows) != window.unclipped(rows) for window in self._clipped)
 
     def extra_work(self, width: int) -> int:
         """Where windows overlap, their ops compute the halo again."""

@@ -224,7 +224,8 @@ class Splitter:
             edits[chain.last.op] = in_slices(chain, each.width, each.way.home, self._remaker)
             emitted = (inner for op in edits[chain.last.op] for inner in op.walk())
             self._makes.update((value, each) for op in emitted for value in op.results)
-        program = replace(self._program, module=_swept(edited(self._program.module, edits)))
+        module = _swept(edited(self._program.module, edits))
+        program = replace(self._program, module=module, is_split=True)
         trades = tuple(map(self._trade, choice.splits))
         return Lean(program if edits else self._program, choice.peak, choice.work, trades)
 

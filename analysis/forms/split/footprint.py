@@ -156,9 +156,9 @@ class SliceBuffers:
         self._build_in_result(home)
 
     def peak(self, width: int) -> int:
-        """Of the slices in the middle, which borders clip the least."""
+        """Of the wide slices near the middle, which borders clip the least."""
         count, most = self._chain.slices(width), 0
-        for number in {(count - 1) // 2, count // 2}:
+        for number in {min((count - 1) // 2, self._chain.wide_slices(width) - 1), count // 2}:
             rows, changes = self._chain.rows(width, number), defaultdict[int, int](int)
             for each in self._buffers:
                 size = each.row * len(each.window.rows(rows))
