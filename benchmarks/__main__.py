@@ -14,8 +14,11 @@ from benchmarks.figures import Curves, Figures, with_section
 from benchmarks.processes import MLIR_OPT, Bench, Failed
 from benchmarks.shapes import SHAPES
 
-# The last two import insitu, whose memory would count towards every process started later.
-SUITES = ("startup", "models", "growth", "crowded", "repeated", "constants", "native", "arenas")
+# The last three import insitu, whose memory would count towards every process started later.
+SUITES = (
+    *("startup", "models", "growth", "crowded", "repeated", "constants"),
+    *("native", "arenas", "static"),
+)
 ROOT = Path(__file__).parents[1]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from insitu.ir.indices import OPERATORS, WIDTH, Formula, Indices, Term, width
 from insitu.ir.program import Value
 
@@ -12,9 +14,9 @@ TOO_MANY = 1 << 48
 
 
 class Intervals:
-    def __init__(self, indices: Indices) -> None:
+    def __init__(self, indices: Indices, given: Mapping[Term, Interval] | None = None) -> None:
         self._indices = indices
-        self._known: dict[Term, Interval] = {}
+        self._known: dict[Term, Interval] = dict(given or {})
 
     def of(self, term: Term) -> Interval:
         """For a term that has been expanded."""

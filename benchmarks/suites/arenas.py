@@ -7,15 +7,19 @@ from benchmarks.executables import alternate, build, noise
 from benchmarks.figures import Figures, Row, Target
 from benchmarks.processes import Bench
 
-_SIDES = {"without": insitu.Options(dealloc=True), "with": insitu.Options(dealloc=True, arena=True)}
 _MOST_TIME, _MOST_PEAK = 1.1, 1.02
 
 
 def measure(bench: Bench) -> Figures:
+    return against_dealloc(bench, insitu.Options(dealloc=True, arena=True), "An arena")
+
+
+def against_dealloc(bench: Bench, pooled: insitu.Options, subject: str) -> Figures:
+    sides = {"without": insitu.Options(dealloc=True), "with": pooled}
     rows: list[Row] = []
     slowdowns, rises = [], []
     for model in bench.models:
-        done = {side: insitu.bufferize(model, options) for side, options in _SIDES.items()}
+        done = {side: insitu.bufferize(model, options) for side, options in sides.items()}
         programs = {side: build(each.text, bench.scratch / side) for side, each in done.items()}
         times = alternate(programs, bench.repeats)
         without, with_ = (each.report.cost for each in done.values())
@@ -32,7 +36,7 @@ def measure(bench: Bench) -> Figures:
     time, peak = max(slowdowns), max(rises)
     targets = [
         Target(
-            f"An arena takes at most {_MOST_TIME}× the time", f"{time:.2f}×", time <= _MOST_TIME
+            f"{subject} takes at most {_MOST_TIME}× the time", f"{time:.2f}×", time <= _MOST_TIME
         ),
         Target(f"It has at most {_MOST_PEAK}× the peak", f"{peak:.3f}×", peak <= _MOST_PEAK),
     ]

@@ -20,7 +20,8 @@ from insitu.ir import (
     Value,
 )
 from insitu.ir.call_graph import CallGraph
-from insitu.ir.indices import Formula, Term, unknowns, width
+from insitu.ir.indices import Formula, Indices, Term, unknowns, width
+from insitu.ir.intervals import TOO_MANY, WORD, Interval, Intervals
 from insitu.ir.program import Index, is_function
 from insitu.ir.types import I1
 from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, RESULT
@@ -127,6 +128,17 @@ class _Checks:
                     wanted = self._out.size(self._in_arguments(sizes.terms[d], sizes), {})
                     cause = f"dimension {d} of {self._name(position)} is not that of its result"
                     self._require(_EQUAL, self._dimension(buffer, d), wanted, cause)
+            if None in (_shape(buffer) or ()) and max(most := self._most(sizes)) < TOO_MANY:
+                self._marks[position][MAX_SHAPE] = Attribute.integers(most)
+
+    def _most(self, sizes: Sizes) -> list[int]:
+        """What the arguments' bounds let a result's sizes be, so that a caller can reserve it."""
+        given: dict[Term, Interval] = {}
+        for unknown, (position, d) in sizes.inputs.items():
+            mark = self._marks[position].get(MAX_VALUE if d is None else MAX_SHAPE)
+            given[unknown] = (0, mark.value if d is None else mark.value[d]) if mark else WORD
+        intervals = Intervals(Indices({}), given)
+        return [max(intervals.of(term)[1], 0) for term in sizes.terms]
 
     def _in_arguments(self, term: Term, sizes: Sizes) -> Term:
         if isinstance(term, Formula):

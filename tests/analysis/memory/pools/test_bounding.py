@@ -78,7 +78,8 @@ def test_a_dynamic_result_is_traced_through_a_loop_to_its_out_parameter():
       return %r : {D}
     }}"""
     done = verified(text, static=True, max_size=4)
-    assert "insitu.result = 0" in done.text and "is not that of its result" in done.text
+    assert "insitu.max_shape = array<i64: 8>, insitu.result = 0" in done.text
+    assert "is not that of its result" in done.text
 
 
 @pytest.mark.parametrize(
