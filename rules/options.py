@@ -149,6 +149,8 @@ class Options:
             raise ValueError("max-size must be a whole number, zero or more")
         if self.fast_memory is not None:
             object.__setattr__(self, "fast_memory", "{}={}".format(*_fast_space(self.fast_memory)))
+        if self.max_size is not None and self.assume_size == Options.assume_size:
+            object.__setattr__(self, "assume_size", self.max_size)  # to plan for what must fit
         if self.keep_arguments and self.donate_arguments:
             raise ValueError("keep-arguments and donate-arguments exclude each other")
         if not 0 <= self.assume_odds <= 1:

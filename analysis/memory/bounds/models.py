@@ -12,7 +12,7 @@ from insitu.analysis.memory.bounds.occupancy import Gift, Occupancy
 from insitu.analysis.memory.donors import donated_parameters
 from insitu.analysis.solve.problem import Problem
 from insitu.ir import TensorType
-from insitu.rules.model.graph import Node, Scope
+from insitu.rules.model.graph import Graph, Node, Scope
 
 
 def occupancy_of(criterion: str, problem: Problem) -> Occupancy:
@@ -27,15 +27,22 @@ def occupancy_of(criterion: str, problem: Problem) -> Occupancy:
     return _allocated(problem, "allocs" if criterion == "allocs" else "allocated")
 
 
+def are_only_guides(graph: Graph) -> bool:
+    """True if the models can steer a search, but bound nothing.
+
+    They do not know a plugin's offers, nor the bounds that a workspace has for dynamic sizes.
+    """
+    has_room = graph.options.static and not all(node.is_static for node in graph.nodes)
+    return graph.has_own_offers or has_room
+
+
 def _live(problem: Problem) -> Occupancy:
     """The bytes that are live at once, at moments that the run behind `peak` is sure to reach."""
     graph, frequencies = problem.graph, problem.prices.frequencies
     reach = Reach(graph, frequencies)
 
     def size(node: Node) -> int:
-        is_steered = frequencies.function(node.scope.block) in reach.steered
-        # In a workspace, a bound takes the place of an assumed size.
-        is_sure = node.is_static or not (is_steered or graph.options.static)
+        is_sure = node.is_static or frequencies.function(node.scope.block) not in reach.steered
         return problem.prices.size(node) if is_sure else 0
 
     return Occupancy(

@@ -14,7 +14,7 @@ from math import ceil
 
 from insitu.analysis.budget import Budget, Steps, Work
 from insitu.analysis.cost.prices import Vector
-from insitu.analysis.memory.bounds.models import occupancy_of
+from insitu.analysis.memory.bounds.models import are_only_guides, occupancy_of
 from insitu.analysis.memory.bounds.queries import Moves, Queries
 from insitu.analysis.memory.finish import Finished, finish
 from insitu.analysis.memory.policy import scheduled_criteria
@@ -58,8 +58,8 @@ class MemorySearch:
         self._trials: list[_Trial] = []
         # Z3 sees only the plans that were offered, and that the fast rules accept.
         self._is_covered = not problem.graph.dropped_offers and problem.relaxed() is problem
-        self._has_own_offers = problem.graph.has_own_offers  # which the models do not know
-        self._is_covered &= not self._has_own_offers
+        self._only_guides = are_only_guides(problem.graph)
+        self._is_covered &= not self._only_guides
         self._moves, self._best = base.moves, self._try(base.moves)
         self._bounds, self._least_peak = dict.fromkeys(self._models, 0), 0
         self._stage_bounds = [*base.bound[:2], *[0] * (len(base.bound) - 2)]
@@ -252,7 +252,7 @@ class MemorySearch:
 
     def _try(self, moves: Moves) -> Finished:
         least = {name: model.least(moves) for name, model in self._models.items()}
-        if self._has_own_offers:
+        if self._only_guides:
             least = dict.fromkeys(least, 0)
         checked = check(self._problem, moves)
         found = finish(self._problem, checked, Stopwatch(), least.get("peak", 0))

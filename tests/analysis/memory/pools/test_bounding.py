@@ -99,3 +99,24 @@ def test_a_bad_bound_is_refused(text, cause):
 def test_a_bounded_program_is_proved():
     options = insitu.Options(static=True, max_size=5)
     assert insitu.prove(program(doubled()), options).verdict == "proved"
+
+
+def test_the_search_lowers_a_peak_of_dynamic_buffers():
+    """Each narrow result is best copied into its pad, once the wide tensor is dead."""
+    wide, narrow = "tensor<?x32xi32>", "tensor<?xi32>"
+    layers = "\n".join(
+        f"""%wide{k} = tensor.splat %v{k}[%n] : {wide}
+        %changed{k} = tensor.insert %v0 into %wide{k}[%i, %i] : {wide}
+        %zeros{k} = tensor.splat %v{k}[%n] : {narrow}
+        %sums{k} = linalg.reduce {{ arith.addi }} ins(%changed{k} : {wide})
+          outs(%zeros{k} : {narrow}) dimensions = [1]
+        %padded{k} = tensor.pad %sums{k} low[0] high[248] {{
+          ^bb0(%j: index): tensor.yield %v0 : i32 }} : {narrow} to {narrow}
+        %v{k + 1} = tensor.extract %padded{k}[%i] : {narrow}"""
+        for k in range(6)
+    )
+    text = (
+        f"func.func @entry(%n: index, %v0: i32, %i: index) -> i32 {{ {layers} return %v6 : i32 }}"
+    )
+    done = bufferized(text, static=True, max_size=8, objective="peak", buffer_alignment=0)
+    assert done.report.cost.peak == 1024 + 32
