@@ -12,7 +12,8 @@ from pathlib import Path
 
 from benchmarks.figures import Curves, Figures, with_section
 from benchmarks.processes import MLIR_OPT, Bench, Failed
-from benchmarks.shapes import SHAPES
+from benchmarks.repeated import held_over_calls
+from benchmarks.shapes import SHAPES, write_lines
 
 # The last three import insitu, whose memory would count towards every process started later.
 SUITES = (
@@ -70,6 +71,8 @@ def main() -> int:
             repeats=arguments.repeats,
             counts_cpu=arguments.cpu,
         )
+        # The first run compiles bytecode, which no figure should count.
+        bench.insitu(write_lines(held_over_calls(3), bench.scratch / "first.mlir"), "--dealloc")
         for name in (name for name in SUITES if name in (arguments.suites or SUITES)):
             try:
                 found[name] = import_module(f"benchmarks.suites.{name}").measure(bench)

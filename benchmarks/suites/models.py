@@ -6,12 +6,16 @@ from functools import partial
 
 from benchmarks.figures import Figures, Row, Target, megabytes, phases, seconds
 from benchmarks.processes import Bench
+from benchmarks.suites.startup import without_numpy
 
 _LARGE = ("bert_base", "gpt2", "densenet121")
-_MOST = 1
+_MOST, _MOST_LAG = 1, 4
 
 
 def measure(bench: Bench) -> Figures:
+    (imports,) = bench.quickest(
+        partial(bench.run, without_numpy("import iree.compiler.ir, clingo"))
+    )
     rows: list[Row] = []
     times = {}
     for model in bench.models:
@@ -22,8 +26,11 @@ def measure(bench: Bench) -> Figures:
             | {"insitu s": seconds(ours), "insitu MB": megabytes(ours), "status": ours.status}
             | phases(ours)
         )
+    lag = max(ours - peer for ours, peer in times.values()) / imports.seconds
+    claim = f"No model takes longer than One-Shot by over {_MOST_LAG}× the imports"
+    each = Target(claim, f"{lag:.1f}×", lag <= _MOST_LAG)
     if not times.keys() >= set(_LARGE):
-        return Figures([rows], [])
+        return Figures([rows], [each])
     ratio = sum(times[name][0] for name in _LARGE) / sum(times[name][1] for name in _LARGE)
     claim = f"{', '.join(_LARGE)} together take at most {_MOST}× One-Shot's time"
-    return Figures([rows], [Target(claim, f"{ratio:.2f}×", ratio <= _MOST)])
+    return Figures([rows], [Target(claim, f"{ratio:.2f}×", ratio <= _MOST), each])

@@ -29,10 +29,7 @@ def measure(bench: Bench) -> Figures:
     importing = f"import {', '.join(needed)}"
     commands: dict[str, Command] = {
         "insitu bufferize, ten ops": (*INSITU, "bufferize", program),
-        importing: (  # as insitu does, it keeps the bindings from loading NumPy
-            *(sys.executable, "-c"),
-            f"import sys; sys.modules['numpy'] = None; {importing}",
-        ),
+        importing: without_numpy(importing),
         "insitu --help": (*INSITU, "--help"),
         "Python alone": (sys.executable, "-c", "pass"),
     }
@@ -48,6 +45,11 @@ def measure(bench: Bench) -> Figures:
         Target("--help imports no dependency", ", ".join(for_help) or "none", not for_help),
     ]
     return Figures([rows], targets)
+
+
+def without_numpy(imports: str) -> Command:
+    """As insitu does, it keeps the bindings from loading NumPy."""
+    return sys.executable, "-c", f"import sys; sys.modules['numpy'] = None; {imports}"
 
 
 def imported_by(arguments: Command) -> list[str]:
