@@ -27,6 +27,7 @@ Caps = Mapping[int, int]  # the most that may be paid in each of the first stage
 _WITNESSES_PER_ROUND = 32
 _LARGEST_SUM = 1 << 30  # Z3 adds weights in 32 bits
 _FIRST_TURN = 2_000_000  # steps
+_STEPS_PER_CALL = 2_000  # more, since each call that the crest lies within adds an easy part
 
 
 class Queries:
@@ -92,7 +93,8 @@ class Queries:
         """
         model = self._models[name]
         profile = model.profile(moves)
-        terms = self._terms(name, next(profile.above(profile.peak - 1), ()))
+        witness = next(profile.above(profile.peak - 1), ())
+        terms = self._terms(name, witness)
         sure = model.own + sum(size for truth, size in terms if truth is True)
         goals = [
             f"(assert-soft (not {truth}) :weight {n})" for truth, n in terms if truth is not True
@@ -100,7 +102,7 @@ class Queries:
         if not goals:
             return sure
         text = "\n".join([*self._text, *goals])
-        turn = _FIRST_TURN + len(text)  # a long chain of calls has as many easy parts
+        turn = _FIRST_TURN + _STEPS_PER_CALL * len(witness[1:])
         return sure + self._z3.ask(text, Engine.OPTIMIZER, steps, turn).least
 
     def _ask(self, text: list[str], goals: list[str], steps: Steps) -> Answer:
