@@ -138,3 +138,14 @@ def test_a_tensor_is_not_live_until_its_dealloc_tensor():
     }"""
     report = bufferized(text, dealloc=True, objective="peak").report
     assert (report.cost.peak, report.status) == (16, "optimal")
+
+
+def test_a_window_whose_size_is_a_constant_operand_is_bounded():
+    text = """func.func @f(%x: T) -> (T, tensor<?xi32>) {
+      %c2 = arith.constant 2 : index
+      %e = tensor.empty() : T
+      %a = linalg.add ins(%x, %x : T, T) outs(%e : T) -> T
+      %part = tensor.extract_slice %a[0] [%c2] [1] : T to tensor<?xi32>
+      return %a, %part : T, tensor<?xi32>
+    }"""
+    assert bufferized(text, dealloc=True, objective="peak", allow="reorder").report.cost.peak == 16

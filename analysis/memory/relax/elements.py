@@ -149,8 +149,9 @@ class Elements:
             number = self._windows.number(window, node)
             bounds = zip(self._windows.bounds(number) or (), node.shape or (), strict=False)
             fits = [start >= 0 and stop <= (end or 0) for (start, stop), end in bounds]
-            if fits and all(fits) and all(self._windows.apart(number, n, 0) for n in sizes):
-                sizes[number] = int(self._window_bytes(window, node))
+            is_apart = all(self._windows.apart(number, n, 0) for n in sizes)
+            if fits and all(fits) and is_apart and (own := self._window_bytes(window, node)) < inf:
+                sizes[number] = int(own)
         sizes[0] = size - sum(sizes.values())
         parts = {
             n: Origin(origin.node, own, origin.maker, is_a_part=True) for n, own in sizes.items()
