@@ -31,7 +31,7 @@ test: install
 
 test-front-ends: install .front-ends
 	PYTHONPATH="$(CURDIR)/.front-ends" .venv/bin/pytest -q tests/ir/front_ends/test_frameworks.py \
-		tests/app/test_no_heap.py tests/test_manual.py -k 'frameworks or no_heap or tutorial or deploying'
+		tests/app/test_no_heap.py tests/test_manual.py -k 'frameworks or no_heap or bufferizing or deploying'
 
 lint: install
 	.venv/bin/ruff check .

@@ -1,4 +1,4 @@
-"""Print a small JAX model as StableHLO, for docs/tutorial.md. It needs `jax`."""
+"""Print a small JAX model as StableHLO, for docs/tasks/bufferizing.md. It needs `jax`."""
 
 import jax
 import jax.numpy as jnp

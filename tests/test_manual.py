@@ -20,7 +20,7 @@ from hypothesis import settings
 import insitu
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.S | re.M)
 SECONDS = re.compile(r"\d+\.\d\d +(?:\d+\.\d\d|-)(?= +(?:proved|verified|wrong|un\w+)$)", re.M)
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

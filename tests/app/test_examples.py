@@ -43,7 +43,7 @@ def test_the_python_of_a_page_runs_and_its_assertions_hold(page, monkeypatch):
 
 def test_the_manual_shows_the_specification_as_its_file_has_it():
     specification = (ROOT / "rules" / "datalog" / "spec.lp").read_text()
-    assert specification in (ROOT / "docs" / "rules.md").read_text()
+    assert specification in (ROOT / "docs/reference/rules.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
