@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from itertools import takewhile
+from math import isclose
 from typing import Any
 
 from insitu.ir.errors import InternalError
@@ -12,6 +13,9 @@ from insitu.rules.options import CRITERIA
 
 # Under model 1, `moved` was `traffic` and the source's transposes, broadcasts and identity ops.
 COST_MODEL = 2
+
+_LARGEST_EXACT = 2**53  # of the whole numbers in a float
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +80,9 @@ class Bounded:
     bound: float
 
     def __post_init__(self) -> None:
+        # Prices and measurements add floats in different orders, which shows in huge amounts.
+        if self.cost > _LARGEST_EXACT and isclose(self.bound, self.cost, rel_tol=_ROUNDING):
+            object.__setattr__(self, "bound", self.cost)
         if self.bound > self.cost:
             raise InternalError(f"a bound of {self.bound:,} is above a cost of {self.cost:,}")
 

@@ -114,3 +114,9 @@ def test_only_the_piece_of_a_chain_that_has_a_conflict_gets_facts():
         return len(Derived(facts, "", None).atoms("overlaps", 4))
 
     assert 0 < pairs(10) == pairs(50)
+
+
+def test_a_cost_beyond_the_precision_of_floats_meets_its_bound():
+    report = insitu.bufferize(shape("nest_if", 100), insitu.Options(effort=0.001)).report
+    assert report.cost.moved > 2**53
+    assert (report.status, report.lower_bound["moved"]) == ("optimal", report.cost.moved)
