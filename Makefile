@@ -17,8 +17,10 @@ $(UV):
 	"$(FOUND)" -m venv .uv
 	.uv/bin/python -m pip install --quiet 'uv>=0.8,<1'
 
+# The import leaves bytecode, as pip would. Where Python may not write it, each start compiles anew.
 install: $(UV)
 	$(UV) sync --quiet --python "$(FOUND)"
+	@PYTHONDONTWRITEBYTECODE= .venv/bin/python -c 'import insitu.cli, insitu._bufferize, insitu._prove, z3'
 
 test: install
 	.venv/bin/pytest -q -n auto --dist worksteal
