@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from benchmarks.figures import Figures, Row, Target, megabytes, phases, seconds
+from benchmarks.figures import Figures, Row, Target, megabytes, seconds
 from benchmarks.processes import Bench
 from benchmarks.suites.startup import without_numpy
 
@@ -24,7 +24,6 @@ def measure(bench: Bench) -> Figures:
         rows.append(
             {"Model": model.stem, "One-Shot s": seconds(peer), "One-Shot MB": megabytes(peer)}
             | {"insitu s": seconds(ours), "insitu MB": megabytes(ours), "status": ours.status}
-            | phases(ours)
         )
     lag = max(ours - peer for ours, peer in times.values()) / imports.seconds
     claim = f"No model takes longer than One-Shot by over {_MOST_LAG}× the imports"
