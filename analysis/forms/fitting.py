@@ -25,6 +25,7 @@ from insitu.ir import InputError, Program
 
 _MOST_CAREFUL_ROUNDS = 24  # that correct only the place of the peak
 _HASTY_ROUNDS = 5  # that then correct every place above the aim, or lower the aim itself
+_ROUNDS_TO_MIX = 4  # that must be affordable before splits may stand in for reruns that fit
 _CLOSE_ENOUGH = 1.02  # times the estimate of the lowest peak
 
 
@@ -84,8 +85,7 @@ class Fitting:
         limit = aim = self._options.memory_limit
         bases = [best.finished.problem.graph.program] if best else []
         bases = list(dict.fromkeys([*bases, *self._family.bases(Stopwatch())]))
-        ops = sum(1 for _ in bases[0].module.walk())
-        careful = min(self._budget.steps(Work.FORMS).left // ops, _MOST_CAREFUL_ROUNDS)
+        careful = min(self._plans(bases[0]), _MOST_CAREFUL_ROUNDS)
         seen = set[object]()
         for round_ in range(careful + _HASTY_ROUNDS):
             chosen = self.choose(bases, aim)
@@ -111,6 +111,10 @@ class Fitting:
                     return
                 # No one place is at fault, as with the padding of an arena.
                 aim = min(aim, chosen.peak) * allowed // peak
+
+    def _plans(self, program: Program) -> int:
+        """How many of this size the budget affords."""
+        return self._budget.steps(Work.FORMS).left // sum(1 for _ in program.module.walk())
 
     def _correct(self, chosen: _Candidate, found: Settled, most: int, *, is_careful: bool) -> bool:
         """Below its peak, a plan had no reason to save memory, so little can be learnt there."""
@@ -145,10 +149,7 @@ class Fitting:
         self, aim: int | None, most_work: float, do_splits_cost: bool
     ) -> list[_Candidate]:
         """Reruns take off what is held for long, and splits what is needed for a moment."""
-        if self._recomputing is None:
-            graph = self._poser.graph(self._family.base_for_reruns(Stopwatch()), Stopwatch())
-            self._recomputing = Recomputer(graph, self._budget, is_greedy=self._is_greedy)
-        recomputer = self._recomputing
+        recomputer = self._recomputing = self._recomputing or self._recomputer_for(aim)
         if aim is None:
             # Reruns take all the work that they may, and could leave none for the splits.
             shares = (1, 0.5) if do_splits_cost else (1,)
@@ -158,8 +159,9 @@ class Fitting:
         if not first.trades:
             return []
         found = [self._split(first, aim, most_work)]
-        if "split" in self._options.allow and first.work and found[0].peak <= aim:
-            # What splits take off for free need not be run again.
+        may_mix = "split" in self._options.allow and self._plans(first.program) >= _ROUNDS_TO_MIX
+        if may_mix and first.work and found[0].peak <= aim:
+            # What splits take off for free need not be run again. Their estimates are less sure.
             splitter = found[0].splitter
             free = splitter.whole().peak - splitter.lowest(0).peak
             for relief in (free, free // 2) if free else ():
@@ -169,6 +171,17 @@ class Fitting:
                     if found[-1].peak <= aim:
                         break
         return found
+
+    def _recomputer_for(self, aim: int | None) -> Recomputer:
+        """In the lowest order, or in its hastened form if that needs less work."""
+        bases = [self._family.base_for_reruns(Stopwatch())]
+        if aim is not None and "reorder" in self._options.allow:
+            bases.insert(0, self._family.bases(Stopwatch())[-1])
+        graphs = (self._poser.graph(base, Stopwatch()) for base in dict.fromkeys(bases))
+        found = [Recomputer(graph, self._budget, is_greedy=self._is_greedy) for graph in graphs]
+        if aim is None:
+            return found[0]
+        return min(found, key=lambda x: (max(x.within(aim).peak, aim), x.within(aim).work))
 
     def _split(self, base: Lean, aim: int | None, most_work: float) -> _Candidate:
         if base.program not in self._splitters:
