@@ -97,7 +97,7 @@ def _first_fault(
     *,
     native: bool = False,
 ) -> str | None:
-    keywords = {"native": native, "max_steps": _STEPS, **demands_of(options)}
+    keywords = {"native": native, "max_steps": _STEPS, "blames": False, **demands_of(options)}
     outcomes = (check(example.program, output, example.function, x, **keywords) for x in inputs)
     return next((x.message for x in outcomes if x.verdict == "wrong"), None)
 

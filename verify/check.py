@@ -56,12 +56,14 @@ def check(
     then: Sequence[Any] | None = None,
     extensions: Mapping[str, Meaning] | None = None,
     max_steps: int = MAX_STEPS,
+    blames: bool = True,
 ) -> Outcome:
     """Whether `bufferized` does what `source` does, when `function` gets these arguments.
 
     An argument is a number, nested lists or a NumPy array, and is never changed. If the call leaves
     anything in a global, a second follows, with the arguments `then` or else the same again.
     `native` also runs the first through LLVM, and the other switches are the fields of `Demands`.
+    `blames` looks for the op behind a wrong value, which takes many more runs.
     Raises InputError if `source` has no such function, or the arguments are not of its types.
     """
     demands = Demands(
@@ -79,7 +81,7 @@ def check(
     first = _prepared(machine, entry, arguments, output, demands)
     if isinstance(first, Outcome):
         return first
-    outcome, has_state = first.interpreted()
+    outcome, has_state = replace(first, blames=blames).interpreted()
     if native and not outcome.is_refused:
         outcome = first.compiled(outcome)
     called = f"{entry.location}: note: @{function} was called with {_shown(first.values)}"
@@ -130,6 +132,7 @@ class _Trial:
     demands: Demands
     previous: _Trial | None = None  # the call that comes before this one
     is_eager: bool = False
+    blames: bool = True
 
     def interpreted(self) -> tuple[Outcome, bool]:
         """Also whether the call has used a global that can change."""
@@ -140,7 +143,7 @@ class _Trial:
             actual = _contents(done, seen)
             expected = self._expected(done)
             if difference := first_difference(expected, actual):
-                notes = blame(self._rerun, expected, difference)
+                notes = blame(self._rerun, expected, difference) if self.blames else ()
                 raise Fault(difference.cause, *notes).at(done.machine.exit.location)
             self._require_promised_storage(done)
             if self.demands.leaks:
