@@ -130,6 +130,8 @@ def implies(condition: Term, consequence: Term) -> Term:
 def at_most(left: Term, right: Term) -> Term:
     if high(left) <= low(right):
         return 1
+    if low(left) > high(right):
+        return 0
     gap = right - left
     if low(gap) >= 0 or high(gap) < 0:
         return int(low(gap) >= 0)

@@ -71,7 +71,8 @@ Index = tuple[Term, ...]
 _serials = count()
 _interned: dict[tuple[Any, ...], Expr] = {}
 _lock = RLock()
-CACHES: list[dict[Any, Any]] = [_interned]
+_points: dict[tuple[int, ...], Index] = {}
+CACHES: list[dict[Any, Any]] = [_interned, _points]
 
 UNDEFINED = Expr("symbol", "undefined", (), MAYBE_UNDEFINED)
 UNDEFINED.low, UNDEFINED.high = -(2**63), 2**63 - 1
@@ -144,9 +145,13 @@ def deeper_bits(depth: int) -> int:
 
 def point(shape: Iterable[Term], depth: int) -> Index:
     """Variables for any element of a shape. Both programs use the same ones."""
-    lasts = enumerate(min(high(size), MAX_SIZE) - 1 for size in shape)
-    bit = depth_bit(depth)
-    return tuple(unknown(("i", depth, at, n), (), (0, n), bit) if n > 0 else 0 for at, n in lasts)
+    key = depth, *map(high, shape)
+    if key not in _points:
+        bit, lasts = depth_bit(depth), enumerate(min(size, MAX_SIZE) - 1 for size in key[1:])
+        _points[key] = tuple(
+            unknown(("i", depth, at, n), (), (0, n), bit) if n > 0 else 0 for at, n in lasts
+        )
+    return _points[key]
 
 
 def summands(term: Term) -> tuple[int, tuple[tuple[Expr, int], ...]]:

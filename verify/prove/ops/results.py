@@ -42,10 +42,12 @@ def _hides_index(term: Expr, depth: int, known: Sequence[str]) -> bool:
 
 def cuttable(outputs: Sequence[AffineMap]) -> list[int]:
     """The loops of which each iteration writes elements of its own, in every output."""
+    if len(outputs) == 1 and (loops := outputs[0].projection) is not None:
+        return sorted(loops)
     if not all(isinstance(x, Dim | int) for map_ in outputs for x in map_.results):
         return []
-    loops = range(outputs[0].dims)
-    return [d for d in loops if all(map_.results.count(Dim(d)) == 1 for map_ in outputs)]
+    every = range(outputs[0].dims)
+    return [d for d in every if all(map_.results.count(Dim(d)) == 1 for map_ in outputs)]
 
 
 def reduced(node: Node, outputs: Sequence[AffineMap], k: int, shape: Index) -> Tensor:
@@ -62,13 +64,17 @@ def reduced(node: Node, outputs: Sequence[AffineMap], k: int, shape: Index) -> T
 
 def idle_axes(part: Part, depth: int) -> set[int]:
     """Those along which the elements are surely all the same."""
-    found = set(subterms([part[1]], set()))
-    if any(_hides_index(x, depth, ("i", GIVEN)) for x in found):
-        return set()
-    return {d for d, x in enumerate(point(part[0], depth)) if x != 0 and x not in found}
+    idle = {x: d for d, x in enumerate(point(part[0], depth)) if x != 0}
+    for term in subterms([part[1]], set()):
+        idle.pop(term, None)
+        if not idle or _hides_index(term, depth, ("i", GIVEN)):
+            return set()
+    return set(idle.values())
 
 
 def constant_along(node: Node, shape: Index, axes: Collection[int]) -> Tensor:
     """Nothing shows where a tile lies along such axes, so its place there must not matter."""
+    if not axes:
+        return node.tensor(shape)
     sources = tuple(None if d in axes else d for d in range(len(shape)))
     return node.tensor(shape).through(Pick(shape, sources))

@@ -135,6 +135,8 @@ def _computed(run: Run, op: Op, operands: list[Term], types: Sequence[Type]) -> 
 
 def applied(map_: AffineMap, inputs: Sequence[Term], run: Run | None = None) -> Index:
     """A map's results on 64-bit integers. With a run, its divisors have to be positive."""
+    if (loops := map_.projection) is not None and UNDEFINED not in inputs:
+        return tuple([wrap(inputs[d], 64) for d in loops])
 
     def value(expr: AffineExpr) -> Term:
         match expr:
