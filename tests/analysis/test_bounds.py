@@ -149,3 +149,8 @@ def test_a_window_whose_size_is_a_constant_operand_is_bounded():
       return %a, %part : T, tensor<?xi32>
     }"""
     assert bufferized(text, dealloc=True, objective="peak", allow="reorder").report.cost.peak == 16
+
+
+def test_a_fill_is_not_live_until_slices_of_it_that_are_all_filled_anew():
+    path = PROGRAMS / "slices_of_a_fill_in_parallel.mlir"
+    assert insitu.bufferize(path, insitu.Options(dealloc=True)).report.cost.peak <= 192

@@ -172,8 +172,8 @@ class Lifetimes:
         touched = {w.node for w in writes if not w.node.source and not w.only_for}
         for node in graph.nodes:
             # It counts as used, though no op may ever ask for its buffer.
-            is_idle = not (node.is_needed and node.is_defined) and node not in touched
-            may_be_unmade = is_idle and not (node.is_lazy and node.is_needed)
+            is_idle = node.is_lazy or not (node.is_needed and node.is_defined)
+            may_be_unmade = is_idle and node not in touched
             for move in node.moves:
                 if move.source or (move.refill and not move.is_deferred):
                     yield self._during(node, node.point, node, move)
