@@ -14,7 +14,6 @@ from hypothesis import HealthCheck, Phase, find, settings
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import NoSuchExample
-from hypothesis.internal.conjecture import providers
 from hypothesis.strategies import SearchStrategy
 
 from insitu.verify.outcome import Example, Outcome
@@ -119,25 +118,10 @@ def _drawn(
         phases=(Phase.generate, Phase.shrink),
         suppress_health_check=list(HealthCheck),
     )
-    with suppress(NoSuchExample, _Enough), without_cache(), _without_source_constants():
+    with suppress(NoSuchExample, _Enough), without_cache():
         arguments, then = find(calls, state.fails, settings=limits, random=random)
         return [Example(arguments, state.check(arguments, then=then, max_steps=STEPS_PER_INPUT))]
     return []
-
-
-@contextmanager
-def _without_source_constants() -> Iterator[None]:
-    """Hypothesis parses each module that is not installed for numbers to draw, and has no switch.
-
-    That takes longer than most searches, and a seed's inputs would depend on what is imported.
-    """
-    names = vars(providers)
-    scan = names.get("_get_local_constants")
-    names["_get_local_constants"] = lambda: names["_local_constants"]
-    try:
-        yield
-    finally:
-        names["_get_local_constants"] = scan
 
 
 @contextmanager
