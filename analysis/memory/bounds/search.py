@@ -103,8 +103,8 @@ class MemorySearch:
             if self._cost.peak > limit:
                 return
             self._limits.setdefault("peak", limit)
-        if first != "peak":
-            self._settle(first, work)
+        if first != "peak":  # in a form that makes trades, the extra work has come first
+            self._settle(first, work if work is Work.MEMORY else Work.MEMORY_TIES)
         for goal in later:
             # Of the criteria that nobody asked for, only `moved` keeps slow views away.
             if goal in self._options.criteria or goal == "moved":
