@@ -10,7 +10,7 @@ UV := .uv/bin/uv
 .PHONY: example install test test-front-ends lint
 
 example: install
-	.venv/bin/insitu compare examples/windows.mlir
+	.venv/bin/insitu explain examples/head.mlir --no-liberties
 
 # uv lives in an environment of its own, so a machine needs only Python and make.
 $(UV):

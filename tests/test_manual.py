@@ -145,6 +145,16 @@ def test_no_block_escapes_by_being_indented(page):
     assert not re.findall(r"\n\n {4,}\S.*", FENCE.sub("", page.read_text()))
 
 
+def test_the_manual_shows_the_specification_as_its_file_has_it():
+    specification = (ROOT / "rules/datalog/spec.lp").read_text()
+    assert specification in (ROOT / "docs/internals/specification.md").read_text()
+
+
+def test_the_readme_shows_the_command_that_make_example_runs():
+    command = re.search(r"^example:.*\n\t\.venv/bin/(.*)", (ROOT / "Makefile").read_text(), re.M)
+    assert f"$ {command[1]}\n" in (ROOT / "README.md").read_text()
+
+
 @pytest.mark.parametrize(
     ("language", "text"),
     [

@@ -1,5 +1,6 @@
 % The specification: a plan is legal if these rules derive no conflict from its facts.
-% Each fact speaks of one op, one edge or one move. docs/reference/rules.md defines them all.
+% Each fact speaks of one op, one edge or one move. docs/internals/specification.md
+% defines them all.
 %
 %   control   entry(P)  next(P, Q)  repeats(P, Q, Loop)  encloses(Loop, X)  parallel(Loop)
 %   tensors   tensor(T)  defines(P, T)  computed(T)  observed(T)  flows(T, Other)  read_only(T)

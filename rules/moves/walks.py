@@ -11,7 +11,7 @@ from insitu.ir.affine import Dim
 from insitu.rules.model.contents import closure
 from insitu.rules.model.graph import Graph, Need, Node, Use
 
-_MOST_WALKS = 4  # beyond this, it is faster to transpose once. docs/liberties.md has the timings.
+_MOST_WALKS = 4  # beyond this, it is faster to transpose once: see docs/performance.md
 
 
 class Walks:

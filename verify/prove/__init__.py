@@ -1,7 +1,7 @@
 """Prove that a buffer program does what its tensor program does, on every input.
 
 The method follows regalloc2's checker: work out what each piece of storage holds, and demand that
-each op gets what the tensor program gave it. docs/reference/proving.md has the outline.
+each op gets what the tensor program gave it. docs/internals/prover.md has the outline.
 """
 
 from __future__ import annotations
