@@ -11,7 +11,7 @@ from insitu.analysis.forms.unused import may_cost, unused_ops
 from insitu.ir import INDEX, Attribute, Builder, Index, MemRefType, Op, Program, Value
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.program import is_public
-from insitu.ir.types import is_static
+from insitu.ir.types import PlainType, is_static
 from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS
 from insitu.rules.extract.dialects.tensor import only_reads, padding_value, slice_of, tensor_type
 from insitu.rules.model.views import may_repeat
@@ -67,6 +67,8 @@ class _Folder:
         """A splat of a constant is a constant. One that is only written has nothing to gain."""
         scalar, type_ = self._constant(op.operands[0]), op.result.type
         users = self._uses.users[op.result]
+        if not isinstance(op.operands[0].type, PlainType):  # no constant is a tensor of vectors
+            return
         if scalar and is_static(type_) and not all(_writes(each, op.result) for each in users):
             number = scalar.text.rpartition(" : ")[0] or scalar.text  # `true` has no type
             b.value("arith.constant", [], type_, {"value": Attribute(f"dense<{number}> : {type_}")})

@@ -103,3 +103,12 @@ def test_a_splat_keeps_its_bits(constant):
       %k = arith.constant {constant}  %s = tensor.splat %k : tensor<3x{type_}>
       return %s : tensor<3x{type_}> }}"""
     assert verified(text).report.cost.moved == 0
+
+
+def test_a_splat_of_a_vector_stays():
+    text = """func.func @entry(%i: index) -> vector<2xf32> {
+      %k = arith.constant dense<[1.0, 2.0]> : vector<2xf32>
+      %s = tensor.splat %k : tensor<3xvector<2xf32>>
+      %r = tensor.extract %s[%i] : tensor<3xvector<2xf32>>
+      return %r : vector<2xf32> }"""
+    assert named(bufferized(text).program, "memref.load")
