@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 
 from insitu.analysis.cost.work import work_of
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
+from insitu.analysis.forms.lent import without_lent
 from insitu.analysis.forms.recompute.problem import Problem
 from insitu.analysis.memory.relax.pieces import Origin
 from insitu.analysis.memory.relax.problems import Estimates
@@ -14,32 +14,25 @@ from insitu.ir import Block, Op, Value
 from insitu.ir.types import is_static
 from insitu.rules.extract.dialects.linalg import structured
 from insitu.rules.model.effects import Update
+from insitu.rules.model.graph import Node
 
 
 class Dataflow:
-    """`calls` are those that run the block, each with the block that holds it."""
+    """`lent` are the arguments that their callers keep."""
 
     def __init__(
         self,
         block: Block,
         dependences: Dependences,
         estimates: Estimates,
-        calls: Sequence[tuple[Op, Block]],
+        lent: Collection[Node],
     ) -> None:
         self.block, self._dependences, self._elements = block, dependences, estimates.elements
         self._graph = graph = estimates.elements.graph
         precedence = dependences.blocks[block]
         self.uses = precedence.uses  # for each op
         self.positions = precedence.positions
-        lent = {
-            graph.given.get(argument)
-            for call, around in calls
-            for argument, operand in zip(block.arguments, call.operands, strict=False)
-            if not self._dies_at(operand, call, around)
-        }
-        relaxation = estimates.of(precedence)
-        own = tuple(held for held in relaxation.held if held.node not in lent)
-        relaxation = replace(relaxation, held=own)
+        relaxation = without_lent(estimates.of(precedence), lent)
         self.tasks = [task.op for task in relaxation.tasks]
         origins = self._elements.origins[graph.scopes[block]]
         held = [origin for origin in origins if origin.is_held and origin.node not in lent]
@@ -60,16 +53,6 @@ class Dataflow:
         node = self._graph.given.get(value)
         pieces = self._elements.pieces.get(node, {}) if node else {}
         return [each for each in pieces if each.maker and each.node.scope.block is self.block]
-
-    def _dies_at(self, operand: Value, call: Op, block: Block) -> bool:
-        """Otherwise the callee can free nothing by being done with it."""
-        node = self._graph.given.get(operand)
-        origins = self._elements.pieces.get(node, {}) if node else {}
-        precedence = self._dependences.blocks.get(block)
-        if not origins or precedence is None:
-            return False
-        at = precedence.positions
-        return all(at.get(op, len(at)) <= at[call] for each in origins for op in each.read)
 
     def _may_clone(self, op: Op) -> bool:
         graph = self._graph

@@ -9,6 +9,7 @@ from dataclasses import replace
 from insitu.analysis.budget import Budget
 from insitu.analysis.forms.dependences import Dependences
 from insitu.analysis.forms.lean import Lean, Trade
+from insitu.analysis.forms.lent import lent_arguments
 from insitu.analysis.forms.recompute.checkpoints import checkpointed
 from insitu.analysis.forms.recompute.dataflow import Dataflow
 from insitu.analysis.forms.recompute.emit import with_reruns
@@ -35,12 +36,12 @@ class Recomputer:
         self._frequencies = prices.frequencies
         dependences = Dependences(graph.program, graph.indices)
         estimates = Estimates(graph, prices.size, unlikely_views(graph))
+        lent = lent_arguments(self._frequencies.call_graph, dependences, estimates.elements)
         self._flows: dict[Block, Dataflow] = {}  # each after those within it, and those it calls
         self._inner: dict[Block, dict[int, list[Block]]] = {}  # by task
-        for block, owner in self._blocks_inside_out():
+        for block in self._blocks_inside_out():
             if block in dependences.blocks and block in graph.scopes:
-                calls = self._frequencies.call_graph.sites.get(owner, [])
-                flow = Dataflow(block, dependences, estimates, calls)
+                flow = Dataflow(block, dependences, estimates, lent)
                 rows = ((task, self._blocks_of(op)) for task, op in enumerate(flow.tasks))
                 self._inner[block] = {task: row for task, row in rows if row}
                 self._flows[block] = flow
@@ -90,13 +91,13 @@ class Recomputer:
             self._leans[key] = Lean(program, peak, work, tuple(trades))
         return self._leans[key]
 
-    def _blocks_inside_out(self) -> Iterator[tuple[Block, Op]]:
+    def _blocks_inside_out(self) -> Iterator[Block]:
         """Those that some call reaches, and that are the only ones of their regions."""
         for group in self._frequencies.call_graph.groups:
             for op in (op for function in group for op in reversed(list(function.walk()))):
                 if op.indexing_maps is None:
                     blocks = (region[0] for region in op.regions if len(region) == 1)
-                    yield from ((block, op) for block in blocks if self._frequencies.total(block))
+                    yield from filter(self._frequencies.total, blocks)
 
     def _blocks_of(self, op: Op) -> list[Block]:
         owner = self._frequencies.call_graph.callee.get(op, op)

@@ -16,6 +16,7 @@ from insitu.analysis.cost.prices import Prices
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
 from insitu.analysis.forms.editing import Uses, edited
 from insitu.analysis.forms.lean import Lean, Trade
+from insitu.analysis.forms.lent import lent_arguments, without_lent
 from insitu.analysis.forms.split.chains import Chain, Chains, bytes_of, is_remade
 from insitu.analysis.forms.split.emit import in_slices
 from insitu.analysis.forms.split.footprint import Padded, SliceBuffers, Surroundings
@@ -98,9 +99,12 @@ class Splitter:
         self._uses, estimates = Uses(graph.program), Estimates(graph, self._prices.size)
         self._views = {node.op for node in graph.nodes if node.moves and viewed(graph, node)}
         self._chains, self._around = dict[Block, Chains](), dict[Block, Surroundings]()
+        calls = self._prices.frequencies.call_graph
+        lent = lent_arguments(calls, self._dependences, estimates.elements)
         for block, precedence in self._dependences.blocks.items():
             self._chains[block] = Chains(precedence, self._dependences, self._uses)
-            self._around[block] = Surroundings(block, estimates.of(precedence), self._uses)
+            relaxation = without_lent(estimates.of(precedence), lent)
+            self._around[block] = Surroundings(block, relaxation, self._uses)
         self._ending: dict[Op, list[Chain]] = {}
         self._ways: dict[Chain, list[Way]] = {}
         self._makes: dict[Value, Split] = {}  # for the values in the slices that were emitted

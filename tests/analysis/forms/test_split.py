@@ -116,6 +116,26 @@ def test_slices_take_the_place_of_the_input_that_they_were_made_from():
     assert verified(text, memory_limit=900, **SPLIT).report.cost.peak == 768 + 2 * 64
 
 
+@pytest.mark.parametrize("callee", ["norms", "passes_on"])
+def test_a_callee_does_not_count_on_an_argument_that_its_caller_keeps(callee):
+    rows, type_ = "tensor<12xi32>", f"({WIDE}) -> tensor<12xi32>"
+    text = f"""func.func private @norms(%h: {WIDE}) -> {rows} {{
+      %zero = arith.constant 0 : i32
+      %e = tensor.empty() : {WIDE}
+      {SQUARE}
+      %o = tensor.empty() : {rows}
+      %f = linalg.fill ins(%zero : i32) outs(%o : {rows}) -> {rows}
+      %y = linalg.reduce {{arith.addi}} ins(%a : {WIDE}) outs(%f : {rows}) dimensions = [1]
+      return %y : {rows} }}
+    func.func @f(%x: {WIDE}) -> {rows} {{
+      %y = call @{callee}(%x) : {type_}  return %y : {rows} }}"""
+    if callee == "passes_on":
+        text += f"""func.func private @passes_on(%x: {WIDE}) -> {rows} {{
+          %y = call @norms(%x) : {type_}  return %y : {rows} }}"""
+    report = verified(text, memory_limit=400, **SPLIT).report
+    assert report.cost.peak <= 400 and report.moves_chosen["split"] == 1
+
+
 def test_a_chain_in_a_callee_is_split():
     head = re.search(r"@f(\(.*\)) ->", mlp())[1]
     types = "(tensor<12x2xi32>, tensor<2x16xi32>, tensor<16x2xi32>) -> tensor<12x2xi32>"
