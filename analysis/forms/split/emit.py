@@ -147,7 +147,8 @@ def _fresh(block: Block, values: dict[Value, Value], loop: int | None, offset: I
     for op in block.ops:
         b.location = op.location
         operands = tuple(values.get(value, value) for value in op.operands)
-        regions = tuple(tuple(_fresh(each, values, loop, offset) for each in r) for r in op.regions)
+        cut_ = None if op.indexing_maps else loop  # an inner linalg op has indices of its own
+        regions = tuple(tuple(_fresh(each, values, cut_, offset) for each in r) for r in op.regions)
         values.update((old, replace(old)) for old in op.results)
         results = tuple(values[old] for old in op.results)
         b.ops.append(replace(op, operands=operands, results=results, regions=regions))

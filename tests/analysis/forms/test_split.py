@@ -116,6 +116,20 @@ def test_slices_take_the_place_of_the_input_that_they_were_made_from():
     assert verified(text, memory_limit=900, **SPLIT).report.cost.peak == 768 + 2 * 64
 
 
+def test_the_index_of_an_inner_linalg_op_gets_no_offset():
+    inner = """%t = tensor.empty() : tensor<3xindex>
+    %iota = linalg.generic {indexing_maps = [affine_map<(k) -> (k)>], iterator_types = ["parallel"]}
+        outs(%t : tensor<3xindex>) {
+    ^bb0(%old: index):
+      %k = linalg.index 0 : index
+      linalg.yield %k : index
+    } -> tensor<3xindex>
+    %two = arith.constant 2 : index
+    %i = tensor.extract %iota[%two] : tensor<3xindex>"""
+    text = mlp(WITH_INDEX.replace("%i = linalg.index 0 : index", inner))
+    assert verified(text, memory_limit=600, **SPLIT).report.moves_chosen["split"] == 1
+
+
 @pytest.mark.parametrize("callee", ["norms", "passes_on"])
 def test_a_callee_does_not_count_on_an_argument_that_its_caller_keeps(callee):
     rows, type_ = "tensor<12xi32>", f"({WIDE}) -> tensor<12xi32>"
