@@ -18,6 +18,7 @@ from insitu.analysis.solve.search import Outcome
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.rules.cost import Standing
 from insitu.rules.fast_memory import FastMemory
+from insitu.rules.options import TRADING
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,8 @@ def concluded(
     check_memory_limit(best.finished.program, options, must_fit=best.fits)
     without_trades = None
     # No search covers all trades. But where a plan fits its limit without any, none is allowed.
-    if options.trades and (trades or options.memory_limit is None or not best.fits):
+    is_missed = not best.fits and not set(TRADING).isdisjoint(options.allow)
+    if is_missed or trades or (options.trades and options.memory_limit is None):
         without_trades, bounds = int(bounds.floor("peak")), Bounds()
     if not best.fits:
         raise too_high(best.finished, int(bounds.floor("peak")), hints)

@@ -166,7 +166,7 @@ class Chains:
         for dim, size in enumerate(shape_of(op.result)):
             last = cut(op, 0, Window(dim, 0, size)) if size > 1 else None
             members = self._longest(end, last) if last else []
-            starts = [position for position, each in members if not _is_free(each.op)]
+            starts = [position for position, each in members if not is_free(each.op)]
             for start, earlier in zip_longest(starts, starts[1:]):
                 if earlier is None or not self._is_joined(earlier):
                     cuts = [each for position, each in reversed(members) if position >= start]
@@ -243,7 +243,7 @@ def _cut_for(op: Op, wanted: dict[Value, list[Window | None]]) -> Cut | None:
     return cut(op, 0, window) if window else None
 
 
-def _is_free(op: Op) -> bool:
+def is_free(op: Op) -> bool:
     return op.name in VIEWS or is_remade(op)
 
 
@@ -251,7 +251,7 @@ def _trimmed(cuts: list[Cut]) -> tuple[Cut, ...]:
     """A view or a broadcast of what is outside the chain stays outside."""
     kept, made = [], set[Value]()
     for each in cuts:
-        if not made.isdisjoint(each.op.operands) or not _is_free(each.op):
+        if not made.isdisjoint(each.op.operands) or not is_free(each.op):
             kept.append(each)
             made.update(each.op.results)
     return tuple(kept)

@@ -17,7 +17,7 @@ from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
 from insitu.analysis.forms.editing import Uses, edited
 from insitu.analysis.forms.lean import Lean, Trade
 from insitu.analysis.forms.lent import lent_arguments, without_lent
-from insitu.analysis.forms.split.chains import Chain, Chains, bytes_of, is_remade
+from insitu.analysis.forms.split.chains import Chain, Chains, bytes_of, is_free, is_remade
 from insitu.analysis.forms.split.emit import in_slices
 from insitu.analysis.forms.split.footprint import Padded, SliceBuffers, Surroundings
 from insitu.analysis.memory.relax.problems import Estimates
@@ -247,7 +247,8 @@ class Splitter:
             whole = self._around[block].live
             for position, op in enumerate(block.ops):
                 size = max((sizes.get(v, 0) for v in op.results if v not in self._makes), default=0)
-                if size - outside > whole[position]:
+                # A view or a fill takes no bytes where it stands, and a chain may leave it out.
+                if size - outside > whole[position] and not is_free(op):
                     whole[position], is_learnt = size - outside, True
         return is_learnt
 

@@ -172,6 +172,26 @@ def test_a_tensor_that_a_later_block_uses_stays_whole():
     assert done.report.cost.peak >= 768
 
 
+def test_views_and_empty_tensors_are_not_blamed_for_a_peak():
+    text = """func.func @f(%a: tensor<8x6xi32> {tf.aliasing_output = 0 : i32}) -> tensor<8x6xi32> {
+      %zero = arith.constant 0 : i32
+      %p = tensor.pad %a low[1, 0] high[1, 0] {
+      ^bb0(%i: index, %j: index):
+        tensor.yield %zero : i32
+      } : tensor<8x6xi32> to tensor<10x6xi32>
+      %u = tensor.extract_slice %p[0, 0] [8, 6] [1, 1] : tensor<10x6xi32> to tensor<8x6xi32>
+      %v = tensor.extract_slice %p[2, 0] [8, 6] [1, 1] : tensor<10x6xi32> to tensor<8x6xi32>
+      %e = tensor.empty() : tensor<8x6xi32>
+      %r = linalg.sub ins(%u, %v : tensor<8x6xi32>, tensor<8x6xi32>) outs(%e : tensor<8x6xi32>) -> tensor<8x6xi32>
+      return %r : tensor<8x6xi32>
+    }"""
+    assert verified(text, memory_limit=150, **SPLIT).report.moves_chosen["split"] == 1
+
+
+def test_no_peak_is_proved_the_lowest_where_splits_were_allowed_but_not_tried():
+    assert "(not proved)" in refusal(mlp(), memory_limit=300, test_analysis_only=True, **SPLIT)
+
+
 def test_the_error_names_the_liberty_that_would_help():
     with pytest.raises(insitu.InputError) as caught:
         bufferized(mlp(), dealloc=True, memory_limit=300)
