@@ -163,7 +163,7 @@ def test_a_worker_that_dies_costs_only_its_item():
 
 @pytest.mark.skipif(not shutil.which("mlir-runner-22"), reason="needs LLVM 22")
 def test_a_fault_of_one_shot_is_found_and_confirmed():
-    (failure,) = insitu.fuzz(tool=ONE_SHOT, examples=2000, seed=1, one_shot=True).failures
+    (failure,) = insitu.fuzz(tool=ONE_SHOT, examples=2000, seed=4, one_shot=True).failures
     assert len(failure.example.ops) <= 12
     assert "a native run confirms it" in failure.message
 

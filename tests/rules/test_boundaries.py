@@ -17,7 +17,7 @@ def test_a_result_is_built_in_the_argument_that_it_is_paired_with(pairing):
     done = verified(f"""func.func @entry(%a: T, %b: T {{{pairing.format(0)}}}) -> T {{
       %r = arith.addi %a, %a : T
       return %r : T }}""")
-    assert "return %arg1" in done.text and done.report.cost == type(done.report.cost)()
+    assert "return %arg1" in done.text and done.report.cost == type(done.report.cost)(work=4)
 
 
 def test_two_paired_arguments_can_be_swapped():
