@@ -210,8 +210,8 @@ def _constants(parameter: Parameter, *, is_workspace: bool) -> dict[str, int | s
         if size is not None and not is_workspace:
             found[f"_MAX_DIM{d}" if parameter.shape[d] is None else f"_DIM{d}"] = size
     width = element_bytes(parameter.type.element)
-    if None not in sizes:
-        count, kind = math.prod(n or 0 for n in sizes), "_MAX" if None in parameter.shape else ""
+    count, kind = math.prod(n or 0 for n in sizes), "_MAX" if None in parameter.shape else ""
+    if None not in sizes and count * width < 2**63:  # C has no literal for more
         if not is_workspace:
             found[f"{kind}_ELEMENTS"] = count
         is_index = parameter.c_type == INDEX

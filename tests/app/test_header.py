@@ -158,3 +158,9 @@ def test_each_memory_space_has_a_workspace_and_a_cache_may_not_change_its_size()
     assert re.search(r"void \*workspace,\s+void \*workspace_1\)", header)
     assert "#define M_F_WORKSPACE_1_BYTES 16\n" in header
     assert "if (results.r0.sizes[0] != in_1_dim0) return INSITU_RESIZED;" in header
+
+
+def test_a_bound_too_large_for_c_gets_no_macro():
+    text = "func.func @f(%x: tensor<?xi32>) { return }"
+    assert "_MAX_BYTES" in bufferized(text, static=True, max_size=8).to_header("m")
+    assert "_MAX_BYTES" not in bufferized(text, static=True, max_size=2**62).to_header("m")
