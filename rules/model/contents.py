@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from insitu.rules.model.graph import Graph, Need, Node
+from insitu.rules.model.graph import Graph, Need, Node, Use
 
 Item = TypeVar("Item")
 
@@ -49,3 +49,12 @@ def is_worth_keeping(graph: Graph, source: Node, target: Node) -> bool:
     """False if a copy from one to the other may be left out."""
     off = graph.options.without_exemptions
     return (source.is_defined or "undefined" in off) and (target.is_needed or "unread" in off)
+
+
+def reads_by_node(graph: Graph) -> defaultdict[Node, list[Use]]:
+    """The uses of each tensor's contents."""
+    found: defaultdict[Node, list[Use]] = defaultdict(list)
+    for use in graph.uses:
+        if use.need is Need.CONTENTS:
+            found[use.node].append(use)
+    return found

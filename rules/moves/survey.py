@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cached_property
 
-from insitu.rules.model.contents import closure, is_worth_keeping
+from insitu.rules.model.contents import closure, is_worth_keeping, reads_by_node
 from insitu.rules.model.graph import Graph, Need, Node, Use
 from insitu.rules.model.liveness import Readers
 from insitu.rules.model.views import Opaque
@@ -47,11 +47,7 @@ class Survey:
     @cached_property
     def reads(self) -> defaultdict[Node, list[Use]]:
         """The uses of each tensor's contents by the program. Offers add theirs only at the end."""
-        found: defaultdict[Node, list[Use]] = defaultdict(list)
-        for use in self.graph.uses:
-            if use.need is Need.CONTENTS:
-                found[use.node].append(use)
-        return found
+        return reads_by_node(self.graph)
 
     @cached_property
     def _readers(self) -> Readers:

@@ -8,8 +8,8 @@ from math import prod
 
 from insitu.ir import Op
 from insitu.ir.affine import Dim
-from insitu.rules.model.contents import closure
-from insitu.rules.model.graph import Graph, Need, Node, Use
+from insitu.rules.model.contents import closure, reads_by_node
+from insitu.rules.model.graph import Graph, Node, Use
 
 _MOST_WALKS = 4  # beyond this, it is faster to transpose once: see docs/performance.md
 
@@ -27,11 +27,7 @@ class Walks:
 
     @cached_property
     def _reads(self) -> defaultdict[Node, list[Use]]:
-        found: defaultdict[Node, list[Use]] = defaultdict(list)
-        for use in self._graph.uses:
-            if use.need is Need.CONTENTS:
-                found[use.node].append(use)
-        return found
+        return reads_by_node(self._graph)
 
     @cached_property
     def _receivers(self) -> defaultdict[Node, list[Node]]:
