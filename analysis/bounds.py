@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from insitu.rules.cost import Bounded, Cost, Standing, in_units
 from insitu.rules.options import CRITERIA, Options
@@ -17,8 +18,7 @@ def ranked_by(options: Options, *, has_own_cost: bool) -> tuple[str, ...]:
     return (PINS, OWN, *options.criteria) if has_own_cost else (PINS, *options.criteria)
 
 
-@dataclass(frozen=True, slots=True)
-class Bounds:
+class Bounds(Struct, frozen=True):
     """The default says nothing."""
 
     floors: Mapping[str, float] = field(default_factory=dict)  # each holds for every plan

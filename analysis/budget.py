@@ -6,9 +6,10 @@ The clock matters only under a time limit, and this is the one place in the plan
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 from enum import Enum
 from math import inf
+
+from msgspec import Struct
 
 from insitu.rules.options import Options
 
@@ -19,8 +20,7 @@ class OutOfSteps(Exception):
     """A search has ended before it found any legal plan."""
 
 
-@dataclass(frozen=True, slots=True)
-class Allowance:
+class Allowance(Struct, frozen=True):
     steps: int
     what: str
 
@@ -82,8 +82,7 @@ class Budget:
         return Budget(self._effort, self.seconds_left() + seconds)
 
 
-@dataclass(slots=True)
-class Steps:
+class Steps(Struct):
     """What is left for one piece of work."""
 
     left: int

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.bounds import PINS, Bounds
 from insitu.analysis.budget import Budget
@@ -21,8 +23,7 @@ from insitu.rules.fast_memory import FastMemory
 from insitu.rules.options import TRADING
 
 
-@dataclass(frozen=True, slots=True)
-class Planned:
+class Planned(Struct, frozen=True):
     strategy: str
     finished: Finished
     outcome: Outcome

@@ -13,8 +13,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from insitu.analysis.bounds import Bounds
 from insitu.analysis.budget import Budget, Work

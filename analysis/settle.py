@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from math import floor
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.bounds import OWN, PINS, TRAFFIC_ROUNDING, Bounds, as_reported, ranked_by
 from insitu.analysis.budget import Budget, Work
@@ -21,13 +23,12 @@ from insitu.ir import InputError
 from insitu.rules.options import SCHEDULED
 
 
-@dataclass(frozen=True, slots=True)
-class Settled:
+class Settled(Struct, frozen=True):
     """A form's plan, which may exceed the memory limit, with bounds on all the form's plans."""
 
     finished: Finished
     outcome: Outcome
-    bounds: Bounds = Bounds()  # noqa: RUF009
+    bounds: Bounds = Bounds()
 
     @property
     def names(self) -> tuple[str, ...]:

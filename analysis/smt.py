@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from insitu.analysis.budget import Steps
 
@@ -24,10 +25,9 @@ class Engine(Enum):
     INTEGERS = "integer arithmetic"
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Struct, frozen=True):
     is_final: bool  # there is no model, or this is one and, for the optimizer, the cheapest
-    model: Mapping[str, str] | None = field(default=None, repr=False)
+    model: Mapping[str, str] | None = None
     least: int = 0  # what the optimizer has proved that no model is below
 
     @property

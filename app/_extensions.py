@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import field
 
 from insitu.rules.model.registry import Registry
 
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
     from insitu.verify.interpret.meanings import Meaning
 
 
-@dataclass
 class Extensions(Registry):
     meanings: dict[str, Meaning] = field(default_factory=dict)
     # What `Plugin.draw` was given: a name, operand types, result types and attributes.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
+
+from msgspec.structs import replace
 
 from insitu._boundary_marks import EQUIVALENT, boundary_marks
 from insitu.analysis.explain.causes import Causes

@@ -7,8 +7,9 @@ import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, get_args
+
+from msgspec.structs import replace
 
 from insitu.ir import INDEX, Builder, InputError, Location, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.properties import with_properties

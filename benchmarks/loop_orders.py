@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from operator import mul
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, MemRefType, Op, parse, write
 from insitu.ir.affine import Dim

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from random import Random
+
+from msgspec.structs import replace
 
 from benchmarks.proofs_mutations import Change, Mutation, Place
 from insitu.ir import Attribute, Block, MemRefType, Op, PlainType, Strided, Type, Value

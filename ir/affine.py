@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Dim:
+
+class Dim(Struct, frozen=True):
     position: int
 
 
-@dataclass(frozen=True, slots=True)
-class Symbol:
+class Symbol(Struct, frozen=True):
     position: int
 
 
-@dataclass(frozen=True, slots=True)
-class Binary:
+class Binary(Struct, frozen=True):
     operator: str  # a key of OPERATORS
     left: AffineExpr
     right: AffineExpr
@@ -37,8 +35,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class AffineMap:
+class AffineMap(Struct, frozen=True, dict=True):
     dims: int
     symbols: int
     results: tuple[AffineExpr, ...]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Protocol, TypeGuard
+
+from msgspec.structs import replace
 
 from insitu.ir.errors import InputError, Location
 from insitu.ir.program import Program

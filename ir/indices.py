@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from typing import Any
+
+from msgspec import Struct
 
 from insitu.ir import affine
 from insitu.ir.dominance import Dominance
@@ -18,8 +19,7 @@ from insitu.ir.program import Index, Op, Value
 from insitu.ir.types import INDEX, MemRefType, PlainType, TensorType, Type
 
 
-@dataclass(frozen=True, slots=True)
-class Formula:
+class Formula(Struct, frozen=True):
     operator: str  # a key of OPERATORS
     left: Term
     right: Term
@@ -28,8 +28,7 @@ class Formula:
 Term = int | Value | Formula  # a Value here is a loop counter or an unknown
 
 
-@dataclass(frozen=True, slots=True)
-class Counter:
+class Counter(Struct, frozen=True):
     """A loop counter, which takes the values of `range(start, stop, step)`."""
 
     value: Value

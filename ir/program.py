@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
 
+from msgspec import Struct
 from pyrsistent import PMap, pmap
 
 from insitu.ir.attributes import Attribute
@@ -17,30 +17,31 @@ from insitu.ir.types import Type
 NO_ATTRIBUTES: PMap[str, Attribute] = pmap()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Value:
+class Value(Struct, frozen=True, eq=False):
     type: Type
-    location: Location = field(default=NOWHERE, repr=False)
+    location: Location = NOWHERE
 
 
 Index = int | Value  # an offset, size or stride: a constant, or known only at run time
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Op:
+class Op(Struct, frozen=True, eq=False):
     name: str
     operands: tuple[Value, ...] = ()
     results: tuple[Value, ...] = ()
     attributes: PMap[str, Attribute] = NO_ATTRIBUTES
-    regions: tuple[Region, ...] = field(default=(), repr=False)
+    regions: tuple[Region, ...] = ()
     successors: tuple[int, ...] = ()  # positions of blocks in the enclosing region
     location: Location = NOWHERE
     # For a structured linalg op, an array with each operand's map. Named ops leave it implicit.
-    indexing_maps: Attribute | None = field(default=None, repr=False)
+    indexing_maps: Attribute | None = None
     # For an unregistered op, MLIR's own object, which alone holds its properties, and its module.
-    origin: Any = field(default=None, repr=False)
+    origin: Any = None
     # The flags of a registered op that are no attributes, as text. The writer drops them.
-    properties: tuple[str, ...] = field(default=(), repr=False)
+    properties: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Op({self.name} at {self.location})"
 
     @property
     def dialect(self) -> str:
@@ -82,8 +83,7 @@ class Op:
                     pending.extend(reversed(block.ops))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Block:
+class Block(Struct, frozen=True, eq=False):
     arguments: tuple[Value, ...]
     ops: tuple[Op, ...]
 
@@ -95,22 +95,24 @@ class Block:
 Region = tuple[Block, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Program:
+class Program(Struct, frozen=True, eq=False):
     """A module. `context` is MLIR's, which owns the constants and resources that it refers to."""
 
     module: Op
     name: str
-    context: Any = field(repr=False)
+    context: Any
     # What gives the text that was read, and the module that it made.
-    parsed: tuple[Callable[[], str | None], Op] | None = field(default=None, repr=False)
-    is_lowered: bool = field(default=False, repr=False)
-    is_fused: bool = field(default=False, repr=False)
-    is_literal: bool = field(default=False, repr=False)  # each value is built where its op says
-    is_split: bool = field(default=False, repr=False)  # some ops run a slice at a time
-    made_by: tuple[str, ...] = field(default=(), repr=False)  # a move's name for each of its edits
+    parsed: tuple[Callable[[], str | None], Op] | None = None
+    is_lowered: bool = False
+    is_fused: bool = False
+    is_literal: bool = False  # each value is built where its op says
+    is_split: bool = False  # some ops run a slice at a time
+    made_by: tuple[str, ...] = ()  # a move's name for each of its edits
     # What loops carry whose inits a move has chosen, and the program has not named as destinations.
-    borrowers: frozenset[Value] = field(default=frozenset(), repr=False)
+    borrowers: frozenset[Value] = frozenset()
+
+    def __repr__(self) -> str:
+        return f"Program({self.name!r})"
 
     @property
     def passes(self) -> tuple[str, ...]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from iree.compiler import ir as mlir
+from msgspec.structs import replace
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.bindings import generic_ops

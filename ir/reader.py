@@ -9,13 +9,13 @@ import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
 from iree.compiler import ir as mlir
 from iree.compiler._mlir_libs._mlirDialectsLinalg import get_indexing_maps
+from msgspec.structs import replace
 from pyrsistent import PMap, pmap
 
 from insitu.ir import limits

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from math import prod
+
+from msgspec import Struct
 
 Shape = tuple[int | None, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class PlainType:
+class PlainType(Struct, frozen=True):
     """A type whose structure does not matter here: a scalar, or a dialect's own."""
 
     text: str
@@ -20,8 +20,7 @@ class PlainType:
         return self.text
 
 
-@dataclass(frozen=True, slots=True)
-class VectorType:
+class VectorType(Struct, frozen=True):
     shape: tuple[int, ...]
     element: Type
     scalable: frozenset[int] = frozenset()
@@ -31,8 +30,7 @@ class VectorType:
         return f"vector<{''.join(sizes)}{self.element}>"
 
 
-@dataclass(frozen=True, slots=True)
-class TensorType:
+class TensorType(Struct, frozen=True):
     shape: Shape | None  # None when unranked
     element: Type
     encoding: str | None = None
@@ -41,8 +39,7 @@ class TensorType:
         return _shaped("tensor", self.shape, self.element, self.encoding)
 
 
-@dataclass(frozen=True, slots=True)
-class Strided:
+class Strided(Struct, frozen=True):
     strides: tuple[int | None, ...]
     offset: int | None = 0
 
@@ -50,8 +47,7 @@ class Strided:
         return f"strided<[{', '.join(map(_extent, self.strides))}], offset: {_extent(self.offset)}>"
 
 
-@dataclass(frozen=True, slots=True)
-class MapLayout:
+class MapLayout(Struct, frozen=True):
     """A layout given as an affine map, with its strides where it has any."""
 
     text: str
@@ -64,8 +60,7 @@ class MapLayout:
 Layout = Strided | MapLayout | None  # None is the identity
 
 
-@dataclass(frozen=True, slots=True)
-class MemRefType:
+class MemRefType(Struct, frozen=True):
     shape: Shape | None  # None when unranked
     element: Type
     layout: Layout = None
@@ -75,8 +70,7 @@ class MemRefType:
         return _shaped("memref", self.shape, self.element, self.layout, self.space)
 
 
-@dataclass(frozen=True, slots=True)
-class FunctionType:
+class FunctionType(Struct, frozen=True):
     inputs: tuple[Type, ...]
     results: tuple[Type, ...]
 

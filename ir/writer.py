@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, BinaryIO
 
 from iree.compiler import ir as mlir
 from iree.compiler.passmanager import PassManager
+from msgspec.structs import replace
 from pyrsistent import PMap
 
 from insitu.ir.attributes import Attribute

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache, reduce
 
+from msgspec.structs import replace
 from pyrsistent import PMap, pmap
 
 from insitu.ir import (

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.ir import Op, Program
 from insitu.ir.program import is_function
@@ -29,8 +30,7 @@ _BUILT_IN: dict[str, Rewrite] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """Each new buffer is still a plain allocation, just before its first use."""
 
     program: Program

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Block, Builder, Op, Region, Type, Value
 from insitu.rewrite import emit

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Block, MemRefType, Op, Value
 from insitu.ir.types import FunctionType

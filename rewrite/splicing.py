@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Block, Builder, InputError, Op, Program, Region, Value
 from insitu.ir.writer import is_attribute, parse_type

@@ -7,7 +7,8 @@ that only accesses its buffers, or that views one. Otherwise they would all coun
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Block, Builder, InputError, MemRefType, Op, Program, Value
 from insitu.rewrite.splicing import check_built, returned, splice

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 
+from msgspec.structs import replace
 from pyrsistent import PMap, pmap
 
 from insitu.ir import (

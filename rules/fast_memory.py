@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from insitu.ir.errors import Location
 
 
-@dataclass(frozen=True, slots=True)
-class FastBuffer:
+class FastBuffer(Struct, frozen=True):
     """A temporary in the fast space. Several that meet in a loop, branch or call count as one."""
 
     locations: tuple[Location, ...]  # of its allocations
@@ -16,8 +15,7 @@ class FastBuffer:
     traffic: int
 
 
-@dataclass(frozen=True, slots=True)
-class FastMemory:
+class FastMemory(Struct, frozen=True):
     """Traffic is the bytes that all ops read and write, those that compute included."""
 
     space: str

@@ -7,8 +7,8 @@ the draft's ops and values, and of the new values that it brings in itself.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from pyrsistent import PMap
 
 from insitu.ir.attributes import Attribute
@@ -24,8 +24,7 @@ Edge = tuple[Op, int]  # a branch, and the position of one of its successors
 Point = Op | Edge  # just before an op, or on the way along an edge
 
 
-@dataclass(frozen=True, slots=True)
-class Veil:
+class Veil(Struct, frozen=True):
     """An identity function that LLVM cannot see into, and the calls of it that rename a pool.
 
     LLVM vectorizes a loop over two objects behind a check at run time, but gives up on two parts
@@ -38,8 +37,7 @@ class Veil:
     names: tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Storage:
+class Storage(Struct, frozen=True):
     """An allocation, with a formula for each of its dynamic sizes."""
 
     buffer: Value
@@ -47,8 +45,7 @@ class Storage:
     attributes: PMap[str, Attribute]
 
 
-@dataclass(frozen=True, slots=True)
-class Wrapper:
+class Wrapper(Struct, frozen=True):
     """A veil that MLIR's deallocation leaves alone, where it would clone what an identity returns.
 
     The function allocates its pools, and passes each several times to its own body.
@@ -59,8 +56,7 @@ class Wrapper:
     names: dict[Value, Value]  # the body's further arguments, each with its pool
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Struct, frozen=True):
     """A buffer that lives in another: at its start, or `offset` bytes into a pool."""
 
     buffer: Value
@@ -70,8 +66,7 @@ class View:
     through: Value | None = None  # the name of a veiled pool that it goes by
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """A buffer that is the first of the places which none of the holders is in at run time."""
 
     buffer: Value
@@ -79,16 +74,14 @@ class Choice:
     holders: tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Workspace:
+class Workspace(Struct, frozen=True):
     """A further argument of a function, which is memory for it to use."""
 
     buffer: Value
     alignment: int = 0  # that it promises, if any
 
 
-@dataclass(frozen=True, slots=True)
-class Heir:
+class Heir(Struct, frozen=True):
     """A buffer that stays in use. `after` is its flag once a release may have left it the owner."""
 
     buffer: Value
@@ -96,8 +89,7 @@ class Heir:
     after: Value | None
 
 
-@dataclass(frozen=True, slots=True)
-class Release:
+class Release(Struct, frozen=True):
     """If `owned`, free the buffer, or leave it to the first heir that has the same address."""
 
     buffer: Value
@@ -105,8 +97,7 @@ class Release:
     heirs: tuple[Heir, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Buffer:
+class Buffer(Struct, frozen=True):
     """What a report says of one buffer. Steps count the ops of its function in the draft."""
 
     function: str
@@ -119,8 +110,7 @@ class Buffer:
     offset: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     """The empty schedule leaves the draft as it is."""
 
     dropped: frozenset[Op] = frozenset()  # allocs whose results are defined anew, and their frees

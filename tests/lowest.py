@@ -4,9 +4,10 @@ Lifetimes and sharing are worked out here from the rewritten program, with no co
 """
 
 import re
-from dataclasses import replace
 from itertools import product
 from math import prod
+
+from msgspec.structs import replace
 
 from insitu.analysis.solve.check import check
 from insitu.analysis.solve.pose import build_graph, pose

@@ -10,9 +10,10 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+
+from msgspec import Struct
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.loans import Loans, Task
@@ -30,8 +31,7 @@ class Exposure(IntEnum):
     ESCAPED = 2  # someone else may keep it or free it
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(Struct, frozen=True):
     """What a call does with its operands, which go by their positions."""
 
     exposures: tuple[Exposure, ...]

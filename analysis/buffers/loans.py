@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from insitu.analysis.buffers.tasks import Waits
 from insitu.ir.program import Block, Op, Value
@@ -18,8 +19,7 @@ from insitu.ir.types import PlainType, TensorType
 Path = Sequence[tuple[Block, Op]]  # the blocks around an op, each with its op on the way there
 
 
-@dataclass(frozen=True, slots=True)
-class Task:
+class Task(Struct, frozen=True):
     """An op whose regions may run after it has ended."""
 
     op: Op

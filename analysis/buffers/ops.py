@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.ir.dominance import successor_operands
 from insitu.ir.program import Block, Op, Region, Value
@@ -81,8 +82,7 @@ _ACCESSES = frozenset(
 _ACCESSING_DIALECTS = ("linalg.", "tensor.", "vector.", "iree_linalg_ext.", "tm_tensor.")
 
 
-@dataclass(frozen=True, slots=True)
-class Junction:
+class Junction(Struct, frozen=True):
     """A place where control flow meets. Each sender's row of values arrives as a receiver's."""
 
     senders: tuple[tuple[Op, tuple[Value, ...]], ...]

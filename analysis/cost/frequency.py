@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from math import prod
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.cost.extents import Extents
 from insitu.analysis.cost.sums import Range, sum_over
@@ -24,8 +26,7 @@ _MOST_PASSED = 256  # different rows of constants that one function is called wi
 Passed = tuple[tuple[Value, int], ...]  # the arguments of a function that a call sets to constants
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Nest:
+class _Nest(Struct, frozen=True, eq=False):
     """A block runs `scale * prod(factors)` times for each point of the ranges, in each call."""
 
     function: Op | None = None

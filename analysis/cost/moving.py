@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.buffers.ops import LOOPS
 from insitu.analysis.cost.frequency import Frequencies
@@ -18,8 +19,7 @@ _LOADS = ("memref.load", "affine.load", "tensor.extract", "vector.load", "vector
 _STORES = ("memref.store", "affine.store", "tensor.insert", "vector.store", "vector.transfer_write")
 
 
-@dataclass(frozen=True, slots=True)
-class Movement:
+class Movement(Struct, frozen=True):
     """Over all the executions of an op."""
 
     op: Op

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from math import prod
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.cost.assumed import TensorSizes
 from insitu.analysis.cost.frequency import Frequencies
@@ -25,8 +27,7 @@ SCALE = 1024  # weights are whole numbers, while the odds of a branch are not
 _TIE_SCALE = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Price:
+class Price(Struct, frozen=True):
     """The bytes that a tensor's moves concern and how often it is made, over all loop trips."""
 
     bytes: float

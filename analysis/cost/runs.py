@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from insitu.ir.call_graph import strong_components
 from insitu.ir.errors import Location
 from insitu.ir.program import Op, Value
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Allocation:
+class Allocation(Struct, frozen=True, eq=False):
     location: Location
     bytes: int  # none for an argument
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Heap:
+class Heap(Struct, frozen=True, eq=False):
     """What has been allocated less what has been freed, as a sum of multiples of its parts."""
 
     bytes: int = 0
@@ -52,8 +51,7 @@ def higher(one: Heap, other: Heap) -> Heap:
     return other if other.bytes > one.bytes else one
 
 
-@dataclass(slots=True, eq=False)
-class Run:
+class Run(Struct, eq=False):
     """Bytes count from the start of the run."""
 
     inputs: Sequence[Any]

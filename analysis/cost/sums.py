@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+from msgspec import Struct
 
 from insitu.ir.indices import OPERATORS, Term, evaluate, unknowns
 from insitu.ir.program import Value
@@ -17,8 +18,7 @@ _LARGEST = 1e60  # keeps the totals of very deep nests finite
 _ON_ASSUMPTIONS = {**OPERATORS, "min": lambda one, other: max(min(one, other), 1)}
 
 
-@dataclass(frozen=True, slots=True)
-class Range:
+class Range(Struct, frozen=True):
     """Bounds may mention the counters of the ranges before this one, and nothing else."""
 
     counter: Value

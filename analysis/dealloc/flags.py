@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.dealloc.owners import Join
 from insitu.analysis.dealloc.ownership import Ownership

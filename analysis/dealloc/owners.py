@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.buffers.ops import FOREIGN
 from insitu.ir.disjoint_sets import DisjointSets
@@ -17,8 +18,7 @@ from insitu.ir.types import I1
 from insitu.rules.schedule import Condition, Heir, Point, Release
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Owner:
+class Owner(Struct, frozen=True, eq=False):
     """Roots that may refer to each other's allocations, with whether each owns its own."""
 
     owns: dict[Value, Condition]

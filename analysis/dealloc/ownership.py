@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases, Exposure
@@ -15,8 +16,7 @@ from insitu.ir.program import Block, Op, Region, Value
 from insitu.rules.schedule import Point, Release, Schedule
 
 
-@dataclass(slots=True)
-class Settlement:
+class Settlement(Struct):
     """What one block frees, and between which steps each root that may own something holds it."""
 
     releases: list[tuple[Point, Release]] = field(default_factory=list)

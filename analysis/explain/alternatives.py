@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import MAIN
@@ -16,15 +17,13 @@ from insitu.analysis.solve.variants import Best, Variants
 from insitu.rules.model.graph import Node, Offer
 
 
-@dataclass(frozen=True, slots=True)
-class Alternative:
+class Alternative(Struct, frozen=True):
     weight: int | None  # in the main stage, or None if no legal plan was found
     is_proved: bool
     instead: tuple[Node, ...] = ()  # the copies that it adds
 
 
-@dataclass(frozen=True, slots=True)
-class Misstep:
+class Misstep(Struct, frozen=True):
     site: Node
     better: Offer
     loss: int

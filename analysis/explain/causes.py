@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain, zip_longest
+
+from msgspec import Struct
 
 from insitu.analysis.solve.circuit import Trial, holds
 from insitu.analysis.solve.diagnosis import Conflict, read_conflict
@@ -17,8 +18,7 @@ Origins = Callable[[Node], Iterable[Node]]
 Trails = dict[Node, Node | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Cause:
+class Cause(Struct, frozen=True):
     changes: Mapping[Node, Offer]  # that would avoid the copy; none if no move can
     conflict: Conflict | None = None
     path: tuple[Node, ...] = ()  # through shared storage, between the two ends of the conflict

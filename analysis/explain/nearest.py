@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import MAIN, Vector

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.solve.circuit import Choice, Circuit
 from insitu.analysis.solve.variants import Best, Variants
 
 
-@dataclass(frozen=True, slots=True)
-class Regret:
+class Regret(Struct, frozen=True):
     """The best plans that agree with greedy up to a site, and up to and including it."""
 
     site: int

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from enum import IntEnum
+
+from msgspec.structs import replace
 
 from insitu.analysis.memory.order.precedence import Order, Precedence
 from insitu.ir import Block, MemRefType, Op, Program, TensorType, Value

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.forms.dependences import has_effect
 from insitu.analysis.forms.editing import edited

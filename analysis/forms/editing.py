@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Block, Builder, Index, Location, Op, Program, Type, Value
 from insitu.ir.builder import segment_sizes, split_mixed

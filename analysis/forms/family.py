@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from insitu.analysis.bounds import Bounds, as_reported, ranked_by
 from insitu.analysis.budget import Budget

@@ -7,8 +7,9 @@ that needs more than was thought, the estimate is corrected and the choice is ma
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import inf
+
+from msgspec import Struct
 
 from insitu.analysis.budget import Budget, Work
 from insitu.analysis.cost.measure import Measurement
@@ -29,8 +30,7 @@ _ROUNDS_TO_MIX = 4  # that must be affordable before splits may stand in for rer
 _CLOSE_ENOUGH = 1.02  # times the estimate of the lowest peak
 
 
-@dataclass(frozen=True, slots=True)
-class _Candidate:
+class _Candidate(Struct, frozen=True):
     base: Lean  # before it is split
     splitter: Splitter
     choice: Choice

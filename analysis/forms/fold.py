@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from insitu.analysis.forms.editing import Uses, define_as, edited, slice_op, substituted
 from insitu.analysis.forms.unused import may_cost, unused_ops

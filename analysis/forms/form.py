@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from insitu.analysis.forms.lean import Trade
 from insitu.ir import Program
 
 
-@dataclass(frozen=True, slots=True)
-class Form:
+class Form(Struct, frozen=True):
     program: Program
     floors: Mapping[str, float] = field(default_factory=dict)  # none of its plans is below these
     aims: tuple[str, ...] | None = None  # if any, it is worth trying only to lower one of these

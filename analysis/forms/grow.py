@@ -7,7 +7,9 @@ trip, and the concat only inserts the new parts.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.forms.editing import (
     LOOPS,
@@ -27,8 +29,7 @@ from insitu.rules.options import Options
 _ARITH = {"+": "addi", "*": "muli", "max": "maxsi", "floordiv": "divsi"}
 
 
-@dataclass(frozen=True, slots=True)
-class _Growth:
+class _Growth(Struct, frozen=True):
     position: int  # among what its loop carries
     concat: Op
     parts: tuple[Value, ...]  # that a trip adds

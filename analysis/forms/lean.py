@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from insitu.ir import Location, Program
 
 
-@dataclass(frozen=True, slots=True)
-class Trade:
+class Trade(Struct, frozen=True):
     """Some ops that run again, or a slice at a time."""
 
     liberty: str
@@ -19,8 +18,7 @@ class Trade:
     work: int  # beyond the source's
 
 
-@dataclass(frozen=True, slots=True)
-class Lean:
+class Lean(Struct, frozen=True):
     """A tensor program with its trades made."""
 
     program: Program

@@ -7,7 +7,9 @@ next trip's value can be built in a padded tensor from the start. The cheaper fo
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.forms.editing import define_as, slice_op
 from insitu.ir import Block, Builder, Op, Program, TensorType, Value
@@ -16,8 +18,7 @@ from insitu.rules.extract.dialects.tensor import padding_value, tensor_type
 from insitu.rules.options import Options
 
 
-@dataclass(frozen=True, slots=True)
-class _Padding:
+class _Padding(Struct, frozen=True):
     pad: Op
     low: tuple[int, ...]
     high: tuple[int, ...]

@@ -7,7 +7,8 @@ here if it goes the same way on every trip.
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.forms.editing import Uses
 from insitu.ir import Index, Op, Value
@@ -22,8 +23,7 @@ _FORMULAS = ("affine.apply", "affine.min", "affine.max")
 _CASTS = ("arith.index_cast", "arith.extsi", "arith.trunci")
 
 
-@dataclass(frozen=True, slots=True)
-class Progression:
+class Progression(Struct, frozen=True):
     first: int
     step: int = 0
 

@@ -8,8 +8,10 @@ slab from the output, where no earlier one has touched it.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from enum import IntEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.forms.editing import LOOPS, Uses, edited, inits_of, with_inits
 from insitu.analysis.forms.hazards import VIEWS, destinations
@@ -35,15 +37,13 @@ class _Reach(IntEnum):
     ALL = 2
 
 
-@dataclass(frozen=True, slots=True)
-class _Slabs:
+class _Slabs(Struct, frozen=True):
     axis: int
     offset: Progression
     size: int
 
 
-@dataclass(frozen=True, slots=True)
-class _Output:
+class _Output(Struct, frozen=True):
     position: int  # among what its loop carries
     insert: Op
     slabs: _Slabs

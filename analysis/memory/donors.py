@@ -5,8 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases, Exposure
@@ -50,8 +51,7 @@ def aligned_enough(function: Op, positions: Iterable[int], alignment: int) -> li
     return found
 
 
-@dataclass(slots=True)
-class _Donor:
+class _Donor(Struct):
     argument: Value
     size: int
     taken: list[tuple[int, int]]  # first and last steps, in order

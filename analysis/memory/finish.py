@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import inf
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.cost.measure import Measurement
 from insitu.analysis.cost.moving import may_move_data, ops_of
@@ -26,8 +29,7 @@ from insitu.rules.options import SCHEDULED, Options
 from insitu.rules.schedule import Schedule
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(Struct, frozen=True):
     problem: Problem
     checked: Checked
     plan: Plan  # with its schedule
@@ -60,8 +62,7 @@ class Finished:
         return prices.amount(MAIN, weight) + self.fixed[prices.main]
 
 
-@dataclass(frozen=True, slots=True)
-class _Scheduled:
+class _Scheduled(Struct, frozen=True):
     policy: Policy
     schedule: Schedule
     program: Program
@@ -105,7 +106,7 @@ def _cost(
     for charge in checked.charges:
         if problem.prices.is_a_plugins_work(charge.node, charge.move):
             unseen.update(problem.amounts(charge))
-    return replace(
+    return dataclasses.replace(
         measured,
         refilled=round(checked.charged["refilled"]),
         moved=round(measured.moved + unseen["moved"]),
@@ -220,6 +221,6 @@ class _Scheduler:
 
 def _tolerated(options: Options) -> int:
     """The peak up to which fewer allocations matter more."""
-    if Policy.of(replace(options, memory_limit=None)).keeps_peak:
+    if Policy.of(dataclasses.replace(options, memory_limit=None)).keeps_peak:
         return 0
     return options.memory_limit or 0

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.buffers.aliases import Aliases
 from insitu.analysis.buffers.ops import ALLOCATIONS
@@ -13,8 +14,7 @@ from insitu.analysis.memory.sizes import Sizes
 from insitu.ir.program import Op, Value
 
 
-@dataclass(frozen=True, slots=True)
-class PeakGuard:
+class PeakGuard(Struct, frozen=True):
     """The draft's live bytes, were each buffer freed after its last use, and who holds them."""
 
     profile: Profile

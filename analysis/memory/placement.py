@@ -7,9 +7,11 @@ to the block around it as if it were one buffer: out of a loop, or to a dead slo
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases
@@ -27,8 +29,7 @@ if TYPE_CHECKING:
     from insitu.analysis.memory.guard import PeakGuard
 
 
-@dataclass(frozen=True, slots=True)
-class Ring:
+class Ring(Struct, frozen=True):
     """On each trip of the loop, the next of the buffers stands in for a slot of this block."""
 
     loop: Op

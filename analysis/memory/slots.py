@@ -5,8 +5,10 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
 from itertools import count
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.buffers.aliases import Aliases, Exposure
 from insitu.analysis.memory.sizes import Sizes
@@ -15,8 +17,7 @@ from insitu.ir.program import Op, Value
 from insitu.ir.types import I8, MemRefType, Type, element_bytes, has_known_size, is_bit_packed
 
 
-@dataclass(frozen=True, slots=True)
-class Tenant:
+class Tenant(Struct, frozen=True):
     """A buffer that is needed from just before `site`: its alloc, or the loop that it serves."""
 
     buffer: Value
@@ -27,8 +28,7 @@ class Tenant:
     is_bounded: bool = False  # its storage has a bound on its sizes, and not the sizes themselves
 
 
-@dataclass(slots=True, eq=False)
-class Slot:
+class Slot(Struct, eq=False):
     tenants: list[Tenant]
     type: MemRefType
     size: int

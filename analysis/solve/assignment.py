@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from operator import sub
+
+from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget, OutOfSteps, Work
 from insitu.analysis.cost.prices import Vector, add

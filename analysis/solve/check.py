@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from types import MappingProxyType
+
+from msgspec import Struct
 
 from insitu.analysis.solve.circuit import holds
 from insitu.analysis.solve.diagnosis import read_conflict
@@ -16,8 +17,7 @@ from insitu.rules.model.type_inference import infer_types
 from insitu.rules.options import CRITERIA
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(Struct, frozen=True):
     plan: Plan
     charges: list[Charge]  # the work that the plan has to do
     charged: dict[str, float]  # what all that costs, by criterion

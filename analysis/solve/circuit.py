@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
 from itertools import accumulate
+
+from msgspec import Struct
 
 from insitu.analysis.cost.prices import Vector, add
 from insitu.ir.call_graph import strong_components
@@ -15,8 +16,7 @@ from insitu.rules.ground.aspif import Body as Body
 Choice = tuple[int, ...]  # for each site, the position of its move
 
 
-@dataclass(frozen=True)
-class Circuit:
+class Circuit(Struct, frozen=True, dict=True):
     """Atoms count from 1: first the moves, site by site, and then those that rules derive."""
 
     widths: tuple[int, ...]  # how many moves each site has

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve.circuit import Body, Circuit, assemble, total
@@ -13,15 +14,13 @@ from insitu.analysis.solve.propagation import Propagation
 from insitu.ir.disjoint_sets import DisjointSets
 
 
-@dataclass(slots=True)
-class _Draft:
+class _Draft(Struct):
     sites: list[int] = field(default_factory=list)  # by position
     derived: list[int] = field(default_factory=list)
     costs: list[tuple[Body, Vector]] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Decomposition:
+class Decomposition(Struct, frozen=True):
     open_moves: list[list[int]]  # of each site: the atoms that propagation has left
     pieces: list[tuple[Circuit, list[int]]]  # with their sites; one circuit for each shape
     constant: Vector  # what every legal plan pays

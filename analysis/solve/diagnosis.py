@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from insitu.ir import Op
 from insitu.rules.model.graph import Graph, Node
@@ -21,8 +21,7 @@ _CAUSES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Conflict:
+class Conflict(Struct, frozen=True):
     rule: str
     node: Node | None  # None if a user's rule names something else
     other: Op | None  # the reading op, or the one behind a second tensor

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from math import gcd
+
+from msgspec.structs import replace
 
 from insitu.analysis.cost.prices import MAIN, SCALE
 from insitu.analysis.solve.circuit import Body, Circuit

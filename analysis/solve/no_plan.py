@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.indices.proofs import WindowProver
 from insitu.analysis.solve.circuit import Choice, Trial

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.cost.prices import Vector
 from insitu.analysis.solve.circuit import Body, Choice, Circuit
@@ -12,8 +13,7 @@ from insitu.analysis.solve.problem import Problem
 from insitu.rules.model.graph import Node, Offer
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Struct, frozen=True):
     circuit: Circuit  # the very same object for all parts of one shape
     sites: list[Node]
     moves: list[list[Offer]]  # those of each site that are still open
@@ -24,8 +24,7 @@ class Part:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Parts:
+class Parts(Struct, frozen=True):
     open: list[Part]
     settled: dict[Node, Offer]  # sites with one legal move
     constant: Vector  # what every legal plan pays

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
 from fractions import Fraction
 from math import gcd, lcm
+
+from msgspec import Struct
 
 from insitu.analysis.cost.prices import CostFunction, Prices, Vector, add
 from insitu.analysis.solve.circuit import Body, Circuit, assemble
@@ -19,8 +20,7 @@ from insitu.rules.model.naming import Names
 RESTRICTIONS = "conflict(pinned,", "conflict(copy_forbidden,"
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
+class Charge(Struct, frozen=True):
     """A move's work is done, and paid for, where all of the body holds."""
 
     node: Node

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.budget import Budget, OutOfSteps, Work
 from insitu.analysis.cost.prices import Vector, add
@@ -22,8 +23,7 @@ Progress = Callable[[int, int], None]  # the parts that are done, and how many t
 _GRACE = 1.0  # seconds for greedy descents, once the search is out of time or interrupted
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     moves: dict[Node, Offer]
     cost: Vector
     bound: Vector

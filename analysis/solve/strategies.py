@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget, OutOfSteps
 from insitu.analysis.cost.prices import Vector

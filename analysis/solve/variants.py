@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget, Work
 from insitu.analysis.cost.prices import MAIN, Vector
@@ -15,8 +17,7 @@ from insitu.analysis.solve.incumbent import Incumbent
 from insitu.analysis.solve.propagation import Contradiction
 
 
-@dataclass(frozen=True, slots=True)
-class Best:
+class Best(Struct, frozen=True):
     choice: Choice
     cost: Vector | None  # None if no legal plan was found
     is_proved: bool  # that none is cheaper in the main stage, or that none is legal

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Block, Builder, Op, Program, Value
 from insitu.ir.dominance import definitions

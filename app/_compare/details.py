@@ -5,9 +5,12 @@ Time is counted in the ops of the source, so that all strategies share one axis.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
 
 from insitu._compare.request import on_the_heap
 from insitu.ir import InputError, Op, Program
@@ -62,7 +65,9 @@ def of_plans(plans: Iterable[Planned]) -> Iterator[Detail]:
         waiting.append((detail, plan))
         yield detail
     for detail, plan in waiting:
-        yield replace(detail, explanation=explain_plan(plan.done, plan.order, widen=True))
+        yield dataclasses.replace(
+            detail, explanation=explain_plan(plan.done, plan.order, widen=True)
+        )
 
 
 def of_output(
@@ -74,13 +79,13 @@ def of_output(
     from insitu.analysis.memory import Policy, plan_memory
 
     allocations = [op for op in freed.module.walk() if op.name == "memref.alloc"]
-    as_it_stands = replace(on_the_heap(options), dealloc=False)
+    as_it_stands = dataclasses.replace(on_the_heap(options), dealloc=False)
     buffers = plan_memory(freed, allocations, as_it_stands, Policy()).buffers
     yield (detail := _timed(strategy, source, freed, origins(source, freed), options, buffers))
     try:
-        yield replace(detail, audit=audit(source, output, options))
+        yield dataclasses.replace(detail, audit=audit(source, output, options))
     except InputError as error:  # insitu refuses the program
-        yield replace(detail, trouble=str(error))
+        yield dataclasses.replace(detail, trouble=str(error))
 
 
 def _timed(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import dataclasses
+from dataclasses import dataclass
 from itertools import product
+
+from msgspec.structs import replace
 
 from insitu._compare.request import on_the_heap
 from insitu._compare.unsharing import unshared
@@ -109,5 +112,5 @@ def hoisted(output: Program, options: Options) -> Program:
     from insitu.rewrite.memory import apply_schedule
 
     allocations = [op for op in output.module.walk() if op.name == "memref.alloc"]
-    plain = replace(on_the_heap(options), dealloc=False)
+    plain = dataclasses.replace(on_the_heap(options), dealloc=False)
     return apply_schedule(output, plan_memory(output, allocations, plain, Policy(hoists=True)))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu._bufferized import Bufferized
 from insitu._explain.mentions import mention, source_of
@@ -143,7 +145,7 @@ class _Teller:
         )
 
     def _site(self, node: Node) -> Site:
-        return replace(self._sites.of(node), operation=None)
+        return dataclasses.replace(self._sites.of(node), operation=None)
 
     def _copies(self, nodes: Sequence[Node]) -> tuple[Mention, ...]:
         return tuple(self._mention(source_of(self._problem.graph, node), node.op) for node in nodes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.front_ends.passes import rewritten

@@ -8,7 +8,8 @@ them so when it folds a reshape into them.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir.affine import AffineMap, Dim
 from insitu.ir.front_ends.passes import rewritten, run

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.program import NO_ATTRIBUTES, Block, Op, Program, Region, Value

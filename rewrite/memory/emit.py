@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial, reduce
+
+from msgspec.structs import replace
 
 from insitu.ir.attributes import Attribute
 from insitu.ir.builder import Builder, segment_sizes

@@ -6,7 +6,8 @@ The workspace has room only for the sizes that they let through.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import (
     INDEX,

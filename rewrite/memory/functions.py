@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir.attributes import UNIT, Attribute
 from insitu.ir.builder import Builder

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.rules.engine.evaluator import head_binding
 from insitu.rules.engine.joins import Joins
@@ -16,8 +17,7 @@ from insitu.rules.engine.terms import Binding, NoResult
 _MOST_TRIES = 10_000  # partial matches of one rule, of which the longest is told
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Struct, frozen=True):
     rule: Rule
     premise: Literal
     binding: Binding  # under which the premises before it hold

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from itertools import count
 
 import clingo
 from clingo import Symbol, SymbolType
 from clingo.ast import AST, AggregateFunction, ASTType, BinaryOperator, UnaryOperator
+from msgspec.structs import replace
 
 from insitu.ir import InputError, Location
 from insitu.rules.engine.syntax import (

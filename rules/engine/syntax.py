@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from insitu.ir import Location
 
@@ -41,29 +42,25 @@ def spelled(value: Hashable) -> str:
     return quoted(value) if isinstance(value, str) else str(value)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Variable:
+class Variable(Struct, frozen=True, eq=False):
     """`_` stands only in a negated atom. Elsewhere each has a name that starts with `_'`."""
 
     name: str
     place: Location
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Constant:
+class Constant(Struct, frozen=True, eq=False):
     value: Hashable
     place: Location
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Compound:
+class Compound(Struct, frozen=True, eq=False):
     name: str
     terms: tuple[Term, ...]
     place: Location
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Operation:
+class Operation(Struct, frozen=True, eq=False):
     form: str  # such as "{} + {}", or in insitu's own rules "@apart({},{},{})"
     terms: tuple[Term, ...]
     place: Location
@@ -72,8 +69,7 @@ class Operation:
 Term = Variable | Constant | Compound | Operation
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Atom:
+class Atom(Struct, frozen=True, eq=False):
     """Unless it is negated or a head, it holds no operation: a comparison beside it does."""
 
     name: str
@@ -86,25 +82,21 @@ class Atom:
         return self.name, len(self.terms)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Comparison:
+class Comparison(Struct, frozen=True, eq=False):
     sign: str  # =, !=, <, <=, > or >=
     terms: tuple[Term, Term]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Range:
+class Range(Struct, frozen=True, eq=False):
     terms: tuple[Term, Term, Term]  # a variable, and its least and greatest number
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Element:
+class Element(Struct, frozen=True, eq=False):
     terms: tuple[Term, ...]
     body: tuple[Literal, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Aggregate:
+class Aggregate(Struct, frozen=True, eq=False):
     """It holds if its result has each of the signs to the term at the same position."""
 
     function: str  # #count, #sum, #sum+, #min or #max
@@ -121,8 +113,7 @@ MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Rule:
+class Rule(Struct, frozen=True, eq=False):
     head: Atom
     body: tuple[Literal, ...]
     text: str

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from insitu.ir import Block, InputError, Op, Region, Value
 from insitu.ir.dominance import ControlFlow, successor_operands

@@ -10,8 +10,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from insitu.ir import Op, Value
 from insitu.rules.model.contents import closure
@@ -20,8 +21,7 @@ from insitu.rules.model.graph import Graph, Need, Node, Scope, Use
 Owner = Value | Op
 
 
-@dataclass(eq=False, slots=True)
-class Materialization:
+class Materialization(Struct, eq=False):
     owner: Owner  # the memref, argument or global whose buffer it is
     destination: Owner
     witness: Node

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from insitu.ir import Block, Op, Value
 from insitu.rules.extract.materializations import Materializations
@@ -10,8 +10,7 @@ from insitu.rules.extract.memref_aliases import MemrefAliases
 from insitu.rules.model.graph import Node, Point
 
 
-@dataclass(slots=True)
-class OutsideStorage:
+class OutsideStorage(Struct):
     aliases: MemrefAliases
     memrefs: dict[Value, Node] = field(default_factory=dict)  # the storage that each stands for
     materializations: Materializations = field(default_factory=Materializations)

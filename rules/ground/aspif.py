@@ -7,14 +7,14 @@ import os
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 Body = tuple[int, ...]  # atoms that must be true, and negated atoms that must be false
 _FACT = b"0 0\n"  # an empty body
 
 
-@dataclass(frozen=True, slots=True)
-class Ground:
+class Ground(Struct, frozen=True):
     """Atoms count from 1. An atom is true only if a body derives it, or if it is a chosen move."""
 
     definitions: dict[int, list[Body]]  # each after those that it needs, other than in a cycle

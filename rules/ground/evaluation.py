@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import count
 from typing import cast
@@ -13,6 +12,7 @@ from typing import cast
 import clingo
 from clingo import Symbol, ast
 from clingo.ast import AST, ASTType
+from msgspec import Struct
 
 from insitu.rules.model.contents import closure
 
@@ -21,8 +21,7 @@ _BECAUSE = "__because"  # with a rule's number, its negated atoms, and its head 
 _GAP = '"|"'  # stands around each of the last, and in no fact
 
 
-@dataclass(frozen=True, eq=False)
-class Rule:
+class Rule(Struct, frozen=True, eq=False, dict=True):
     file: str
     line: int
     tree: AST  # without pools
@@ -61,8 +60,7 @@ class Rule:
         return [(literal.atom.symbol, bool(literal.sign)) for literal in atoms]
 
 
-@dataclass(frozen=True, slots=True)
-class Inference:
+class Inference(Struct, frozen=True):
     rule: Rule
     premises: tuple[Symbol, ...]
     absent: tuple[Symbol, ...]

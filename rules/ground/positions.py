@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 from math import gcd, prod
 from operator import mul
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.ir.indices import Term, combine, is_small
 from insitu.ir.layouts import Groups
@@ -18,8 +20,7 @@ _MOST_ELEMENTS = 4096  # that are compared one by one
 Span = tuple[int, int, int]  # the offset, size and stride of a constant axis
 
 
-@dataclass(frozen=True, slots=True)
-class Reshape:
+class Reshape(Struct, frozen=True):
     """From the wide shape to the narrow one, or back if it expands."""
 
     key: object  # equal for the reshapes that undo each other

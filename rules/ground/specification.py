@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import atexit
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from functools import lru_cache
 
 from clingo import ast
+from msgspec.structs import replace
 
 from insitu.rules.ground.evaluation import Evaluation, Rule, Signature, needed_for, parse_rules
 from insitu.rules.ground.grounding import rule_text

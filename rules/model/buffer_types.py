@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from insitu.ir import MemRefType, Strided, TensorType, Type, layouts
 from insitu.rules.model.graph import Graph, Node

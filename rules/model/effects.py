@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from insitu.ir import Op, Type, Value
 from insitu.ir.indices import Term
@@ -14,16 +15,14 @@ from insitu.rules.model.views import Slice, View
 RegionRuns = Literal["once", "repeatedly", "in_parallel"]
 
 
-@dataclass(frozen=True, slots=True)
-class Read:
+class Read(Struct, frozen=True):
     """The op reads an operand: all of it, or only a window."""
 
     operand: int
     window: Slice | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Update:
+class Update(Struct, frozen=True, kw_only=True):
     """A result that is an operand, written over."""
 
     operand: int
@@ -35,8 +34,7 @@ class Update:
     must_stay_in_place: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class New:
+class New(Struct, frozen=True, kw_only=True):
     """A result that shares storage with nothing, and that the op writes in full."""
 
     sizes: Sequence[Term] | None = None  # needed where the shape is dynamic
@@ -46,8 +44,7 @@ class New:
     buffer_type: Type | None = None  # by default an identity layout, or any if insitu allocates it
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Alias:
+class Alias(Struct, frozen=True, kw_only=True):
     """A result that is a view of an operand. The op's rewrite returns its buffer."""
 
     operand: int
@@ -57,8 +54,7 @@ class Alias:
     view: View | None = None  # for the views that insitu knows, which need no rewrite
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Effects:
+class Effects(Struct, frozen=True, kw_only=True):
     """An operand that `reads` leaves out is taken to be unread: only its shape may be used."""
 
     reads: Sequence[int | Read] | None = None  # by default, all operands

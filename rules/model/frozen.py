@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import FrozenInstanceError, fields
 from functools import cache
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -27,13 +26,13 @@ def freeze(graph: Graph) -> None:
 
 @cache
 def _collections(kind: Any) -> list[str]:
-    return [each.name for each in fields(kind) if each.type.startswith(("list", "set", "dict"))]
+    fields = kind.__annotations__.items()
+    return [name for name, type_ in fields if type_.startswith(("list", "set", "dict"))]
 
 
 @cache
 def _frozen(kind: type) -> type:
     def refuse(record: object, name: str, *_: object) -> NoReturn:
-        raise FrozenInstanceError(f"cannot change '{name}': the graph is frozen")
+        raise AttributeError(f"cannot change '{name}': the graph is frozen")
 
-    methods = {"__slots__": (), "__setattr__": refuse, "__delattr__": refuse}
-    return type(kind.__name__, (kind,), methods)
+    return type(kind.__name__, (kind,), {"__setattr__": refuse, "__delattr__": refuse})

@@ -7,8 +7,9 @@ offered, a graph is frozen.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, IntEnum
+
+from msgspec import Struct, field
 
 from insitu.ir import Attribute, Block, Builder, Location, Op, Program, TensorType, Type, Value
 from insitu.ir.dominance import ControlFlow
@@ -23,8 +24,7 @@ Point = tuple[int, ...]
 UNSET: Point = (0,)
 
 
-@dataclass(eq=False, slots=True)
-class Scope:
+class Scope(Struct, eq=False):
     """A block. Its points run from `start` to `end`, and its op's from `opens` to `closes`."""
 
     block: Block
@@ -58,8 +58,7 @@ class Scope:
         return False
 
 
-@dataclass(eq=False, slots=True)
-class Loop:
+class Loop(Struct, eq=False):
     """Points that may run again: a loop op's regions, or a region whose blocks form a cycle."""
 
     id: int
@@ -69,8 +68,7 @@ class Loop:
     is_parallel: bool = False
 
 
-@dataclass(eq=False, slots=True)
-class Siblings:
+class Siblings(Struct, eq=False):
     flow: ControlFlow
     cycle: Loop | None
     scopes: dict[int, Scope] = field(default_factory=dict)
@@ -87,8 +85,7 @@ class Guard(Enum):
     LENT = "lent"  # the caller's: writable only where the program names it as a destination
 
 
-@dataclass(frozen=True, slots=True)
-class Refill:
+class Refill(Struct, frozen=True):
     """A cheap way to make a tensor again: fill in a scalar, or run its producer."""
 
     scalar: Value | Attribute | None = None
@@ -96,8 +93,7 @@ class Refill:
     inputs: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Pin:
+class Pin(Struct, frozen=True):
     """A demand that a tensor stay in place. With a message, failing it is an error."""
 
     message: str | None = None
@@ -107,8 +103,7 @@ class Pin:
 Step = tuple[View, Type]  # a view, and the type of the tensor that it gives
 
 
-@dataclass(frozen=True, slots=True)
-class Views:
+class Views(Struct, frozen=True):
     """Views that the program does not take, one of the other. They exist only for an offer."""
 
     steps: tuple[Step, ...]
@@ -118,16 +113,14 @@ class Views:
     early_supply: Value | None = None  # or, with those, its memref has to be taken sooner
 
 
-@dataclass(frozen=True, slots=True)
-class Excuse:
+class Excuse(Struct, frozen=True):
     """A read that no longer minds a write, unless one of these offers is taken."""
 
     use: Use
     unless: tuple[Offer, ...]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Ahead:
+class Ahead(Struct, frozen=True, eq=False):
     """What an update starts from, had before the program makes it: a fill, or views."""
 
     update: Node
@@ -139,8 +132,7 @@ class Ahead:
     spares: Use | None = None  # the read by which the program's own views start
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class OwnWork:
+class OwnWork(Struct, frozen=True, kw_only=True):
     """The ops that a plugin's move builds around its site's op, and their price each time."""
 
     save: Callable[[Builder, Value], Sequence[Value] | None] | None
@@ -162,15 +154,13 @@ class Rank(IntEnum):
     FRESH = 50
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Offer:
+class Offer(Struct, frozen=True, eq=False):
     """One way to store a tensor. Rules, prices and the rewriter go by these fields alone."""
 
     kind: str  # a name for users to see: fresh, or that of the move
     site: Node
     parent: Node | None = None  # whose storage it takes, or None for a new buffer
     source: Node | None = None  # copied in first
-    _: KW_ONLY
     through: Views | None = None  # from the parent. In the graph, the last of them is the parent
     ahead: Ahead | None = None  # stands for the parent, until the offer is in the graph
     refill: Refill | None = None  # made again, in place of a copy
@@ -189,8 +179,7 @@ class Offer:
     rank: int = Rank.BORROW
 
 
-@dataclass(eq=False, slots=True)
-class Node:
+class Node(Struct, eq=False):
     """A tensor: an SSA value, or a step that an op takes on the way to one.
 
     With several moves it is a site. With none, its buffer comes from elsewhere: from `supply`,
@@ -262,8 +251,7 @@ class Need(Enum):
     IDENTITY = "identity"  # only to learn whether another tensor surely has the same storage
 
 
-@dataclass(eq=False, slots=True)
-class Use:
+class Use(Struct, eq=False):
     node: Node
     point: Point
     scope: Scope
@@ -278,8 +266,7 @@ class Use:
     in_step: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(Struct, frozen=True):
     node: Node
     point: Point
     op: Op
@@ -288,8 +275,7 @@ class Write:
     only_for: tuple[Offer, ...] = ()  # if any, it happens only where one of these is chosen
 
 
-@dataclass(frozen=True, slots=True)
-class Jump:
+class Jump(Struct, frozen=True):
     """Control passes tensors to a block's arguments or an op's results, all at once."""
 
     pairs: tuple[tuple[Node, Node], ...]
@@ -297,8 +283,7 @@ class Jump:
     goes_back: bool = False
 
 
-@dataclass(eq=False, slots=True)
-class Call:
+class Call(Struct, eq=False):
     op: Op
     point: Point
     callee: Signature
@@ -313,8 +298,7 @@ class Call:
     may_recurse: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Wish:
+class Wish(Struct, frozen=True):
     """Nothing would need copying or allocating if `source` had been built in `target`."""
 
     source: Node
@@ -323,8 +307,7 @@ class Wish:
     borrows: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Store:
+class Store(Struct, frozen=True):
     """A tensor is copied to a memref of the program's, by steps between `start` and `end`."""
 
     wish: Wish
@@ -335,8 +318,7 @@ class Store:
     is_restricted: bool  # the program promises that no tensor lies in the memref
 
 
-@dataclass(frozen=True, slots=True)
-class Extension:
+class Extension(Struct, frozen=True):
     """A tensor that is made from an earlier one, in place of the parts that this holds."""
 
     whole: Node
@@ -344,16 +326,14 @@ class Extension:
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Recipe:
+class Recipe(Struct, frozen=True):
     """How to work out a scalar before the program does: run its op on these operands."""
 
     op: Op
     operands: tuple[Term | Node, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Condition:
+class Condition(Struct, frozen=True):
     """Under the move `guard`, an op runs only if the value is this."""
 
     value: Value
@@ -363,16 +343,14 @@ class Condition:
 Input = tuple[int, int | None]  # an argument, and which of its dimensions if it is a tensor
 
 
-@dataclass(frozen=True, slots=True)
-class Sizes:
+class Sizes(Struct, frozen=True):
     """Those of a result, as formulas in its function's arguments."""
 
     terms: tuple[Term, ...]
     inputs: dict[Value, Input]  # for each unknown in them
 
 
-@dataclass(eq=False, slots=True)
-class Signature:
+class Signature(Struct, eq=False):
     """A function's tensors. Lists go by position, with None for other types."""
 
     op: Op
@@ -385,8 +363,7 @@ class Signature:
     ambient: dict[object, Node] = field(default_factory=dict)  # globals, and memory at large
 
 
-@dataclass(eq=False)
-class Graph:
+class Graph(Struct, eq=False):
     program: Program
     options: Options
     registry: Registry

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from insitu.ir import Type
 from insitu.rules.model.graph import Node, Offer
 from insitu.rules.schedule import Schedule
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     moves: Mapping[Node, Offer]  # for the tensors that have a choice
     types: Mapping[Node, Type]  # of each tensor's buffer
     stays: frozenset[Node]  # whose source is in place already, so that nothing is copied

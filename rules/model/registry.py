@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from insitu.ir import Builder, MemRefType, Op, PlainType, Type, Value
 from insitu.rules.model.effects import Effects
@@ -15,16 +16,14 @@ OwnRewrite = Callable[[Builder, Op, Sequence[Value]], Sequence[Value] | None]
 Replacement = Callable[[Builder, Op], Sequence[Value] | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Declared:
+class Declared(Struct, frozen=True):
     """An op that its effects describe in full."""
 
     effects: Callable[[Op], Effects]
     rewrite: OwnRewrite | None = None  # a plugin's; by default, the same op on buffers
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TensorLike:
+class TensorLike(Struct, frozen=True, kw_only=True):
     """A type of a user's own that bufferizes as tensors do."""
 
     buffer_type: Callable[[Type], Type]
@@ -35,8 +34,7 @@ class TensorLike:
     size: Callable[[Type], int]  # in bytes
 
 
-@dataclass
-class Registry:
+class Registry(Struct):
     models: dict[str, Declared] = field(default_factory=dict)
     types: dict[str, TensorLike] = field(default_factory=dict)  # by name, as in `!my.grid`
     replacements: dict[str, Replacement] = field(default_factory=dict)  # by the op replaced

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import InputError, MemRefType
 from insitu.rules.model.buffer_types import ANY_SPACE, converted

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import MemRefType, TensorType, Type, layouts
 from insitu.ir.types import I8, MapLayout

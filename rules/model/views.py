@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.ir import MemRefType, Op, Type, layouts
 from insitu.ir.indices import Indices, Term, combine
@@ -18,8 +20,7 @@ MEMREF_VIEWS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(Struct, frozen=True):
     """A box of elements. `shape` is the result's, which may leave out unit dimensions."""
 
     offsets: tuple[Term, ...]
@@ -36,15 +37,13 @@ class Slice:
         return layouts.dropped_dimensions(static(self.sizes), self.shape)
 
 
-@dataclass(frozen=True, slots=True)
-class Border:
+class Border(Struct, frozen=True):
     """Everything but a box. It can be written, but no buffer stands for it."""
 
     interior: Slice
 
 
-@dataclass(frozen=True, slots=True)
-class Collapse:
+class Collapse(Struct, frozen=True):
     groups: Groups
     wide: Shape
     shape: Shape
@@ -54,30 +53,26 @@ class Collapse:
         return all(sum(self.wide[d] != 1 for d in group) <= 1 for group in self.groups)
 
 
-@dataclass(frozen=True, slots=True)
-class Expand:
+class Expand(Struct, frozen=True):
     groups: Groups
     sizes: tuple[Term, ...]
     shape: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Cast:
+class Cast(Struct, frozen=True):
     """The same elements at the same indices, under a type that says more or less."""
 
     shape: Shape | None
 
 
-@dataclass(frozen=True, slots=True)
-class Opaque:
+class Opaque(Struct, frozen=True):
     """Some of the elements, in some order. The op's own rewrite makes the buffer."""
 
     op: Op
     buffer_type: Callable[[Op, Type], Type | None]  # None where the source's layout will not do
 
 
-@dataclass(frozen=True, slots=True)
-class Transpose(Opaque):
+class Transpose(Opaque, frozen=True):
     order: tuple[int, ...]  # the source's dimension behind each of the view's
 
 
@@ -92,8 +87,7 @@ def transposition(op: Op, order: Sequence[int]) -> Transpose:
 View = Slice | Border | Collapse | Expand | Cast | Opaque
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     """The elements of a slice or border, as formulas. Equal windows are the same elements."""
 
     offsets: tuple[Term, ...]

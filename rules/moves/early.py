@@ -7,7 +7,8 @@ keeps the element until the program's own read, so the rules need not know of th
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import INDEX, Op, Value
 from insitu.ir.indices import Formula, Term, width

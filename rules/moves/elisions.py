@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.ir import TensorType, layouts
 from insitu.ir.indices import Term
@@ -14,8 +15,7 @@ from insitu.rules.moves.rearranging import Rearrangement, rearrangement
 from insitu.rules.moves.walks import Walks
 
 
-@dataclass(frozen=True, slots=True)
-class Elision:
+class Elision(Struct, frozen=True):
     is_strided: bool  # the view has other strides than the result would
     source: Node
     steps: tuple[Step, ...]  # from the source to the result

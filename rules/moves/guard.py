@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Op
 from insitu.rules.model.graph import Condition, Excuse, Graph, Node, Offer, Rank, Use

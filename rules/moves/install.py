@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from bisect import insort
 from collections import defaultdict
-from dataclasses import replace
 from itertools import count
+
+from msgspec.structs import replace
 
 from insitu.rules.model.graph import Graph, Guard, Need, Node, Offer, Point, Rank, Use, Views
 from insitu.rules.model.liveness import arrival

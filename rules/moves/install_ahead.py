@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.rules.model.graph import Ahead, Graph, Need, Node, Offer, Point, Rank, Use
 from insitu.rules.model.views import Slice

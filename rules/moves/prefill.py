@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Value
 from insitu.rules.model.graph import Ahead, Node, Offer, Point, Rank, Refill, Wish

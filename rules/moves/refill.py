@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.rules.model.demand import surely_used
 from insitu.rules.model.graph import Graph, Node, Offer

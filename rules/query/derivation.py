@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from clingo import Symbol
+from msgspec import Struct
 
 from insitu.ir import Location
 from insitu.rules.ground.evaluation import Evaluation, Inference
@@ -16,8 +16,7 @@ Wording = Callable[[Symbol], Sequence[tuple[str, Location | None]]]
 _CONTROL_FLOW = ("ahead", "arrives")
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Struct, frozen=True):
     """One fact. Without a `rule` it was given, by the op or the move at `location`."""
 
     fact: str

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
+
+from msgspec import Struct
 
 from insitu.rules.query.source import Named
 
@@ -23,16 +24,14 @@ class QueryError(ValueError):
     """The question is at fault, and not the program."""
 
 
-@dataclass(frozen=True, slots=True)
-class Unknown:
+class Unknown(Struct, frozen=True):
     name: str
 
     def __str__(self) -> str:
         return self.name
 
 
-@dataclass(frozen=True, slots=True)
-class Spelled:
+class Spelled(Struct, frozen=True):
     """An SSA name, and the line of its definition if that is given."""
 
     name: str
@@ -48,15 +47,13 @@ class Spelled:
 Pattern = Unknown | Spelled | int | str
 
 
-@dataclass(frozen=True, slots=True)
-class Goal:
+class Goal(Struct, frozen=True):
     relation: str
     terms: tuple[Pattern, ...]  # those that are left out at the end are free
     is_negated: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Test:
+class Test(Struct, frozen=True):
     sign: str
     terms: tuple[Pattern, Pattern]
 

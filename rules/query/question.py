@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import count, product
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.ir import Location
 from insitu.rules.engine.conditions import Conditions
@@ -39,8 +41,7 @@ _HERE = Location("<question>")
 _AS_SPOKEN = {Sort.TENSOR: Sort.VALUE, Sort.STEP: Sort.LINE}
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(Struct, frozen=True):
     terms: Row
     why: tuple[Step, ...] = ()
 

@@ -1,9 +1,9 @@
 """Each bound is tight on some program, where one byte more is an internal error."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import insitu
 from insitu.analysis import settle, smt

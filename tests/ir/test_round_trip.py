@@ -1,8 +1,7 @@
 """What insitu has no business with comes out as it went in."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 import insitu
 from insitu.ir import Block, InputError, parse, write

@@ -1,11 +1,11 @@
 """Holds the specification and the fast rules against each other, plan by plan."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import product
 from math import prod
 from unittest.mock import patch
 
+from msgspec.structs import replace
 from properties.plans import attempts, cautious_choice, graph_of
 
 from insitu.analysis.solve.circuit import Trial

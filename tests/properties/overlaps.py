@@ -1,10 +1,10 @@
 """Holds `alias` and `equivalent` against the storage that values have in a run of the output."""
 
 from collections import Counter
-from dataclasses import replace
 from random import Random
 
 import numpy as np
+from msgspec.structs import replace
 from properties.plans import graph_of, legal_choices
 from properties.subjects import some_options
 

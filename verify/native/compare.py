@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import IO
 
 import numpy as np
+from msgspec.structs import replace
 
 from insitu.ir import (
     Attribute,

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
+from msgspec.structs import replace
 from pyrsistent import pmap
 
 from insitu.ir import Attribute, Block, MemRefType, Op

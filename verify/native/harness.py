@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from msgspec.structs import replace
 
 from insitu.ir import INDEX, MemRefType, TensorType, Type, VectorType
 from insitu.ir.layouts import fully_dynamic

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Block, FunctionType, MemRefType, Op, TensorType, Type, Value
 from insitu.ir.layouts import fully_dynamic

@@ -8,9 +8,10 @@ surgery       replacing ops and values, and changing a function's signature
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from insitu.ir import InputError, Op, Program, write
 from insitu.verify.shrinking.edits import EDITS, Edit, swept

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from insitu.ir import Block, Builder, Op, Value
 from insitu.ir.builder import segment_sizes

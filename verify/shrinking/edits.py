@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice, product
 
+from msgspec.structs import replace
 from pyrsistent import pmap
 
 from insitu.ir import Block, FunctionType, Op, TensorType, Value

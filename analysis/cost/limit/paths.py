@@ -9,9 +9,11 @@ from __future__ import annotations
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.cost.limit.sizes import Activation
@@ -33,8 +35,7 @@ Position = tuple[int, int]  # the rank of a block, and the place of an op in it
 Outcome = tuple[list[Any], Heap]  # a row of allocations, truths and None, and what is held
 
 
-@dataclass(slots=True)
-class _Path:
+class _Path(Struct):
     values: dict[Value, Any]
     heap: Heap
 
@@ -42,8 +43,7 @@ class _Path:
         return _Path(self.values | dict(values), self.heap)
 
 
-@dataclass(slots=True)
-class Summary:
+class Summary(Struct):
     """What a region may do from these inputs. Bytes count from its start."""
 
     inputs: Sequence[Any]

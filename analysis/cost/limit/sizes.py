@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from math import prod
+
+from msgspec import Struct, field
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.cost.limit import ranges
@@ -29,8 +30,7 @@ _MOST_STEPS = 200_000  # to spend on following sizes that grow, trip by trip
 _SAME_SHAPE = ("assume_alignment", "cast", "clone", "memory_space_cast")
 
 
-@dataclass(eq=False)
-class Activation:
+class Activation(Struct, eq=False):
     """One way to call a function. An op that is not listed cannot run."""
 
     function: Op

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.forms.editing import cloned, renamed
 from insitu.analysis.forms.recompute.dataflow import Dataflow, unread_inits

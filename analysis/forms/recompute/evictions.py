@@ -7,16 +7,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate
+
+from msgspec import Struct
 
 from insitu.analysis.forms.recompute.timeline import Drop, Run, Timeline
 
 _MOST_RERUNS = 48  # that one eviction may add
 
 
-@dataclass(frozen=True, slots=True)
-class Eviction:
+class Eviction(Struct, frozen=True):
     drops: frozenset[Drop]
     gain: int  # of excess, as estimated
     work: int

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.memory.order.relaxation import Relaxation
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(Struct, frozen=True):
     """Each list but `sizes` and `makers` has an entry for each task, in the block's order."""
 
     sizes: Sequence[int]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from insitu.analysis.forms.recompute.problem import Problem
 
@@ -11,8 +12,7 @@ from insitu.analysis.forms.recompute.problem import Problem
 Drop = tuple[int, int]
 
 
-@dataclass(eq=False, slots=True)
-class Run:
+class Run(Struct, eq=False):
     """One execution of a task. A rerun's place is the later task that it goes before."""
 
     task: int

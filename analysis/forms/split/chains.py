@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
 from heapq import heappop, heappush
 from itertools import zip_longest
 from math import lcm, prod
+
+from msgspec import Struct
 
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
 from insitu.analysis.forms.editing import Uses
@@ -39,16 +40,14 @@ _INNERMOST = 8
 _MOST_PEELED = 12  # slices that a border clips. Each is a copy of the chain's code
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(Struct, frozen=True):
     """Slices of one shape, in a row."""
 
     first: range
     trips: int
 
 
-@dataclass(frozen=True, eq=False)
-class Chain:
+class Chain(Struct, frozen=True, eq=False, dict=True):
     cuts: tuple[Cut, ...]  # in the program's order
     start: int  # the position of its first op in their block
 

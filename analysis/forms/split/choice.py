@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from insitu.analysis.cost.prices import Prices
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
@@ -27,8 +29,7 @@ from insitu.ir import Block, Op, Value
 from insitu.rules.model.graph import Graph
 
 
-@dataclass(eq=False)
-class Way:
+class Way(Struct, eq=False, dict=True):
     """A chain, with the tensor that its result is written over, if any."""
 
     chain: Chain
@@ -58,16 +59,14 @@ class Way:
         return widths[bisect_left(widths, True, key=lambda width: self.peak(width) <= room)]
 
 
-@dataclass(frozen=True, slots=True)
-class Split:
+class Split(Struct, frozen=True):
     block: Block
     way: Way
     width: int
     work: int  # extra, over all the runs of its block
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(Struct, frozen=True):
     splits: tuple[Split, ...]
     peak: int
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.forms.editing import define_as, slice_op
 from insitu.analysis.forms.split.chains import Chain, Run

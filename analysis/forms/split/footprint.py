@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate
+
+from msgspec import Struct
 
 from insitu.analysis.forms.editing import Uses
 from insitu.analysis.forms.split.chains import (
@@ -20,8 +21,7 @@ from insitu.analysis.memory.order.relaxation import Relaxation
 from insitu.ir import Block, Op, Value
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Life:
+class _Life(Struct, frozen=True, eq=False):
     """Bytes of the relaxation, by the positions of their maker and their last reader."""
 
     size: int
@@ -29,8 +29,7 @@ class _Life:
     dies: int
 
 
-@dataclass(frozen=True, slots=True)
-class Padded:
+class Padded(Struct, frozen=True):
     """The source of a whole pad. The estimates take it to be built in the padded buffer."""
 
     source: Value
@@ -130,8 +129,7 @@ class Surroundings:
                 yield home
 
 
-@dataclass(slots=True, eq=False)
-class _Buffer:
+class _Buffer(Struct, eq=False):
     """Of one slice, by the numbers of the first and the last op that need it."""
 
     row: int  # bytes

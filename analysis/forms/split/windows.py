@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from math import gcd, prod
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.cost.work import work_of
 from insitu.ir import AffineMap, Op, TensorType, Value
@@ -17,8 +19,7 @@ from insitu.rules.extract.dialects.tensor import padding_value
 from insitu.rules.model.effects import Update
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     """The rows of one dimension that a slice of a chain's result needs.
 
     Row `r` of that result is at `r * times / per`. The halo widens that, and a border clips it.
@@ -89,8 +90,7 @@ def covering(windows: Sequence[Window]) -> Window | None:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Cut:
+class Cut(Struct, frozen=True, eq=False, dict=True):
     """An op that makes a window of each of its results."""
 
     op: Op

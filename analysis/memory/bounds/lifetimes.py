@@ -8,7 +8,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.trips import while_trips
@@ -20,8 +21,7 @@ from insitu.rules.model.liveness import ahead_of
 Span = tuple[int, int]  # from one moment up to, but not including, another
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(Struct, frozen=True):
     """An op is sure to need a tensor's buffer, if `user` gets one and makes `move`."""
 
     node: Node
@@ -31,8 +31,7 @@ class Access:
     move: Offer | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Head:
+class Head(Struct, frozen=True):
     """What a loop carries is `init` on the first trip, and on all if `sent` is stored in it."""
 
     init: Node

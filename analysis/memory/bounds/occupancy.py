@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import accumulate
+
+from msgspec import Struct
 
 from insitu.analysis.memory.bounds.conditions import Backwards, Conditions, Truth
 from insitu.analysis.memory.bounds.crests import Count, Crests
@@ -16,16 +17,14 @@ from insitu.rules.model.graph import Node, Offer
 from insitu.rules.model.liveness import merged
 
 
-@dataclass(frozen=True, slots=True)
-class Formula:
+class Formula(Struct, frozen=True):
     """The bytes live at one moment."""
 
     definitions: str
     terms: list[tuple[Truth, int]]
 
 
-@dataclass(frozen=True, slots=True)
-class Gift:
+class Gift(Struct, frozen=True):
     """The donated arguments of a function. Once dead, they can hold the buffers that `fit`.
 
     Those buffers then take at least nothing, and at least their bytes less the dead arguments'.

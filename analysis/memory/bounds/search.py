@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
+
+from msgspec import Struct
 
 from insitu.analysis.budget import Budget, Steps, Work
 from insitu.analysis.cost.prices import Vector
@@ -32,16 +33,14 @@ from insitu.rules.model.graph import Offer
 _MOST_TRIALS = 32  # plans that are scheduled for one criterion
 
 
-@dataclass(frozen=True, slots=True)
-class Lowest:
+class Lowest(Struct, frozen=True):
     finished: Finished
     outcome: Outcome
     bounds: Mapping[str, int]  # each among the plans that are best in the criteria before it
     least_peak: int  # of all plans, if the peak goes first or has a limit
 
 
-@dataclass(frozen=True, slots=True)
-class _Trial:
+class _Trial(Struct, frozen=True):
     moves: Moves
     least: Mapping[str, int] | None  # what no schedule of these moves can beat, if they are legal
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget, Work
 from insitu.analysis.cost.limit import check_memory_limit
@@ -24,8 +26,7 @@ _SHRINKINGS = 8  # of the estimate's room, before the search starts again from n
 _OVERHEAD = 200  # of a schedule, in ops
 
 
-@dataclass(frozen=True, slots=True)
-class _Trial:
+class _Trial(Struct, frozen=True):
     items: Sequence[Item]
     finished: Finished
     held: int

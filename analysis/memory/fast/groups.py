@@ -8,7 +8,8 @@ of its values, such as a public function, a global, or an op that is not known t
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.memory.fast.threads import PARALLEL_LOOPS
@@ -24,8 +25,7 @@ _VIEWS = ops.VIEWS - {VIEW, "memref.memory_space_cast"}
 _PICKY = (ACCESS, "gpu.launch", "bufferization.clone", "bufferization.materialize_in_destination")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Group:
+class Group(Struct, frozen=True, eq=False):
     values: Sequence[Value]
     allocations: Sequence[Op]
 

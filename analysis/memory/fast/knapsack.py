@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.memory.profile import Interval, Profile
 
 _MOST_STATES = 300_000  # that the exact sweep may look at
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Item:
+class Item(Struct, frozen=True, eq=False):
     value: float
     spans: Sequence[Interval]
 

@@ -6,7 +6,8 @@ It knows nothing of what a schedule shares, hoists or pads, so it only guides th
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases, find_aliases
@@ -18,8 +19,7 @@ Lifetime = tuple[Value, int, int]  # a buffer, and its first and last step
 _MOST_SPLICED = 5_000  # lifetimes in one function, past which a callee counts apart
 
 
-@dataclass(slots=True)
-class Timeline:
+class Timeline(Struct):
     steps: int = 0
     lifetimes: list[Lifetime] = field(default_factory=list)
 

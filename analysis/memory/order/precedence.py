@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
 from heapq import heappop, heappush
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.ir import Block, Op, Value
 from insitu.ir.call_graph import strong_components
@@ -14,8 +16,7 @@ Order = tuple[int, ...]  # of a block's ops or a relaxation's tasks, by their fi
 Edge = tuple[int, int]  # the first goes before the second
 
 
-@dataclass(frozen=True, eq=False)
-class Precedence:
+class Precedence(Struct, frozen=True, eq=False, dict=True):
     block: Block
     uses: list[list[Value]]  # each op's operands, and what its regions capture
     before: list[list[int]]  # the ops that each must follow. The terminator follows all

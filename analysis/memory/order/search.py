@@ -8,7 +8,8 @@ memory is tight, since few steps fit there, so one of the three starts usually s
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.budget import Budget, Steps, Work
 from insitu.analysis.memory.order.cuts import cut_at
@@ -25,8 +26,7 @@ _MOST_FAILURES = 3  # tries in a row that neither find an order nor refute a lim
 _LARGEST_DEAD_END = 5_000_000  # states times tasks, which is what it takes to validate
 
 
-@dataclass(frozen=True, slots=True)
-class Lowest:
+class Lowest(Struct, frozen=True):
     order: Order
     peak: int
     cut: Cut | None  # the highest that was found

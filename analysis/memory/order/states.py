@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.memory.order.precedence import Order
 from insitu.analysis.memory.order.relaxation import Relaxation
@@ -13,8 +14,7 @@ def mask(tasks: Iterable[int]) -> int:
     return sum(1 << task for task in set(tasks))
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Struct, frozen=True):
     """A task, and then those that it lets run without adding bytes.
 
     A step that adds no bytes in all loses nothing by being taken at once: it lowers every later

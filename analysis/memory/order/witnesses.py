@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.memory.order.relaxation import Held, Moment, Relaxation
 from insitu.analysis.memory.order.states import States
 from insitu.ir.errors import InternalError
 
 
-@dataclass(frozen=True, slots=True)
-class Cut:
+class Cut(Struct, frozen=True):
     """At one moment, whichever tasks have run by then, so many bytes are live.
 
     To free bytes takes their readers, and those take their predecessors, which make other bytes.
@@ -26,8 +26,7 @@ class Cut:
     live: tuple[Held, ...]  # under the tasks that leave the fewest
 
 
-@dataclass(frozen=True, slots=True)
-class DeadEnd:
+class DeadEnd(Struct, frozen=True):
     """Below so many bytes, an order that sets out from one end never leaves these states."""
 
     bytes: int

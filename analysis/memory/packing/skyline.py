@@ -6,9 +6,9 @@ Time is cut into *sections*, one for each largest set of buffers that are live t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from insitu.analysis.memory.profile import Interval
@@ -17,8 +17,7 @@ Numbers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
-@dataclass(slots=True)
-class Skyline:
+class Skyline(Struct):
     """Each array has an element for each buffer, in the order of their first sections."""
 
     numbers: Numbers  # of the buffers, among all

@@ -13,7 +13,8 @@ pooling     the offsets (lifetimes, formulas, threads), and a frame for each cal
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.analysis.memory.policy import Policy
 from insitu.analysis.memory.pools.adoption import adopt, refuse_what_is_left

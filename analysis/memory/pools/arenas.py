@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from enum import Enum, auto
 
+from msgspec.structs import replace
 from pyrsistent import pmap
 
 from insitu.analysis.buffers import ops

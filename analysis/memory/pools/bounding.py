@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 from math import prod
+
+from msgspec.structs import replace
 
 from insitu.analysis.cost.limit.check import size_sources
 from insitu.analysis.cost.limit.sizes import Activation, Activations

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations
 from math import gcd, prod
+
+from msgspec import Struct
 
 from insitu.analysis.buffers.aliases import Aliases
 from insitu.analysis.memory.pools.pooling import Need, Pool, rounded
@@ -28,8 +30,7 @@ _Height = list[_Sum]  # the greatest of these
 _MOST_SUMS = 4  # in one height
 
 
-@dataclass(frozen=True, slots=True)
-class Stack:
+class Stack(Struct, frozen=True):
     pool: Pool  # at the assumed sizes
     offsets: list[Term]
     size: Term

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases
 from insitu.ir.program import Block, Op, Region
 
 
-@dataclass(frozen=True, slots=True)
-class Level:
+class Level(Struct, frozen=True):
     """An op, with the block that it stands in and the op that holds that."""
 
     op: Op

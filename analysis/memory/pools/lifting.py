@@ -6,7 +6,8 @@ It is then a buffer like any other of theirs, which can share storage, join a ri
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.buffers.aliases import Aliases, Exposure
@@ -20,8 +21,7 @@ from insitu.rules.schedule import Point, Schedule, Storage, Workspace
 _MOST_LIFTED = 1_024  # from one function, since each level of calls may double them
 
 
-@dataclass(frozen=True, slots=True)
-class _Room:
+class _Room(Struct, frozen=True):
     """Storage for what a function may return at these positions."""
 
     buffer: Value

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 from itertools import count
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget
 from insitu.analysis.memory.packing import pack
@@ -24,8 +26,7 @@ from insitu.rules.schedule import Point, Schedule, Storage, Veil, View, Workspac
 SMALLEST_VEILED = 16_384  # bytes; the loops over a smaller pool are too short to matter
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Need:
+class Need(Struct, frozen=True, eq=False):
     """Bytes of a pool, which become a view just before `site`."""
 
     buffer: Value
@@ -58,8 +59,7 @@ class Need:
         return self.buffer.type.space
 
 
-@dataclass(frozen=True, slots=True)
-class Pool:
+class Pool(Struct, frozen=True):
     needs: Sequence[Need]
     offsets: Sequence[int]
     alignment: int

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from insitu.analysis.buffers.aliases import Aliases, find_aliases
 from insitu.analysis.memory.plan import plan_memory
@@ -19,8 +21,7 @@ from insitu.rules.options import Options
 from insitu.rules.schedule import Schedule, View
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(Struct, frozen=True, dict=True):
     """A schedule makes ops anew but keeps values, so our allocations go by their results."""
 
     program: Program

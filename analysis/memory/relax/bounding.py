@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import Prices
@@ -17,8 +18,7 @@ from insitu.ir.program import is_public
 from insitu.rules.model.graph import Graph, Node
 
 
-@dataclass(frozen=True, slots=True)
-class Searched:
+class Searched(Struct, frozen=True):
     problem: Relaxation
     lowest: Lowest
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.analysis.memory.relax.sharing import Sharing, viewed
 from insitu.ir import Op
@@ -20,8 +21,7 @@ from insitu.rules.model.views import Slice
 _MOST_WINDOWS = 32  # that are written in one class, each of which takes a proof for each read
 
 
-@dataclass(frozen=True, slots=True)
-class Carried:
+class Carried(Struct, frozen=True):
     init: Node
     argument: Node
     sent: Node

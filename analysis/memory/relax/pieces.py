@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from heapq import nlargest
+
+from msgspec import Struct, field
 
 from insitu.ir import Op
 from insitu.rules.model.graph import Node
@@ -13,8 +14,7 @@ _MOST_PIECES = 64  # of one tensor. To leave one out only weakens a bound
 _MOST_LAYERS = 8
 
 
-@dataclass(eq=False, slots=True)
-class Origin:
+class Origin(Struct, eq=False):
     """The elements that one op writes. Until their last reader, no others can take their place.
 
     Those that are not held can be made again at any time, so they count only while they are read.

@@ -7,8 +7,7 @@ ties, and signed integers.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
+from msgspec.structs import replace
 from pyrsistent import pmap
 
 from insitu.ir.front_ends.passes import run

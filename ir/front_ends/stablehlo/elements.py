@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from functools import cache
 from typing import Literal
+
+from msgspec.structs import replace
 
 from insitu.ir.program import Value
 from insitu.ir.types import FunctionType, MemRefType, PlainType, Shape, TensorType, Type

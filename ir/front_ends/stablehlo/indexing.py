@@ -6,7 +6,8 @@ A read is moved into range, as is a dynamic update. A scatter leaves out what is
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.ir.front_ends.stablehlo.attributes import dimension_numbers
 from insitu.ir.front_ends.stablehlo.elements import element_of, kind_of, rank_of, shape_of, signless
@@ -54,8 +55,7 @@ def _dynamic_update_slice(e: Lowering, op: Op) -> Lowered:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Starts:
+class _Starts(Struct, frozen=True):
     """Where the windows of a gather or a scatter start. A batch is a position among the windows."""
 
     indices: Value

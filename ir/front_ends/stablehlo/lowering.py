@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from itertools import product
 
+from msgspec import Struct
+from msgspec.structs import replace
 from pyrsistent import PMap
 
 from insitu.ir.attributes import Attribute
@@ -24,8 +25,7 @@ from insitu.ir.program import Block, Index, Op, Region, Value
 from insitu.ir.types import INDEX, TensorType
 
 
-@dataclass(frozen=True, slots=True)
-class Broadcast:
+class Broadcast(Struct, frozen=True):
     """A tensor that repeats a scalar or a smaller tensor. An op that can, reads only the source.
 
     `dims` has the dimension behind each of the source's, or None for one of size 1.

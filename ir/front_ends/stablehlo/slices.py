@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from insitu.ir.front_ends.stablehlo.emitter import Emitter
 from insitu.ir.program import Index, Value
 from insitu.ir.types import TensorType
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(Struct, frozen=True):
     offsets: Sequence[Index]
     sizes: Sequence[Index]
     dropped: Sequence[int]  # dimensions of size 1, which the part does not have

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import product
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Block, MemRefType, Op, TensorType, Type
 from insitu.ir.call_graph import CallGraph

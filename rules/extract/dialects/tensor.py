@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from insitu.ir import Attribute, Builder, Index, MemRefType, Op, TensorType, Type, Value, layouts
 from insitu.ir.indices import Term, combine

@@ -1,10 +1,10 @@
 """The search for an order, its cuts and its witnesses, against brute force on drawn problems."""
 
-from dataclasses import replace
 from itertools import permutations
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget, Work
 from insitu.analysis.memory.order import search

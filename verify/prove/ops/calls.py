@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from insitu.ir import MemRefType, Op, Value
 from insitu.verify.faults import Undecided
