@@ -75,6 +75,7 @@ class Z3:
         else:  # not with `pb.resolve=rounding`, which calls some satisfiable sums unsat
             solver = z3.SolverFor("QF_FD", ctx=self._context)
             solver.set("pb.solver", "solver" if engine is Engine.SUMS else "totalizer")
+            solver.set("cardinality.solver", engine is Engine.SUMS)  # for sums of equal weights
         milliseconds = int(min(steps.budget.seconds_left() * 1000 + 1, _MOST))
         solver.set(ctrl_c=False, rlimit=most, timeout=milliseconds)
         solver.from_string(text)

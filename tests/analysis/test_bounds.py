@@ -111,6 +111,12 @@ def test_loops_are_bounded_in_every_order(name):
     assert report.status == "optimal"
 
 
+@pytest.mark.parametrize(("name", "allocs"), [("jax_wave", 4), ("unet", 14)])
+def test_the_plan_with_the_lower_peak_makes_no_needless_allocations(name, allocs):
+    path = Path(__file__).parents[2] / f"benchmarks/models/{name}.mlir"
+    assert insitu.bufferize(path, insitu.Options(dealloc=True)).report.cost.allocs <= allocs
+
+
 def test_a_bound_on_traffic_is_rounded_as_its_cost_is():
     text = """func.func @entry(%i: index, %a: tensor<4xi32>) -> tensor<4xi32> {
       %r = scf.index_switch %i -> tensor<4xi32>

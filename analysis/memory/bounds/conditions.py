@@ -38,16 +38,20 @@ class Backwards(Generic[Item]):
 
 
 class Conditions:
-    """Conditions on the moves. Where `chosen` knows every move, they all come out as booleans."""
+    """Conditions on the moves. Where `chosen` knows every move, they all come out as booleans.
+
+    Otherwise each is defined once, since the formulas of neighbouring moments are much alike.
+    """
 
     def __init__(
         self, lifetimes: Lifetimes, chosen: Callable[[Node, Offer], Truth], prefix: str
     ) -> None:
         self.definitions: list[str] = []
+        self._names: dict[str, str] = {}  # by gate
         self._lifetimes, self._chosen, self._prefix = lifetimes, chosen, prefix
         self._used: dict[Node, Truth] = {}
-        self._stays: dict[Node, Truth] = {}
-        self._begun: dict[Node, Truth] = {}
+        self._exits: dict[Node, dict[Node, Truth]] = {}
+        self._begun: dict[tuple[Node, int], Truth] = {}
 
     def all(self, truths: Iterable[Truth]) -> Truth:
         return self._gate("and", False, truths)
@@ -64,10 +68,11 @@ class Conditions:
                 names.append(truth)
         if len(names) < 2:
             return names[0] if names else not decisive
-        name = f"{self._prefix}{len(self.definitions)}"
         gate = f"({operator} {' '.join(names)})"
-        self.definitions.append(f"(declare-const {name} Bool) (assert (=> {gate} {name}))")
-        return name
+        if gate not in self._names:
+            name = self._names[gate] = f"{self._prefix}{len(self._names)}"
+            self.definitions.append(f"(declare-const {name} Bool) (assert (=> {gate} {name}))")
+        return self._names[gate]
 
     def makes(self, node: Node, move: Offer) -> Truth:
         return len(node.moves) == 1 or self._chosen(node, move)
@@ -120,9 +125,9 @@ class Conditions:
 
     def has_begun(self, node: Node, moment: int, depth: int = 0) -> Truth:
         """Whether an op has needed the buffer by now. It is not allocated before that."""
-        if node not in self._begun and depth <= _DEEPEST:
-            self._begun[node] = self.any(self._beginnings(node, moment, depth))
-        return self._begun.get(node, False)
+        if (node, moment) not in self._begun and depth <= _DEEPEST:
+            self._begun[node, moment] = self.any(self._beginnings(node, moment, depth))
+        return self._begun.get((node, moment), False)
 
     def _beginnings(self, node: Node, moment: int, depth: int) -> Iterator[Truth]:
         for access in self._lifetimes.accesses.get(node, ()):
@@ -134,18 +139,28 @@ class Conditions:
 
     def stays(self, carried: Node) -> Truth:
         """Whether each trip hands back the buffer that it was given."""
-        if carried not in self._stays:
-            heads, sent = self._lifetimes.heads, self._lifetimes.heads[carried].sent
-            found, self._stays[carried] = Backwards[Truth](self._lifetimes), False
-            found.add(sent, 0, [True])
-            for node, _, reasons in found:
-                if node is carried:
-                    self._stays[carried] = self.any(reasons)
-                if node.point <= carried.point:
-                    continue
-                reached, onward = self.any(reasons), list(self.parents(node))
-                if node in heads:
-                    onward.append((heads[node].init, self.stays(node)))
-                for parent, condition in onward:
-                    found.add(parent, 0, [self.all([reached, condition])])
-        return self._stays[carried]
+        return self._exits_of(carried).get(carried, False)
+
+    def _exits_of(self, carried: Node) -> dict[Node, Truth]:
+        """Of the tensors that a trip begins with, those in which it may hand this one back."""
+        if carried in self._exits:
+            return self._exits[carried]
+        lifetimes, exits = self._lifetimes, {}
+        found = Backwards[Truth](lifetimes)
+        found.add(lifetimes.heads[carried].sent, 0, [True])
+        for node, _, reasons in found:
+            reached = self.any(reasons)
+            if node.point <= carried.point:
+                exits[node] = reached
+                continue
+            inner = lifetimes.sent_to.get(node)
+            if inner and carried.point < inner.point < node.point:  # so no loop is walked twice
+                onward = list(self._exits_of(inner).items())
+            else:
+                onward = list(self.parents(node))
+                if node in lifetimes.heads:
+                    onward.append((lifetimes.heads[node].init, self.stays(node)))
+            for parent, condition in onward:
+                found.add(parent, 0, [self.all([reached, condition])])
+        self._exits[carried] = exits
+        return exits

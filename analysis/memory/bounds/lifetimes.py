@@ -82,6 +82,7 @@ class Lifetimes:
         self.heads: dict[Node, Head] = {}
         self.outermost = {s: loop for s in graph.scopes.values() if (loop := _outermost(s))}
         self._follow_jumps()
+        self.sent_to = {head.sent: carried for carried, head in self.heads.items()}
         self.ranks = self._ranks()
         # The moments that a later trip is sure to come by, or that are in no loop at all.
         self.repeated = [

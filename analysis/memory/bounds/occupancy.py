@@ -16,12 +16,7 @@ from insitu.ir import Op
 from insitu.rules.model.graph import Node, Offer
 from insitu.rules.model.liveness import merged
 
-
-class Formula(Struct, frozen=True):
-    """The bytes live at one moment."""
-
-    definitions: str
-    terms: list[tuple[Truth, int]]
+Terms = list[tuple[Truth, int]]  # bytes that add up, each with the condition on which they count
 
 
 class Gift(Struct, frozen=True):
@@ -59,12 +54,13 @@ class Occupancy:
             spans = ((*span, access) for access in row for span in access.spans)
             self._spans[lifetimes.function(node)] += spans
 
-    def formula(self, count: Count, chosen: Callable[[Node, Offer], Truth], prefix: str) -> Formula:
+    def conditions(self, chosen: Callable[[Node, Offer], Truth], prefix: str = "") -> Conditions:
+        return Conditions(self._lifetimes, chosen, prefix)
+
+    def formula(self, count: Count, plans: Conditions) -> Terms:
+        """The bytes that are live at one moment."""
         moment, is_later, counts_gifts = count
-        plans, found = (
-            Conditions(self._lifetimes, chosen, prefix),
-            Backwards[Truth](self._lifetimes),
-        )
+        found = Backwards[Truth](self._lifetimes)
         function = self._lifetimes.function_at(moment)
         spans = self._spans.get(function, ())
         for access in [access for start, end, access in spans if start <= moment < end]:
@@ -83,7 +79,7 @@ class Occupancy:
                 terms.append((plans.all([held, fresh, begun]), self._bytes(node, is_later)))
         if counts_gifts and (gift := self._gifts.get(function)):
             terms.append((True, -sum(map(self._size, gift.parameters))))
-        return Formula("\n".join(plans.definitions), [term for term in terms if all(term)])
+        return [term for term in terms if all(term)]
 
     def least(self, moves: Mapping[Node, Offer]) -> int:
         """What no schedule of one plan can beat. It knows that an allocation is shared whole."""
@@ -134,7 +130,7 @@ class Occupancy:
     ) -> Iterator[tuple[Node, int, int]]:
         """When each new buffer and each donated argument is surely in use."""
         lifetimes = self._lifetimes
-        plans = Conditions(lifetimes, lambda node, move: moves[node] is move, "")
+        plans = self.conditions(lambda node, move: moves[node] is move)
         found = Backwards[Span](lifetimes)
         begins: dict[Node, int] = defaultdict(lambda: lifetimes.moments)
         for node, row in lifetimes.accesses.items():

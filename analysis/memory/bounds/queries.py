@@ -6,7 +6,7 @@ a moment mentions it. All other parts keep the moves that are best for them alon
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from math import gcd
 
@@ -14,7 +14,7 @@ from insitu.analysis.budget import Steps, Work
 from insitu.analysis.cost.prices import SCALE, Prices
 from insitu.analysis.memory.bounds.conditions import Truth
 from insitu.analysis.memory.bounds.crests import Count, Witness
-from insitu.analysis.memory.bounds.occupancy import Formula, Occupancy
+from insitu.analysis.memory.bounds.occupancy import Occupancy, Terms
 from insitu.analysis.smt import Z3, Answer, Engine
 from insitu.analysis.solve.circuit import Body, Choice, holds
 from insitu.analysis.solve.clauses import Clauses, disjunction, negated
@@ -27,6 +27,7 @@ Caps = Mapping[int, int]  # the most that may be paid in each of the first stage
 _WITNESSES_PER_ROUND = 32
 _LARGEST_SUM = 1 << 30  # Z3 adds weights in 32 bits
 _FIRST_TURN = 2_000_000  # steps
+_STEPS_PER_GATE = 4
 _STEPS_PER_CALL = 2_000  # more, since each call that the crest lies within adds an easy part
 
 
@@ -43,8 +44,12 @@ class Queries:
         self._offsets: dict[int, int] = {}  # of the variables of each part that has entered
         self._variables = 0
         self._text: list[str] = []
-        self._formulas: dict[tuple[str, Count], Formula] = {}
-        self._witnesses: dict[tuple[str, Witness], list[tuple[Truth, int]]] = {}
+        self._formulas: dict[tuple[str, Count], Terms] = {}
+        self._witnesses: dict[tuple[str, Witness], Terms] = {}
+        self._conditions = {
+            name: model.conditions(self._chosen, f"m{number}_")
+            for number, (name, model) in enumerate(models.items())
+        }
         self._clauses: dict[int, Clauses] = {}
         self._paid: dict[tuple[int, Choice], list[int]] = {}
         self._base_paid, self._z3 = self.paid(base), Z3()
@@ -69,6 +74,20 @@ class Queries:
         is_in_order = stages == list(range(len(stages)))
         for number in range(len(self._parts.open)) if besides or not is_in_order else ():
             self._enter(number)
+        return self._find(limits, caps, steps, lambda: self._goals(cheapest_in), besides)
+
+    def nearest(self, limits: Mapping[str, int], caps: Caps, steps: Steps) -> Moves | None:
+        """A plan within the limits that changes few of the base's moves."""
+        return self._find(limits, caps, steps, self._changes, ())[0]
+
+    def _find(
+        self,
+        limits: Mapping[str, int],
+        caps: Caps,
+        steps: Steps,
+        goals: Callable[[], list[str]],
+        besides: Sequence[Moves],
+    ) -> tuple[Moves | None, bool]:
         if not self._witnesses:
             self._learn(self._base, limits)
         question = Steps(
@@ -77,7 +96,7 @@ class Queries:
         while not question.are_spent():
             text = [*self._text, *self._limits(limits, caps), *map(self._exclusion, besides)]
             before = question.left
-            answer = self._ask(text, self._goals(cheapest_in), question)
+            answer = self._ask(text, goals(), question)
             steps.spend(before - question.left)
             if answer.model is None:
                 return None, answer.is_final
@@ -108,13 +127,16 @@ class Queries:
     def _ask(self, text: list[str], goals: list[str], steps: Steps) -> Answer:
         """Z3's own sums take for ever to count buffers that can stand in for each other.
 
-        Circuits take as long to weigh unlike ones, so the two take turns.
+        Circuits take as long to weigh unlike ones, so the two take turns. Z3 builds a circuit whole
+        before it counts any step, so one that is too large for its turn is not built.
         """
         source, turn = "\n".join([*text, *goals]), _FIRST_TURN
         if goals:
             return self._z3.ask(source, Engine.OPTIMIZER, steps)
+        reading = sum(map(_steps_to_read_circuit, self._witnesses.values()))
         while True:
-            for engine in (Engine.SUMS, Engine.CIRCUITS):
+            is_in_reach = reading <= min(turn, steps.left)
+            for engine in (Engine.SUMS, Engine.CIRCUITS) if is_in_reach else (Engine.SUMS,):
                 answer = self._z3.ask(source, engine, steps, turn)
                 if answer.is_final or steps.are_spent():
                     return answer
@@ -140,13 +162,14 @@ class Queries:
                 self._witnesses[name, witness] = self._terms(name, witness)
         return len(self._witnesses) > known
 
-    def _terms(self, name: str, witness: Witness) -> list[tuple[Truth, int]]:
+    def _terms(self, name: str, witness: Witness) -> Terms:
+        conditions = self._conditions[name]
+        defined = len(conditions.definitions)
         for row in witness:
             if (name, row) not in self._formulas:
-                prefix = f"m{len(self._formulas)}_"
-                self._formulas[name, row] = self._models[name].formula(row, self._chosen, prefix)
-                self._text.append(self._formulas[name, row].definitions)
-        return [term for row in witness for term in self._formulas[name, row].terms]
+                self._formulas[name, row] = self._models[name].formula(row, conditions)
+        self._text += conditions.definitions[defined:]
+        return [term for row in witness for term in self._formulas[name, row]]
 
     def _chosen(self, site: Node, move: Offer) -> Truth:
         if site not in self._places:
@@ -185,7 +208,7 @@ class Queries:
                 terms = [term for number in own for term in self._charges(number, stage)]
                 yield _at_most(terms, cap - self._base_paid[stage] + sum(own.values()))
 
-    def _charges(self, number: int, stage: int) -> list[tuple[Truth, int]]:
+    def _charges(self, number: int, stage: int) -> Terms:
         costs, offset = self._parts.open[number].circuit.costs, self._offsets[number]
         return [
             (f"(not {disjunction(negated(_shifted(body, offset)))})", weight)
@@ -199,6 +222,17 @@ class Queries:
             for number, offset in self._offsets.items()
             for body, vector in self._parts.open[number].circuit.costs
             if stage is not None and vector[stage]
+        ]
+
+    def _changes(self) -> list[str]:
+        """As goals. A change that allocates counts twice."""
+        parts = (self._parts.open[number] for number in self._offsets)
+        return [
+            f"(assert-soft (not {self._chosen(site, move)}) :weight {1 if move.parent else 2})"
+            for part in parts
+            for site, moves in zip(part.sites, part.moves, strict=True)
+            for move in moves
+            if move is not self._base[site]
         ]
 
     def _exclusion(self, moves: Moves) -> str:
@@ -232,6 +266,12 @@ class Queries:
         if self._prices.stages[stage] == "own":
             return weight
         return round(self._prices.amount(stage, weight) * SCALE)
+
+
+def _steps_to_read_circuit(terms: Terms) -> int:
+    """A low estimate. A network that sorts n bits has about n log² n gates."""
+    bits = sum(isinstance(truth, str) for truth, _ in terms)
+    return _STEPS_PER_GATE * bits * bits.bit_length() ** 2
 
 
 def _shifted(body: Body, offset: int) -> Body:

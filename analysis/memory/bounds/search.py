@@ -90,6 +90,7 @@ class MemorySearch:
 
     def _search(self, work: Work) -> None:
         prices, limit = self._problem.prices, self._options.memory_limit
+        allocated = self._cost.allocated  # by the base
         own = [name for name in prices.stages[1:] if name not in prices.criteria]
         first, *later = dict.fromkeys([*own, *self._options.criteria, *prices.criteria])
         self._cheapen(0, Work.MEMORY_TIES)  # demands to stay in place
@@ -108,6 +109,17 @@ class MemorySearch:
             # Of the criteria that nobody asked for, only `moved` keeps slow views away.
             if goal in self._options.criteria or goal == "moved":
                 self._settle(goal, Work.MEMORY_TIES)
+        if self._cost.allocated > allocated and "allocated" not in self._options.criteria:
+            self._tidy()
+
+    def _tidy(self) -> None:
+        """Z3's plan makes any move that keeps to the limits, and so may allocate for nothing."""
+        moves = self._queries.nearest(self._limits, self._caps, self._budget.steps(Work.TIES))
+        if moves is None or any(moves == trial.moves for trial in self._trials):
+            return
+        found = self._try_another(moves) if self._is_legal(moves) else None
+        if found and found.cost.allocated < self._cost.allocated and self._fits(found.cost):
+            self._moves, self._best = moves, found
 
     def _settle(self, goal: str, work: Work) -> None:
         if goal not in self._models:

@@ -9,6 +9,9 @@ from properties.agreement import Subject
 from properties.plans import graph_of
 
 import insitu
+from insitu.analysis.memory.bounds.crests import Count
+from insitu.analysis.memory.bounds.models import occupancy_of
+from insitu.analysis.smt import Z3, Engine
 from insitu.analysis.solve.pose import pose
 from insitu.rules.ground.grounding import Derived
 from insitu.rules.ground.windows import Windows
@@ -65,6 +68,32 @@ def test_twice_the_steps_have_twice_the_pairs(name):
         return len(Derived(facts, "", None).atoms("overlaps", 4))
 
     assert pairs(40) <= 2.2 * pairs(20)
+
+
+@pytest.mark.parametrize(("name", "moments"), [("nest", slice(1)), ("iter_args", slice(None))])
+def test_twice_the_tensors_have_twice_the_conditions_on_what_is_live(name, moments):
+    def conditions(n):
+        problem = pose(graph_of(shape(name, n), insitu.Options(dealloc=True)))
+        model = occupancy_of("peak", problem)
+        plans = model.conditions(lambda site, move: f"b{problem.move_atoms[move]}")
+        for moment in range(n)[moments]:
+            model.formula(Count(moment, is_later=True, has_gifts=False), plans)
+        return len(plans.definitions)
+
+    assert 0 < conditions(24) <= 2.3 * conditions(12)
+
+
+def test_z3_counts_many_buffers_of_one_size_in_its_first_turn(monkeypatch):
+    answers, ask = [], Z3.ask
+
+    def noted(self, text, engine, *steps):
+        answers.append((engine, ask(self, text, engine, *steps)))
+        return answers[-1][1]
+
+    monkeypatch.setattr(Z3, "ask", noted)
+    insitu.bufferize(shape("iter_args", 70), insitu.Options(dealloc=True))
+    limits = [answer.is_final for engine, answer in answers if engine is not Engine.OPTIMIZER]
+    assert limits == [True]
 
 
 def test_a_write_passes_over_the_updates_that_undo_it_all_at_once(monkeypatch):
