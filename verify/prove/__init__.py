@@ -31,7 +31,7 @@ from insitu.verify.symbols import Symbols, has_body, symbols_of
 __all__ = ["Effects", "Extras", "Gap", "Output", "entry_points", "find_gap"]
 
 _SYMBOL = re.compile(r'@(?:([\w$.-]+)|"([^"]*)")')
-_FRAMES = 60_000
+_LEAST_FRAMES, _FRAMES_PER_OP = 60_000, 2
 _DEMANDS, _EXTRAS = Demands(), Extras()
 
 
@@ -75,26 +75,27 @@ def find_gap(
     """None if the function is proved. With `aims`, a gap comes with its `suspects`."""
     symbols, target, gap = symbols_of(source), symbols_of(bufferized), None
     where: Location = symbols.ops[function].location
-    for is_thorough in (False, True):
-        attempt = Summaries(symbols, target, extras, demands, is_thorough).attempt
-        with own_terms(), _deep_recursion():
+    size, is_thorough, may_abridge = _size(symbols) + _size(target), False, True
+    while True:
+        attempt = Summaries(
+            symbols, target, extras, demands, is_thorough=is_thorough, may_abridge=may_abridge
+        ).attempt
+        with own_terms(), _deep_recursion(_LEAST_FRAMES + _FRAMES_PER_OP * size):
             try:
-                with budget_for(_size(symbols) + _size(target)):
+                with budget_for(size):
                     prove_entry(attempt, function, demands)
                 return None
             except RecursionError:
                 stop = Undecided("a value goes back through too many ops to follow")
             except Undecided as found:
                 stop = found
-            suspects = (
-                _suspects(stop)
-                if aims and not gap and isinstance(stop, Unproved) and stop.pair.name == function
-                else {}
-            )
-            gap = gap or Gap(function, str(stop.at(where)), suspects)
-        if not attempt.may_gain:
-            break
-    return gap
+            if not (gap or attempt.is_abridged):
+                is_own = isinstance(stop, Unproved) and stop.pair.name == function
+                suspects = _suspects(stop) if aims and isinstance(stop, Unproved) and is_own else {}
+                gap = Gap(function, str(stop.at(where)), suspects)
+        if not attempt.is_abridged and (is_thorough or not attempt.may_gain):
+            return gap
+        is_thorough, may_abridge = not attempt.is_abridged, False
 
 
 @lru_cache(maxsize=2)
@@ -103,9 +104,9 @@ def _size(symbols: Symbols) -> int:
 
 
 @contextmanager
-def _deep_recursion() -> Iterator[None]:
+def _deep_recursion(frames: int) -> Iterator[None]:
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _FRAMES))
+    sys.setrecursionlimit(max(limit, frames))
     try:
         yield
     finally:

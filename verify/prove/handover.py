@@ -48,7 +48,7 @@ def lives(
 ) -> Iterator[tuple[Term, dict[Storage, Term]]]:
     """Each way in which what is carried, or has been freed, may be alive or not."""
     roots = (view.storage.root for view in row if isinstance(view, View))
-    changed = [x for x, alive in entry.alive.items() if state.alive[x] != alive]
+    changed = [x for x in entry.alive.differences(state.alive) if x in entry.alive]
     open_ = list(dict.fromkeys([*changed, *(x for x in roots if not entry.has(x))]))
     for case, flags in ways(guard, [state.alive.get(x, 0) for x in open_], range(len(open_))):
         before = (restrict(entry.alive.get(x, UNDEFINED), case) for x in open_)
@@ -133,7 +133,10 @@ class Renaming:
         origin = old.origin if old.owner == "heap" else self.run.op
         fields = shape, offset, strides, view.storage.element, old.owner, origin, old.read_only
         new = Storage(*fields, map=None if view.parent else view.storage.map)
-        return self.run.storages.setdefault((self.loop, position, fields, new.map), new).whole
+        new = self.run.storages.setdefault((self.loop, position, fields, new.map), new)
+        if new.owner == "stack":
+            self.run.stack.append(new)
+        return new.whole
 
     def _next_size(self, size: Term) -> Term:
         if not mask_of(size) & self.varying:

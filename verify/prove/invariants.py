@@ -273,9 +273,9 @@ class _Invariant:
         run, entry = self._run, self._entry
         renamed = Renaming(run, self._loop, entry, self._varying).of(row)
         roots = {old.storage.root: new.storage.root for old, new in renamed.items()}
-        for storage, flag in run.state.alive.items():
+        for storage in run.state.alive.differences(entry.alive):
             if not entry.has(storage) and storage not in roots:
-                run.lose(storage, run.state.guard, flag)
+                run.lose(storage, run.state.guard, run.state.alive[storage])
         row, alive = (
             [renamed.get(x, x) for x in row],
             {roots.get(x, x): n for x, n in alive.items()},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from insitu.verify.prove.choices import (
 )
 from insitu.verify.prove.steps import Slice
 from insitu.verify.prove.storage import Storage, View
+from insitu.verify.prove.tables import Table
 from insitu.verify.prove.tensors import Lanes, Node, Tensor, filled
 from insitu.verify.prove.terms import MAYBE_UNDEFINED, UNDEFINED, Index, Term
 
@@ -149,17 +150,20 @@ class Hint(NamedTuple):
     is_older: bool = False
 
 
+Hints = Table[Node, tuple[Hint, ...]]
+
+
 @dataclass(slots=True)
 class State:
     guard: Term  # what holds on the paths that lead here
     world: Term  # all that has been printed, or done by ops of unknown effect
-    contents: dict[Storage, Contents] = field(default_factory=dict)
-    alive: dict[Storage, Term] = field(default_factory=dict)  # all but globals and sections
-    hints: tuple[Hint, ...] = ()
+    contents: Table[Storage, Contents] = field(default_factory=Table)
+    alive: Table[Storage, Term] = field(default_factory=Table)  # all but globals and sections
+    hints: Hints = field(default_factory=Table)
 
     def fork(self, condition: Term = 1) -> State:
         guard = both(self.guard, condition)
-        return replace(self, guard=guard, contents=dict(self.contents), alive=dict(self.alive))
+        return State(guard, self.world, self.contents.copy(), self.alive.copy(), self.hints.copy())
 
     def has(self, storage: Storage) -> bool:
         return storage.root in self.alive or storage.root.owner == "global"
@@ -182,15 +186,17 @@ class State:
             last = self.contents.get(view.storage)
             is_exact = len(nodes) > 1 or not new.mask & MAYBE_UNDEFINED
             if is_exact and isinstance(last, Write) and last.lanes:  # some elements were spared
-                self.hints += (
-                    Hint(new, both(self.guard, when), self.read(view, when), view, True),
-                )
+                self._hint(Hint(new, both(self.guard, when), self.read(view, when), view, True))
             self.write(view, new.tensor(view.shape), when)
             if len(nodes) == 1:
                 return
         held = self.read(view, when)
-        self.hints += tuple(Hint(node, both(self.guard, when), held, view) for node in nodes)
+        for node in nodes:
+            self._hint(Hint(node, both(self.guard, when), held, view))
         self.name(view, nodes, when)
+
+    def _hint(self, hint: Hint) -> None:
+        self.hints[hint.node] = (*self.hints.get(hint.node, ()), hint)
 
     def name(self, view: View, nodes: Sequence[Node], when: Term) -> None:
         for node in nodes:
@@ -226,17 +232,23 @@ def joined(arms: Sequence[tuple[Term, State]], guard: Term) -> State:
     state.guard = guard
     for condition, arm in reversed(arms[:-1]):
         state.world = ite(condition, arm.world, state.world)
-        for storage in {**state.contents, **arm.contents}:
+        for storage in state.contents.differences(arm.contents):
             then, otherwise = arm.contents.get(storage), state.contents.get(storage)
             if then is not otherwise:
                 state.contents[storage] = Join(condition, then, otherwise)
-        for storage in {**state.alive, **arm.alive}:
+        for storage in state.alive.differences(arm.alive):
             flags = arm.alive.get(storage, 0), state.alive.get(storage, 0)
             state.alive[storage] = ite(condition, *flags)
-        shared = [hint for hint in arm.hints if hint in state.hints]
-        sides = (condition, arm.hints), (negated(condition), state.hints)
-        own = [
-            h._replace(when=both(c, h.when)) for c, hints in sides for h in hints if h not in shared
-        ]
-        state.hints = (*shared, *own)
+        for node in state.hints.differences(arm.hints):
+            sides = arm.hints.get(node, ()), state.hints.get(node, ())
+            state.hints[node] = _joined_hints(condition, *sides)
     return state
+
+
+def _joined_hints(
+    condition: Term, then: Sequence[Hint], otherwise: Sequence[Hint]
+) -> tuple[Hint, ...]:
+    shared = [hint for hint in then if hint in otherwise]
+    sides = (condition, then), (negated(condition), otherwise)
+    own = (x._replace(when=both(c, x.when)) for c, hints in sides for x in hints if x not in shared)
+    return *shared, *own

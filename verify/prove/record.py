@@ -96,9 +96,21 @@ class Attempt:
     target: Symbols
     extras: Extras
     is_thorough: bool  # short loops are unrolled, and others get a closer look at what they write
-    # From a run, a call, its callee and its operands to its results. None unless it is recursive.
+    may_abridge: bool
+    # From a run, a call, its callee and its operands to its results. None if it has no summary.
     summarize: Callable[[Any, Op, Op, list[Any]], list[Any] | None]
     may_gain: bool = False  # from a thorough try, since there is a loop
+    is_abridged: bool = False
+    _paths: dict[tuple[int, Hashable], int] = field(default_factory=dict)
+
+    def abridges(self) -> bool:
+        """Whether to drop detail that a large program seldom needs. If so, another try keeps it."""
+        self.is_abridged = self.may_abridge
+        return self.may_abridge
+
+    def path(self, outer: int, step: Hashable) -> int:
+        """A number for the path that goes on by one call or one unrolled trip."""
+        return self._paths.setdefault((outer, step), len(self._paths) + 1)
 
     @cached_property
     def has_more_loops(self) -> bool:

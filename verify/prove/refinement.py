@@ -5,8 +5,6 @@ It is if the two are equal wherever the tensor program's is defined.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import (
     all_equal,
@@ -25,7 +23,7 @@ from insitu.verify.prove.choices import (
     restrict,
     without,
 )
-from insitu.verify.prove.memory import Hint
+from insitu.verify.prove.memory import Hint, Hints
 from insitu.verify.prove.record import Loop, Record, Slot
 from insitu.verify.prove.tensors import (
     POINTWISE,
@@ -55,9 +53,9 @@ class Comparison:
     """A True is a proof. `failure` keeps the first case that could not be settled."""
 
     def __init__(
-        self, record: Record, hints: Sequence[Hint], running: int, *, unfolds: bool = True
+        self, record: Record, hints: Hints, running: int, *, unfolds: bool = True
     ) -> None:
-        self._record, self._hints, self._running = record, hints, running
+        self._record, self._hints, self._running = record, hints.copy(), running
         self._known: dict[tuple[object, object, Term], bool] = {}
         self._room = _MOST_UNFOLDED if unfolds else 0
         self._failures = 0
@@ -146,7 +144,8 @@ class Comparison:
     def _leaves(self, wanted: Term, got: Term, care: Term) -> bool:
         if isinstance(wanted, Expr) and isinstance(got, Expr) and self._alike(wanted, got, care):
             return True
-        for hint in self._hints:
+        heads = (x.head for x in (wanted, got) if isinstance(x, Expr) and isinstance(x.head, Node))
+        for hint in (x for node in dict.fromkeys(heads) for x in self._hints.get(node, ())):
             if self._is_hinted(hint, wanted, got, care):
                 return self.terms(wanted, got, both(care, negated(hint.when)))
         is_opaque = got is UNDEFINED or all(_kind(term) == "apply" for term in (wanted, got))

@@ -122,10 +122,11 @@ class Run:
         self.depth = 0  # of the bodies of structured ops
         self.scope = 0  # the bits of those bodies and of the loops that are running
         self.loop: Loop | None = None
-        self.path: tuple[Hashable, ...] = ()  # the calls and unrolled trips that lead here
+        self.path = 0  # names the calls and unrolled trips that lead here
         self.counters: Index = ()  # of the innermost structured op
         self.mask: Term | None = None  # of the enclosing `vector.mask`
         self.storages: dict[Hashable, Storage] = {}
+        self.stack: list[Storage] = []  # what the open frames may have allocated
         self.globals: dict[Op, Storage] = {}
         self.guesses: dict[Hashable, Any] = {}  # what earlier runs of a loop have found
         self.pending: list[Access] = []  # reads that tasks may make until they are awaited
@@ -312,13 +313,13 @@ class Run:
 
     def leave(self, outer: State) -> None:
         """End a body or an iteration, which may free only what it has allocated."""
-        if self.state.alive != outer.alive:
-            for storage, alive in self.state.alive.items():
-                if storage not in outer.alive:
-                    self.lose(storage, self.state.guard, alive)
-                elif alive != outer.alive[storage]:
-                    claim = "no iteration frees a buffer that others share"
-                    self.require(implies(outer.alive[storage], alive), claim)
+        for storage in self.state.alive.differences(outer.alive):
+            alive = self.state.alive.get(storage, 0)
+            if storage not in outer.alive:
+                self.lose(storage, self.state.guard, alive)
+            else:
+                claim = "no iteration frees a buffer that others share"
+                self.require(implies(outer.alive[storage], alive), claim)
 
     def lose(self, storage: Storage, *conditions: Term) -> None:
         if storage.owner == "heap" and (case := both(*conditions)) != 0:
@@ -341,6 +342,8 @@ class Run:
         for part in (storage, *storage.sections.values()):
             self.state.contents.pop(part, None)
         self.state.alive[storage] = 1
+        if owner == "stack":
+            self.stack.append(storage)
         return storage
 
     def shape_of(self, value: Tensor | Memref) -> Index:

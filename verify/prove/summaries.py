@@ -1,7 +1,8 @@
-"""Recursive functions. A call of one is uninterpreted, and a summary says what it does to storage.
+"""Functions that are recursive, or large and called from several places.
 
-The function is proved on its own, with the summary assumed of its recursive calls. The summary
-starts from a function that never returns, and grows until the proof adds nothing to it.
+A call of one is uninterpreted, and a summary says what it does to storage. The function is proved
+on its own, with the summary assumed of its recursive calls. The summary starts from a function that
+never returns, and grows until the proof adds nothing to it.
 """
 
 from __future__ import annotations
@@ -10,10 +11,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from insitu.ir import MemRefType, Op, TensorType, Type, Value
+from insitu.ir import Op, TensorType, Type, Value
 from insitu.verify.convention import Signature
 from insitu.verify.faults import Undecided
 from insitu.verify.obligations import Demands
+from insitu.verify.prove.callees import callees_of, has_memrefs
 from insitu.verify.prove.choices import all_equal, both, equal
 from insitu.verify.prove.flow import Edge, join, resume
 from insitu.verify.prove.functions import Pair
@@ -30,7 +32,7 @@ from insitu.verify.prove.run import Run
 from insitu.verify.prove.storage import Storage, View
 from insitu.verify.prove.tensors import WORLD, Node, Tensor, element_type, filled
 from insitu.verify.prove.terms import MAYBE_UNDEFINED, Index, unknown
-from insitu.verify.symbols import GLOBAL_WRITERS, Symbols, is_mutable
+from insitu.verify.symbols import Symbols
 
 _MOST_OUTCOMES = 64
 
@@ -47,38 +49,32 @@ class _Summary:
 
 
 class Summaries:
-    """Both programs, and what is known of their recursive functions."""
+    """Both programs, and what is known of the functions whose calls are not followed."""
 
     def __init__(
-        self, source: Symbols, target: Symbols, extras: Extras, demands: Demands, is_thorough: bool
+        self,
+        source: Symbols,
+        target: Symbols,
+        extras: Extras,
+        demands: Demands,
+        *,
+        is_thorough: bool,
+        may_abridge: bool,
     ) -> None:
         self.source, self.target = source, target
-        self.attempt = Attempt(source, target, extras, is_thorough, self._call)
+        self.attempt = Attempt(source, target, extras, is_thorough, may_abridge, self._call)
         self._demands = demands
-        self._reached: dict[Op, set[Op]] = {}
         self._known: dict[_Use, _Summary] = {}
         self._open: list[_Use] = []
 
-    def reached(self, symbols: Symbols, function: Op) -> set[Op]:
-        """The functions that a call of this one may lead to."""
-        if function not in self._reached:
-            found, pending = set[Op](), [function]
-            while pending:
-                caller = pending.pop()
-                calls = (op for op in caller.walk() if op.name == "func.call")
-                new = {symbols.resolve(op.get("callee"), caller) for op in calls} - found
-                found |= new
-                pending += new
-            self._reached[function] = found
-        return self._reached[function]
-
     def _needs_summary(self, run: Run, callee: Op) -> bool:
-        """A call from a wrapper to its own body is not one that the tensor program makes."""
-        names = run.symbols.names
-        is_own_body = (
-            names[callee] == names[run.function] + FLAGGED and names[callee] not in self.source.ops
-        )
-        return callee in self.reached(run.symbols, callee) and not is_own_body
+        name, originals = run.symbols.names[callee], self.source.ops
+        if name == run.symbols.names[run.function] + FLAGGED and name not in originals:
+            return False  # the tensor program makes no call from a wrapper to its own body
+        if callees_of(run.symbols).is_recursive(callee):
+            return True
+        original = originals.get(name) or originals.get(name.removesuffix(FLAGGED))
+        return original in callees_of(self.source).repeated and self.attempt.abridges()
 
     def _original(self, symbols: Symbols, callee: Op) -> str:
         name = symbols.names[callee]
@@ -93,20 +89,21 @@ class Summaries:
         name = self._original(run.symbols, callee)
         original = self.source.ops[name]
         types = original.get("function_type")
-        if any(isinstance(x, MemRefType) for x in (*types.inputs, *types.results)):
+        if has_memrefs(original):
             raise Undecided("the prover follows recursion only on tensors and scalars")
-        state = self._state_of(run, original)
+        reach = callees_of(self.source).reach(original)
+        state = _globals(run, sorted(reach.used))
         handed = [*operands[: len(types.inputs)], *state.values()]
         given = [run.read(x) if isinstance(x, Tensor | Memref) else x for x in handed]
         whole = run.node(("call", name), WORLD, [run.part(x) for x in (run.state.world, *given)])
         whole, unread = _twin(run, whole, types.inputs)
         require_twin(run, whole)
-        if self._may_stop(original):
+        if reach.may_stop:
             run.may_stop(whole)
         run.state.world, parts = whole.at(()), [((), whole.at(()))]
         summary = None if run.is_source else self._summary((callee, unread))
         for symbol, memref in state.items():
-            if symbol in self._stored(original):
+            if symbol in reach.stored:
                 node = run.node((name, symbol), storage_of(memref).element, parts)
                 node.mask |= MAYBE_UNDEFINED
                 run.write(memref, node.tensor(run.shape_of(memref)))
@@ -134,43 +131,18 @@ class Summaries:
         signature = signature_of(original, callee, may_have_flags=True)
         return _apply(run, op, summary, signature, operands, results)
 
-    def _may_stop(self, function: Op) -> bool:
-        reached = self.reached(self.source, function)
-        has_assertion = any(op.name == "cf.assert" for each in reached for op in each.walk())
-        return has_assertion or not all(each.regions[0] for each in reached)
-
-    def _mentioned(self, function: Op, *names: str) -> list[str]:
-        """The mutable globals that ops of these names mention, in a call of a tensor function."""
-        source, found = self.source, set[str]()
-        for each in self.reached(source, function):
-            references = (
-                op.get("global") or op.get("name") for op in each.walk() if op.name in names
-            )
-            symbols = (source.resolve(reference, each) for reference in references)
-            found.update(source.names[symbol] for symbol in symbols if is_mutable(symbol))
-        return sorted(found)
-
-    def _stored(self, function: Op) -> list[str]:
-        return self._mentioned(function, *GLOBAL_WRITERS)
-
-    def _state_of(self, run: Run, function: Op) -> dict[str, Memref]:
-        names = self._mentioned(function, *GLOBAL_WRITERS, "ml_program.global_load")
-        if gone := [name for name in names if name not in run.symbols.ops]:
-            raise Undecided(f"@{gone[0]} is gone")
-        return {x: Memref.of(global_storage(run, run.symbols.ops[x]).whole) for x in names}
-
     def _summary(self, use: _Use) -> _Summary:
         if use in self._known:
             return self._known[use]
-        outer = self._open
-        is_inner = any(callee in self.reached(self.target, use[0]) for callee, _ in outer)
+        outer, callees = self._open, callees_of(self.target)
+        is_inner = bool(outer) and callees.group[outer[0][0]] is callees.group[use[0]]
         self._known[use] = _Summary()
         if is_inner:  # the proof of its cycle is under way, and comes to it in this round
             outer.append(use)
             return self._known[use]
         self._open = [use]
         try:
-            while self._size() != self._size_after_a_round():
+            while self._size() != self._size_after_a_round() and callees.is_recursive(use[0]):
                 pass
         except Undecided:
             for each in self._open:
@@ -181,7 +153,7 @@ class Summaries:
         return self._known[use]
 
     def _size(self) -> int:
-        known = self._known.values()
+        known = (self._known[use] for use in self._open)
         return sum(1 + len(x.written) + len(x.globals) + len(x.outcomes) for x in known)
 
     def _size_after_a_round(self) -> int:
@@ -199,7 +171,7 @@ class Summaries:
         storages = {storage_of(x): at for at, x in enumerate(arguments) if isinstance(x, Memref)}
         written = [x.view.storage.root for x in run.notes.accesses if x.writes]
         summary.globals.update(self.target.names[x.origin] for x in written if x.owner == "global")
-        if not summary.globals <= set(self._stored(pair.function)):
+        if not summary.globals <= callees_of(self.source).reach(pair.function).stored:
             raise Undecided(
                 "this recursive function writes a global that its original does not write"
             )
@@ -221,6 +193,12 @@ class Summaries:
             raise Undecided("the results of this function may lie in too many places").at(
                 callee.location
             )
+
+
+def _globals(run: Run, names: Sequence[str]) -> dict[str, Memref]:
+    if gone := [name for name in names if name not in run.symbols.ops]:
+        raise Undecided(f"@{gone[0]} is gone")
+    return {x: Memref.of(global_storage(run, run.symbols.ops[x]).whole) for x in names}
 
 
 def _twin(run: Run, call: Node, types: Sequence[Type]) -> tuple[Node, frozenset[int]]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import count
 
 from insitu.ir import PlainType, TensorType, Type
 from insitu.ir.types import MemRefType
@@ -24,6 +25,8 @@ from insitu.verify.prove.terms import (
 )
 
 WORLD = PlainType("!world")  # of a term that stands for effects, and for no number
+
+_next_serial = count().__next__
 
 
 class Tensor:
@@ -120,6 +123,7 @@ class Node:
     depth: int = 0  # of the variables in its parts
     guard: Term = 0  # where the tensor program computes it
     after: int = 0  # the bits of the assertions that it has passed by then
+    serial: int = field(default_factory=_next_serial)
 
     @property
     def span(self) -> tuple[int, int]:

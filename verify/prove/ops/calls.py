@@ -1,4 +1,4 @@
-"""Calls. A callee's body runs in its caller's place, unless it has none or is recursive."""
+"""Calls. A callee's body runs in its caller's place, unless it has none or has a summary."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from insitu.ir import MemRefType, Op, Value
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.memory import Memref
-from insitu.verify.prove.ops.memref import end_frame
+from insitu.verify.prove.ops.memref import frame
 from insitu.verify.prove.ops.opaque import require_apart, unknown_op
 from insitu.verify.prove.ops.shapes import same_shape
 from insitu.verify.prove.ops.signatures import FLAGGED, signature_of
@@ -26,14 +26,13 @@ _PRINTERS = re.compile(r"print(Memref\w+|[FIU]\d+|BF16|Newline|Open|Close|Comma)
 
 def run_function(run: Run, function: Op, arguments: list[Any]) -> list[Any]:
     _match_marks(run, function, function)
-    caller, before = (run.values, run.function, run.path), set(run.state.alive)
-    run.values, run.function, run.path = {}, function, (*run.path, run.op)
+    caller = run.values, run.function, run.path
+    run.values, run.function, run.path = {}, function, run.attempt.path(run.path, run.op)
     try:
-        results = run_region(run, function.regions[0], arguments)
+        with frame(run):
+            return run_region(run, function.regions[0], arguments)
     finally:
         run.values, run.function, run.path = caller
-    end_frame(run, before)
-    return results
 
 
 @handles("func.call", models=None)

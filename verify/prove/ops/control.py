@@ -111,7 +111,7 @@ def counted(
     if counters is not None:
         path = run.path
         for trip, counter in enumerate(counters):
-            run.path = (*path, key, trip)
+            run.path = run.attempt.path(path, (key, trip))
             inits = body(counter, inits) if run.state.guard != 0 else []
         run.path = path
         return inits

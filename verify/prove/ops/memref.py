@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,17 +72,21 @@ def _alloc(run: Run, op: Op, operands: list[Any]) -> list[Memref]:
     return [allocated(run, op, shape_for(run, op.result.type, operands), owner)]
 
 
-def end_frame(run: Run, before: set[Storage]) -> None:
-    for storage in run.state.alive:
-        if storage.owner == "stack" and storage not in before:
+@contextmanager
+def frame(run: Run) -> Iterator[None]:
+    """What is allocated on the stack within this is gone after it."""
+    first = len(run.stack)
+    yield
+    for storage in run.stack[first:]:
+        if storage in run.state.alive:
             run.state.alive[storage] = 0
+    del run.stack[first:]
 
 
 @handles("memref.alloca_scope")
 def _alloca_scope(run: Run, op: Op, operands: list[Any]) -> list[Any]:
-    before, results = set(run.state.alive), run_region(run, op.regions[0])
-    end_frame(run, before)
-    return results
+    with frame(run):
+        return run_region(run, op.regions[0])
 
 
 def free(run: Run, storage: Storage, when: Term) -> None:
@@ -166,7 +171,8 @@ def _stored_memref(element: Term) -> Any:
 def _use_hints(run: Run, element: Memref) -> None:
     """An integer may go into an index or a condition, where only an equality is of use."""
     state = run.state
-    for node, when, tensor, held, _ in (hint for hint in state.hints if not hint.is_older):
+    hints = (hint for each in state.hints.values() for hint in each if not hint.is_older)
+    for node, when, tensor, held, _ in hints:
         for also, view in element.options:
             if view.storage is held.storage and not node.mask & MAYBE_UNDEFINED:
                 within, own = held.find(view, ())

@@ -27,7 +27,7 @@ from insitu.verify.prove.tensors import WORLD, Node, Part, Tensor, element_type,
 from insitu.verify.prove.terms import ACCUMULATOR, MAX_SIZE, Index, Term, low, point, unknown
 
 _PURE = (*ELEMENTWISE, "vector", "shape", "affine", "builtin", "ub")
-_WITHOUT_CALLS = (*_PURE, "async", "memref", "bufferization", "tensor", "linalg")
+WITHOUT_CALLS = (*_PURE, "async", "memref", "bufferization", "tensor", "linalg")
 _IN_DESTINATION_STYLE = ("iree_linalg_ext", "tm_tensor")
 
 
@@ -57,7 +57,7 @@ def _any_op(run: Run, op: Op, operands: list[Any]) -> Sequence[Any]:
     written = [at for at in every if isinstance(op.operands[at].type, MemRefType)]
     is_pure = op.dialect in _PURE and op.name != "vector.print" and not written
     types = tuple(value.type for value in (*op.operands, *op.results))
-    is_foreign = not is_pure and op.dialect not in _WITHOUT_CALLS
+    is_foreign = not is_pure and op.dialect not in WITHOUT_CALLS
     return unknown_op(
         run, op, (key, types), operands, every, written, is_pure=is_pure, is_foreign=is_foreign
     )
