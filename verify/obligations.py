@@ -29,7 +29,8 @@ class Demands:
     max_size: int | None = None  # a larger size or integer argument may be refused on entry
 
 
-def paired_results(function: Op) -> dict[int, int]:
+@lru_cache(maxsize=16)
+def paired_results(function: Op) -> Mapping[int, int]:
     """For each result that is promised to come back in a tensor argument, that argument."""
     count = len(function.get("function_type").results)
     return {
@@ -41,6 +42,11 @@ def paired_results(function: Op) -> dict[int, int]:
     }
 
 
+@lru_cache(maxsize=16)
+def _paired_arguments(function: Op) -> frozenset[int]:
+    return frozenset(paired_results(function).values())
+
+
 def protection(symbols: Symbols, function: Op, position: int, demands: Demands) -> str | None:
     """What an argument of the tensor program is, if the buffer program may not write it."""
     parameter = function.body.arguments[position]
@@ -50,7 +56,7 @@ def protection(symbols: Symbols, function: Op, position: int, demands: Demands) 
     if writable is False:
         return f"argument {position}, which is marked bufferization.writable = false"
     is_donor = argument_attribute(function, position, "jax.buffer_donor") is True
-    if demands.donated or is_donor or position in paired_results(function).values():
+    if demands.donated or is_donor or position in _paired_arguments(function):
         return None
     if parameter not in destinations_of(symbols):
         return f"argument {position}, which the tensor program only reads"

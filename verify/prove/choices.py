@@ -34,6 +34,7 @@ from insitu.verify.prove.terms import (
 
 _MAX_CASES = 2_000_000  # bounds the memory, however large the program's budget is
 _MOST_LIFTED = 2  # choices in one comparison that are split into their cases
+_MOST_FOLDED = 8  # options that are put together one by one
 
 _chosen: dict[tuple[Term, Term, Term], Term] = {}
 _restricted: dict[tuple[Term, Term], Term] = {}
@@ -44,6 +45,11 @@ CACHES += [_chosen, _restricted, _cases, _defined]
 
 def is_choice(term: Term) -> bool:
     return isinstance(term, Expr) and term.kind == "choice"
+
+
+def cuts_in(term: Term) -> int:
+    """How often a diagram cuts its newest form."""
+    return len(_top(term)[1])
 
 
 def _top(*terms: Term) -> tuple[Expr, Sequence[int]]:
@@ -196,6 +202,10 @@ def mapped(term: Term, function: Callable[[Term], Term]) -> Term:
 
 def first_of(options: Sequence[tuple[Term, Term]]) -> Term:
     """The value of the first condition that holds, or else the last value."""
+    while len(options) > _MOST_FOLDED:  # in pairs, or each would rebuild a diagram of all the rest
+        pairs = zip(options[::2], options[1::2], strict=False)
+        merged = [(either(a, b), ite(a, then, otherwise)) for (a, then), (b, otherwise) in pairs]
+        options = [*merged, *options[2 * len(merged) :]]
     result = options[-1][1]
     for condition, value in reversed(options[:-1]):
         result = ite(condition, value, result)

@@ -13,17 +13,21 @@ from insitu.verify.prove.choices import (
     below,
     both,
     choose,
+    cuts_in,
     first_of,
     inside,
     ite,
     negated,
     restrict,
 )
+from insitu.verify.prove.layers import Layer, box_of, clipped
 from insitu.verify.prove.steps import Slice
 from insitu.verify.prove.storage import Storage, View
 from insitu.verify.prove.tables import Table
 from insitu.verify.prove.tensors import Lanes, Node, Tensor, filled
 from insitu.verify.prove.terms import MAYBE_UNDEFINED, UNDEFINED, Index, Term
+
+_MOST_CUTS = 16
 
 Names = Mapping[Node, Term]
 
@@ -50,14 +54,21 @@ class Memref:
         return [(restrict(c, guard), view) for c, view in self.options if both(c, guard) != 0]
 
 
-@dataclass(eq=False, slots=True)
-class Write:
-    before: Contents
-    condition: Term
-    view: View
-    tensor: Tensor
-    lanes: Lanes | None
-    is_for: Node | None = None  # no write, but another name for what is there: see `Memref.names`
+class Write(Layer):
+    __slots__ = ("condition", "is_for", "lanes", "tensor", "view")
+
+    def __init__(
+        self,
+        before: Contents,
+        condition: Term,
+        view: View,
+        tensor: Tensor,
+        lanes: Lanes | None,
+        is_for: Node | None = None,
+    ) -> None:
+        super().__init__(before, view.cover(box_of(view.shape)))
+        self.condition, self.view, self.tensor, self.lanes = condition, view, tensor, lanes
+        self.is_for = is_for  # no write, but another name for what is there: see `Memref.names`
 
 
 @dataclass(eq=False, slots=True)
@@ -82,8 +93,8 @@ def _element(
     contents: Contents, view: View, index: Index, care: Term, names: Names, joins: dict[Join, Term]
 ) -> Term:
     found: list[tuple[Term, Term]] = []
-    left = care
-    while isinstance(contents, Write):
+    left, box = care, view.cover(clipped(box_of(view.shape), index))
+    while isinstance(contents := Layer.nearest(contents, box), Write):
         if contents.is_for and contents.is_for not in names:
             contents = contents.before
             continue
@@ -94,8 +105,10 @@ def _element(
         within = both(within, contents.condition)
         if both(left, within) != 0:
             found.append((within, contents.tensor.at(own)))
-            if (left := both(left, negated(within))) == 0:
+            if (rest := both(left, negated(within))) == 0:
                 return first_of(found)
+            if cuts_in(rest) <= max(cuts_in(left), _MOST_CUTS):  # it serves only to stop early
+                left = rest
         contents = contents.before
     if contents is None:
         initial, whole = view.storage.initial, view.storage.whole
@@ -207,8 +220,12 @@ class State:
         self, view: View, tensor: Tensor, condition: Term = 1, lanes: Lanes | None = None
     ) -> None:
         storage = view.storage
-        is_total = view.parent is None and condition == 1 and not lanes
-        before = None if is_total else self.contents.get(storage)
+        before = self.contents.get(storage)
+        if condition == 1 and not lanes:
+            if view.parent is None:
+                before = None
+            elif isinstance(before, Write) and before.view is view:
+                before = before.before
         self.contents[storage] = Write(before, condition, view, tensor, lanes)
         if storage.root.sections:
             for other in (storage.root, *storage.root.sections.values()):

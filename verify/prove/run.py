@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from insitu.ir import Op, TensorType, Type, Value
@@ -268,10 +269,11 @@ class Run:
     def twins(self, node: Node) -> list[Node]:
         """The tensor program's nodes that one may be, the likeliest first."""
         guard, unseen = self.state.guard, -FIRST_LOOP_BIT & ~self.notes.entered
-        others = (x for x in self.record.computed[_sort_of(node)] if not x.mask & unseen)
-        likely = [x for x in others if _may_agree(x, node) and both(guard, x.guard) != 0]
-        likely.sort(key=lambda x: x in self.record.matched and not x.mask & self.running)
-        return likely[:_MOST_TRIED]
+        matched, running = self.record.matched, self.running
+        others = [x for x in self.record.computed[_sort_of(node)] if not x.mask & unseen]
+        others.sort(key=lambda x: x in matched and not x.mask & running)
+        likely = (x for x in others if _may_agree(x, node) and both(guard, x.guard) != 0)
+        return list(islice(likely, _MOST_TRIED))
 
     def part(self, value: Term | Tensor) -> Part:
         if not isinstance(value, Tensor):

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insitu.verify.prove.choices import at_most, both, either, equal, inside, ite, negated, truth
-from insitu.verify.prove.terms import Index, Term, div, linear, low, minimum, mod, unknown
+from insitu.verify.prove.layers import Box
+from insitu.verify.prove.terms import Index, Term, div, high, linear, low, minimum, mod, unknown
 
 
 def dense_strides(shape: Sequence[Term]) -> Index:
@@ -68,6 +69,23 @@ class Slice:
         for d, at in zip(self.kept, index, strict=True):
             found[d] = found[d] + at * self.strides[d]
         return tuple(found)
+
+    def cover(self, box: Box) -> Box:
+        """Where a box of the part lies in the whole."""
+        found = [(low(offset), high(offset)) for offset in self.offsets]
+        for d, ends in zip(self.kept, box, strict=True):
+            stride = self.strides[d]
+            corners = [end * step for end in ends for step in (low(stride), high(stride))]
+            found[d] = found[d][0] + min(corners), found[d][1] + max(corners)
+        return tuple(found)
+
+    def then(self, inner: Slice) -> Slice:
+        """A slice of this one, as a slice of the whole."""
+        sizes, strides = list(self.sizes), list(self.strides)
+        for d, size, stride in zip(self.kept, inner.sizes, inner.strides, strict=True):
+            sizes[d], strides[d] = size, 1 if size == 1 else strides[d] * stride
+        kept = tuple([self.kept[d] for d in inner.kept])
+        return Slice(self.forward(inner.offsets), tuple(sizes), tuple(strides), kept)
 
     def backward(self, index: Index) -> tuple[Term, Index]:
         found, condition = list[Term](), list[Term]()

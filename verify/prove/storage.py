@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
+from typing import TypeGuard
 
 from insitu.ir import Op, Type
 from insitu.ir.types import element_bytes
@@ -14,9 +15,12 @@ from insitu.verify.prove.choices import (
     both,
     equal,
 )
-from insitu.verify.prove.steps import Reshape, Step, Strides, dense_strides, dot, is_identity
+from insitu.verify.prove.layers import Box, box_of
+from insitu.verify.prove.steps import Reshape, Slice, Step, Strides, dense_strides, dot, is_identity
 from insitu.verify.prove.tensors import Tensor
 from insitu.verify.prove.terms import Index, Term, low, mask_of, product
+
+_MOST_LINKS = 4  # in a chain, before fixed slices of fixed slices become one step
 
 _next_serial = count(1).__next__
 
@@ -85,6 +89,10 @@ class View:
             return self
         if self.parent and isinstance(self.step, Reshape) and step == self.step.inverse:
             return self.parent
+        outer = self.step
+        if _is_fixed(step) and _is_fixed(outer) and len(list(self.chain())) > _MOST_LINKS:
+            assert self.parent
+            return self.parent.through(outer.then(step), offset, strides)
         if step not in self._children:
             mask = self.mask | mask_of(*step.terms)
             self._children[step] = View(self.storage, self, step, step.shape, offset, strides, mask)
@@ -146,6 +154,14 @@ class View:
             index, other = other.step.forward(index), other.parent
         return index
 
+    def cover(self, box: Box) -> Box:
+        """Where a box of this view lies in its storage."""
+        for view in self.chain():
+            if view.parent:
+                step = view.step
+                box = step.cover(box) if isinstance(step, Slice) else box_of(view.parent.shape)
+        return box
+
     def find(self, other: View, index: Index) -> tuple[Term, Index]:
         """Whether an element of another view of this storage is in this one, and where."""
         own = list(self.chain())
@@ -158,3 +174,9 @@ class View:
             if (condition := both(condition, within)) == 0:
                 return 0, (0,) * len(self.shape)
         return condition, index
+
+
+def _is_fixed(step: Step | None) -> TypeGuard[Slice]:
+    if not isinstance(step, Slice) or step.may_stick_out:
+        return False
+    return all(isinstance(term, int) for term in step.terms)

@@ -11,7 +11,8 @@ from itertools import count
 from insitu.ir import PlainType, TensorType, Type
 from insitu.ir.types import MemRefType
 from insitu.verify.faults import Undecided
-from insitu.verify.prove.choices import Rewriting, choose, ite
+from insitu.verify.prove.choices import Rewriting, first_of, ite
+from insitu.verify.prove.layers import Box, Layer, box_of, clipped
 from insitu.verify.prove.steps import Slice, Step, is_identity
 from insitu.verify.prove.terms import (
     PLACEHOLDER,
@@ -32,10 +33,18 @@ _next_serial = count().__next__
 class Tensor:
     """`at` means something only for indices within the shape."""
 
-    __slots__ = ("_element", "_known", "shape")
+    __slots__ = ("_element", "_known", "_patch", "_whole", "shape")
 
     def __init__(self, shape: Index, element: Callable[[Index], Term]) -> None:
         self.shape, self._element, self._known = shape, element, dict[Index, Term]()
+        self._patch: Patch | None = None  # the newest, if it is made of patches
+        self._whole: tuple[Tensor, Slice] | None = None  # if it is a slice of such a tensor
+
+    @staticmethod
+    def of(shape: Index, patch: Patch) -> Tensor:
+        tensor = Tensor(shape, lambda index: patch.element(index, clipped(box_of(shape), index)))
+        tensor._patch = patch
+        return tensor
 
     def at(self, index: Index) -> Term:
         found = self._known.get(index)
@@ -46,19 +55,69 @@ class Tensor:
     def through(self, step: Step) -> Tensor:
         if is_identity(step, self.shape):
             return self
-        return Tensor(step.shape, lambda index: self.at(step.forward(index)))
+        if (patch := self._patch) is None or not isinstance(step, Slice):
+            return Tensor(step.shape, lambda index: self.at(step.forward(index)))
+
+        def element(index: Index) -> Term:
+            box = step.cover(clipped(box_of(step.shape), index))
+            return patch.element(step.forward(index), box)
+
+        part = Tensor(step.shape, element)
+        part._whole = self, step
+        return part
 
     def updated(self, window: Slice, part: Tensor, lanes: Lanes | None = None) -> Tensor:
         if lanes is None and is_identity(window, self.shape):
             return Tensor(self.shape, part.at)
 
-        def element(index: Index) -> Term:
+        def find(index: Index) -> tuple[Term, Index]:
             within, own = window.backward(index)
-            if lanes and within != 0:
-                within = ite(within, lanes(own), 0)
-            return choose(within, lambda: part.at(own), lambda: self.at(index))
+            return ite(within, lanes(own), 0) if lanes and within != 0 else within, own
 
-        return Tensor(self.shape, element)
+        box = window.cover(box_of(window.shape))
+        return Tensor.of(self.shape, Patch(self._patch or self, box, find, part))
+
+    def restate(self, equal: Tensor) -> None:
+        """From now on, give the terms of a tensor that has the same elements."""
+        whole = self._whole
+        self._element, self._known = equal._element, {}
+        self._patch, self._whole = equal._patch, None
+        if whole and whole[0]._patch and whole[1].is_injective == 1:
+            whole[0].restate(whole[0].updated(whole[1], equal))
+
+
+class Patch(Layer):
+    """A part that is laid over older patches, or over a tensor. `find` is as a step's `backward`."""
+
+    __slots__ = ("_find", "_known", "_part")
+
+    def __init__(
+        self,
+        before: Patch | Tensor | None,
+        box: Box,
+        find: Callable[[Index], tuple[Term, Index]],
+        part: Tensor,
+    ) -> None:
+        super().__init__(before, box)
+        self._find, self._part = find, part
+        self._known: dict[tuple[Index, Box], Term] = {}
+
+    def element(self, index: Index, box: Box) -> Term:
+        """It means something only where the index lies in the box."""
+        found: list[tuple[Term, Term]] = []
+        first = layer = Layer.nearest(self, box)
+        while isinstance(layer, Patch):
+            known = layer._known.get((index, box))
+            within, own = layer._find(index) if known is None else (1, index)
+            if within != 0:
+                found.append((within, layer._part.at(own) if known is None else known))
+            layer = None if within == 1 else Layer.nearest(layer.before, box)
+        if isinstance(layer, Tensor):
+            found.append((1, layer.at(index)))
+        element = first_of(found) if found else UNDEFINED
+        if isinstance(first, Patch):
+            first._known[index, box] = element
+        return element
 
 
 Lanes = Callable[[Index], Term]  # which elements of a window take part

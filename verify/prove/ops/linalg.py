@@ -13,6 +13,7 @@ from insitu.verify.prove.choices import (
     below,
     both,
     choose,
+    cuts_in,
     either,
     equal,
     is_empty,
@@ -20,7 +21,7 @@ from insitu.verify.prove.choices import (
     restrict,
 )
 from insitu.verify.prove.memory import Access, Memref
-from insitu.verify.prove.ops.results import cuttable, pointwise, reduced
+from insitu.verify.prove.ops.results import cuttable, name_operand, pointwise, reduced
 from insitu.verify.prove.ops.scalars import applied, mixed
 from insitu.verify.prove.ops.shapes import element_in, is_unranked, same_shape
 from insitu.verify.prove.ops.tiles import Start, matched
@@ -50,6 +51,8 @@ from insitu.verify.prove.terms import (
     unknown,
     wrap,
 )
+
+_MOST_PIECES = 24  # of an operand, before it gets a name
 
 Reading = tuple[Memref, Index]  # an operand, and the element of it that a point reads
 
@@ -170,6 +173,9 @@ def structured(run: Run, op: Op, operands: list[Any]) -> list[Tensor]:
             results=results,
         )
         results = matched(run, computation, elements, start)
+    for at in read:
+        if elements and at < inputs and cuts_in(arguments[at]) > _MOST_PIECES:
+            name_operand(run, operands[at], element_type(op.operands[at].type))
     for at, result in zip(outputs, results, strict=True):
         if isinstance(operands[at], Memref):
             run.write(operands[at], result)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from insitu.ir import AffineMap, Type
 from insitu.ir.affine import Dim
 from insitu.verify.prove.choices import subterms
+from insitu.verify.prove.memory import Memref
 from insitu.verify.prove.run import Run
 from insitu.verify.prove.steps import Pick
 from insitu.verify.prove.tensors import GIVEN, POINTWISE, Node, Part, Tensor, filled, instance
@@ -23,6 +24,22 @@ def pointwise(run: Run, shape: Index, type_: Type, term: Term) -> Tensor:
         return Tensor(shape, lambda index: instance(part, depth, index))
     node = run.node(POINTWISE, type_, [part])
     return constant_along(node, shape, idle_axes(node.parts[0], depth))
+
+
+def name_operand(run: Run, operand: Tensor | Memref, type_: Type) -> None:
+    """Give a tensor of many pieces a node, so that one more piece does not repeat them all.
+
+    Both programs do so after the same op has read it, and so mostly get the same node.
+    """
+    if run.scope or run.state.guard != 1 or not run.attempt.abridges():
+        return
+    tensor = run.read(operand)
+    shape, term = run.part(tensor)
+    named = pointwise(run, shape, type_, term)
+    if isinstance(operand, Tensor):
+        operand.restate(named)
+    elif len(operand.options) == 1 and (view := operand.options[0][1]).is_injective == 1:
+        run.state.write(view, named)
 
 
 def is_plain(term: Term, depth: int) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from insitu.ir import Op, PlainType, Type, Value
@@ -12,13 +13,13 @@ from insitu.verify.interpret.values import declared_shape
 from insitu.verify.prove.choices import (
     all_equal,
     at_most,
-    choose,
     equal,
     first_of,
     negated,
     restrict,
 )
 from insitu.verify.prove.flow import branch
+from insitu.verify.prove.layers import box_of
 from insitu.verify.prove.ops.control import counted
 from insitu.verify.prove.ops.linalg import tabulated
 from insitu.verify.prove.ops.scalars import compute, mixed
@@ -39,7 +40,7 @@ from insitu.verify.prove.ops.shapes import (
 from insitu.verify.prove.regions import run_region
 from insitu.verify.prove.run import Run, handles
 from insitu.verify.prove.steps import Reshape, Slice
-from insitu.verify.prove.tensors import Tensor, element_type, filled, width_of
+from insitu.verify.prove.tensors import Patch, Tensor, element_type, filled, width_of
 from insitu.verify.prove.terms import UNDEFINED, Index, Term, linear, low, product
 
 
@@ -165,26 +166,22 @@ def _concat(run: Run, op: Op, operands: list[Tensor]) -> list[Tensor]:
     axis, parts = op.get("dim"), [run.read(operand) for operand in operands]
     shape = list(parts[0].shape)
     shape[axis] = linear((part.shape[axis], 1) for part in parts)
-    result = filled(typed_shape(run, shape, op.result.type))
+    whole, patch = typed_shape(run, shape, op.result.type), None
     offsets: list[Term] = [0] * len(shape)
     for part in parts:
         shape[axis] = part.shape[axis]
         same_shape(run, part.shape, tuple(shape))
-        ends = [offsets[axis] + shape[axis]]
-        result = _appended(
-            result, part, axis, offsets[axis], is_first=part is parts[0] and offsets[axis] == 0
-        )
-        offsets[axis] = ends[0]
-    return [result]
+        box = Slice.box(tuple(offsets), part.shape).cover(box_of(part.shape))
+        patch = Patch(patch, box, partial(_in_appended, axis, offsets[axis]), part)
+        offsets[axis] = offsets[axis] + shape[axis]
+    assert patch
+    return [Tensor.of(whole, patch)]
 
 
-def _appended(before: Tensor, part: Tensor, axis: int, start: Term, *, is_first: bool) -> Tensor:
-    def element(index: Index) -> Term:
-        own = (*index[:axis], index[axis] - start, *index[axis + 1 :])
-        is_later = 1 if is_first else at_most(start, index[axis])
-        return choose(is_later, lambda: part.at(own), lambda: before.at(index))
-
-    return Tensor(before.shape, element)
+def _in_appended(axis: int, start: Term, index: Index) -> tuple[Term, Index]:
+    """For an element that no later part has."""
+    own = (*index[:axis], index[axis] - start, *index[axis + 1 :])
+    return 1 if start == 0 else at_most(start, index[axis]), own
 
 
 @handles("tensor.pad", models="static_low static_high nofold")
