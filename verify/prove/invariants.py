@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, tee
 from typing import Any
 
 from insitu.ir.types import I1
@@ -66,11 +66,12 @@ def follow(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
             return False
         return not tried[-1].gaps
 
-    for loop in islice(partners(run, cycle.kind, cycle.bounds), _MOST_PARTNERS):
-        if is_whole(loop, {}):
-            break
-        if (fronts := guess_fronts(run, loop)) and is_whole(loop, fronts):
-            break
+    # A front fits any loop that writes the same slabs, whatever it begins with, so those go last.
+    plain, again = tee(islice(partners(run, cycle.kind, cycle.bounds), _MOST_PARTNERS))
+    if not any(is_whole(loop, {}) for loop in plain):
+        for loop in again:
+            if (fronts := guess_fronts(run, loop)) and is_whole(loop, fronts):
+                break
     if cycle.kind == "for" and not (tried or failures):
         return Sweep(run, cycle).exits()
     if cycle.kind == "for" and all(x.gaps for x in tried) and run.attempt.has_more_loops:

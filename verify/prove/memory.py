@@ -182,7 +182,8 @@ class State:
         return storage.root in self.alive or storage.root.owner == "global"
 
     def is_alive(self, storage: Storage) -> Term:
-        return self.alive.get(storage.root, int(storage.root.owner == "global"))
+        alive: Term = self.alive.get(storage.root, int(storage.root.owner == "global"))
+        return alive
 
     def read(self, view: View, condition: Term = 1, names: Names | None = None) -> Tensor:
         care = both(self.guard, condition)

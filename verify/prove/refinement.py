@@ -52,9 +52,7 @@ _MOST_FAILURES = 400
 class Comparison:
     """A True is a proof. `failure` keeps the first case that could not be settled."""
 
-    def __init__(
-        self, record: Record, hints: Hints, running: int, *, unfolds: bool = True
-    ) -> None:
+    def __init__(self, record: Record, hints: Hints, running: int, *, unfolds: bool = True) -> None:
         self._record, self._hints, self._running = record, hints.copy(), running
         self._known: dict[tuple[object, object, Term], bool] = {}
         self._room = _MOST_UNFOLDED if unfolds else 0

@@ -87,7 +87,7 @@ class Tensor:
 
 
 class Patch(Layer):
-    """A part that is laid over older patches, or over a tensor. `find` is as a step's `backward`."""
+    """A part laid over older patches, or over a tensor. `find` is like `Slice.backward`."""
 
     __slots__ = ("_find", "_known", "_part")
 
