@@ -17,7 +17,7 @@ from benchmarks.shapes import SHAPES, write_lines
 
 # The last three import insitu, whose memory would count towards every process started later.
 SUITES = (
-    *("startup", "models", "growth", "crowded", "repeated", "constants"),
+    *("startup", "models", "growth", "crowded", "repeated", "proved", "constants"),
     *("native", "arenas", "static"),
 )
 ROOT = Path(__file__).parents[1]
