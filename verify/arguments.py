@@ -1,13 +1,13 @@
-"""A Hypothesis strategy for the arguments of any function."""
+"""Arguments for any function: drawn ones, and those that go through its constants."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
 
 from insitu.ir import INDEX, PlainType, Program, Type, VectorType
 from insitu.verify.faults import Undecided
@@ -15,6 +15,7 @@ from insitu.verify.interpret.calls import function_named
 from insitu.verify.interpret.dialects.arith import bits_of, wrapped
 from insitu.verify.interpret.values import Array, declared_shape, dtype_for, element_of
 from insitu.verify.mentions import mentioned
+from insitu.verify.search import Picks
 from insitu.verify.symbols import symbols_of
 
 _MAX_ELEMENTS = 2**24
@@ -27,8 +28,8 @@ _LARGEST_HINT = 512  # that is drawn at random, since a large size or count take
 _STYLES = ("distinct", "scaled", "signed", "small", "near")
 
 
-def arguments(program: Program, function: str, *others: Program) -> st.SearchStrategy[list[Any]]:
-    """Lists of NumPy arrays for a function. Raises Undecided if a type has no values to draw.
+def arguments(program: Program, function: str, *others: Program) -> Callable[[Picks], list[Any]]:
+    """Draws lists of NumPy arrays for a function. Raises Undecided if a type has no values to draw.
 
     Dynamic sizes mostly agree with each other, and they and the integers favour zero, small
     numbers and those on either side of what the program or the `others` mention. Elements stay
@@ -37,9 +38,9 @@ def arguments(program: Program, function: str, *others: Program) -> st.SearchStr
     types, numbers = _parameter_types(program, function), mentioned(program, *others)
     hints = sorted(n for n in numbers if isinstance(n, int) and 0 < n <= _LARGEST_HINT)
     near = (*hints, *(n + 1 for n in hints), *(n - 1 for n in hints))
-    sizes = st.sampled_from(list(dict.fromkeys((*_SIZES, *near))))
-    integers = st.sampled_from(list(dict.fromkeys((*_INTEGERS, *near))))
-    return _arguments(types, sizes, integers, tuple(numbers))
+    sizes = list(dict.fromkeys((*_SIZES, *near)))
+    integers = list(dict.fromkeys((*_INTEGERS, *near)))
+    return partial(_arguments, types, sizes, integers, tuple(numbers))
 
 
 def boundary_inputs(program: Program, function: str, *others: Program) -> Iterator[list[Array]]:
@@ -129,30 +130,29 @@ def _around(numbers: Sequence[float]) -> list[float]:
     return [_beside(number, side) for number in numbers or [0] for side in (1, -1, 0)]
 
 
-@st.composite
 def _arguments(
-    draw: st.DrawFn,
     types: Sequence[Type],
-    sizes: st.SearchStrategy[int],
-    integers: st.SearchStrategy[int],
+    sizes: Sequence[int],
+    integers: Sequence[int],
     numbers: Sequence[float],
+    pick: Picks,
 ) -> list[Any]:
-    style, seed = draw(st.sampled_from(_STYLES)), draw(st.sampled_from(range(256)))
+    style, seed = pick(_STYLES), pick(range(256))
     random, first, drawn = np.random.default_rng(seed), 1, []
     pool = _around(numbers) if style == "near" else []
-    common = draw(sizes) if any(None in (declared_shape(t) or ()) for t in types) else 1
-    size = st.just(common) if draw(st.booleans()) is False else st.just(common) | sizes
-    integer = st.sampled_from((1, 0)) if style == "small" else integers | st.just(common)
+    common = [pick(sizes) if any(None in (declared_shape(t) or ()) for t in types) else 1]
+    # Lists, of which one is picked, and then a number from it.
+    size_lists: list[Sequence[int]] = [common, sizes] if pick((False, True)) else [common]
+    integer_lists = [[1, 0]] if style == "small" else [integers, common]
     for type_ in types:
         if _is_integer(type_):
-            is_flag = dtype_for(type_).kind == "b"
-            number = draw(st.booleans() if is_flag else integer)
+            number = pick((0, 1) if dtype_for(type_).kind == "b" else pick(integer_lists))
             drawn.append(wrapped(np.asarray(number, np.int64), type_))
             continue
         declared = declared_shape(type_)
         if declared is None:
-            declared = (None,) * draw(st.sampled_from((1, 2, 0, 3, 4)))
-        shape = _bounded(declared, [draw(size) if n is None else n for n in declared])
+            declared = (None,) * pick((1, 2, 0, 3, 4))
+        shape = _bounded(declared, [pick(pick(size_lists)) if n is None else n for n in declared])
         drawn.append(_elements(element_of(type_), shape, style, first, random, pool))
         first += min(math.prod(shape), 1000)
     return drawn

@@ -5,14 +5,16 @@ from __future__ import annotations
 import gc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from random import Random
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 from zlib import crc32
 
 from hypothesis import HealthCheck, Phase, Verbosity, find, settings
+from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
 
@@ -149,3 +151,14 @@ class _Batch:
         )
         with suppress(NoSuchExample):
             find(self.programs, condition, settings=limits, random=Random(self.seed))
+
+
+@contextmanager
+def without_cache() -> Iterator[None]:
+    """Keep Hypothesis from leaving a `.hypothesis` folder in the working directory."""
+    with TemporaryDirectory() as folder:
+        set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(None)

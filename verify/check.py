@@ -84,7 +84,7 @@ def check(
     outcome, has_state = replace(first, blames=blames).interpreted()
     if native and not outcome.is_refused:
         outcome = first.compiled(outcome)
-    called = f"{entry.location}: note: @{function} was called with {_shown(first.values)}"
+    calls = {f"@{function} was called with": first.values}
     if outcome.verdict == "right" and has_state:
         again = Machine(symbols, machine.meanings, max_steps=max_steps)
         again.globals = {symbol: _copied(buffer) for symbol, buffer in machine.globals.items()}
@@ -93,9 +93,10 @@ def check(
             later, _ = replace(second, previous=first).interpreted()
             if later.verdict not in ("right", "discarded"):
                 outcome = replace(later, then=[data.values for data in second.values])
-                called += f"\n{entry.location}: note: and then with {_shown(second.values)}"
+                calls["and then with"] = second.values
     if outcome.verdict == "wrong":
-        outcome = replace(outcome, message=f"{outcome.message}\n{called}")
+        notes = (f"{entry.location}: note: {text} {_shown(x)}" for text, x in calls.items())
+        outcome = replace(outcome, message="\n".join([outcome.message, *notes]))
     return replace(outcome, steps=machine.steps)
 
 

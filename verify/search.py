@@ -1,20 +1,15 @@
-"""Check a function on inputs that Hypothesis draws, and shrink the first that goes wrong."""
+"""Check a function on drawn inputs, and shrink the first that goes wrong."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from random import Random
-from tempfile import TemporaryDirectory
-from typing import Any, Protocol
-
-from hypothesis import HealthCheck, Phase, find, settings
-from hypothesis import strategies as st
-from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.errors import NoSuchExample
-from hypothesis.strategies import SearchStrategy
+from typing import Any, Protocol, TypeVar
 
 from insitu.verify.outcome import Example, Outcome
 
@@ -25,10 +20,26 @@ _USUAL_STEPS = 100_000
 _MOST_STEPS = 2_000_000
 _LEAST_EXAMPLES = 4
 _TRIES_PER_EXAMPLE = 5  # many drawn inputs are outside a program's domain
+_MOST_SIMPLER = 8  # options that are tried in place of one that was picked
+
+Option = TypeVar("Option")
 
 
-class _Enough(BaseException):
-    """Ends the search. Hypothesis would take an Exception for a failure, and shrink it."""
+class _Enough(Exception):
+    """Ends the search."""
+
+
+class Picks:
+    """The choices that make one input. An earlier option is a simpler one."""
+
+    def __init__(self, given: Sequence[int] = (), random: Random | None = None) -> None:
+        self._given, self._random = iter(given), random
+        self.made: list[int] = []
+
+    def __call__(self, options: Sequence[Option]) -> Option:
+        at = self._random.randrange(len(options)) if self._random else next(self._given, 0)
+        self.made.append(min(at, len(options) - 1))
+        return options[self.made[-1]]
 
 
 class Check(Protocol):
@@ -44,6 +55,7 @@ Calls = tuple[Sequence[Any], Sequence[Any] | None]  # the arguments of a call an
 class _Search:
     check: Check
     wanted: int
+    left: float  # of the steps for the whole search
     tried: dict[int, Example] = field(default_factory=dict)
     steps: int = 0
     decided: int = 0
@@ -51,14 +63,13 @@ class _Search:
 
     def fails(self, calls: Calls, max_steps: int = STEPS_PER_INPUT) -> bool:
         arguments, then = calls
-        key = hash(tuple((x.shape, x.tobytes()) for x in (*arguments, *(then or ()))))
+        key = _key(calls)
         if key not in self.tried:
-            if self.has_failed and self.steps > _MOST_STEPS // 2:
-                return False
             if not self.has_failed and self.has_seen_enough():
                 raise _Enough
             outcome = self.check(arguments, then=then, max_steps=max_steps)
             self.steps += outcome.steps
+            self.left -= outcome.steps
             self.decided += outcome.verdict != "discarded"
             self.has_failed |= outcome.verdict == "wrong"
             kept = arguments if outcome.verdict != "discarded" else ()
@@ -67,7 +78,10 @@ class _Search:
 
     def has_seen_enough(self) -> bool:
         allowed = _USUAL_STEPS if self.decided >= _LEAST_EXAMPLES else _MOST_STEPS
-        return self.decided >= self.wanted or self.steps > allowed
+        return self.decided >= self.wanted or self.steps > allowed or self.left <= 0
+
+    def must_stop_shrinking(self) -> bool:
+        return self.steps > _MOST_STEPS // 2 or self.left <= 0
 
     def sweep(self, inputs: Iterator[Sequence[Any]], twice: bool) -> list[Example]:
         """Check inputs as they come, with steps of their own, up to one that goes wrong."""
@@ -82,54 +96,63 @@ class _Search:
 
 
 def search(
-    inputs: SearchStrategy[list[Any]],
+    draw: Callable[[Picks], list[Any]],
     check: Check,
     examples: int,
     seed: int,
     *,
     boundaries: Callable[[], Iterator[Sequence[Any]]] = lambda: iter(()),
     twice: bool = False,
+    steps: float = math.inf,
 ) -> list[Example]:
     """Each different input that was checked, in order. A wrong one comes last.
 
     Inputs are drawn, and shrunk if wrong. Up to half are left to the `boundaries`, and last drawn
     ones make up for any of those that have no result. With `twice`, two calls get an input each.
+    No further input is begun once they have taken `steps` in all.
     """
-    calls = st.tuples(inputs, inputs if twice else st.none())
-    state = _Search(check, examples - sum(1 for _ in islice(boundaries(), examples // 2)))
+    calls = partial(_calls, draw, twice)
+    state = _Search(check, examples - sum(1 for _ in islice(boundaries(), examples // 2)), steps)
     failures = _drawn(state, calls, examples, Random(seed))
     if not failures:
-        steps, state.wanted = state.steps, examples
+        spent, state.wanted = state.steps, examples
         with suppress(_Enough):
             failures = state.sweep(islice(boundaries(), _TRIES_PER_EXAMPLE * examples), twice)
-        state.steps = steps
+        state.steps = spent
     if not failures and not state.has_seen_enough():
         failures = _drawn(state, calls, examples, Random(f"{seed} again"))
     return [x for x in state.tried.values() if x.outcome.verdict != "wrong"] + failures
 
 
+def _calls(draw: Callable[[Picks], list[Any]], twice: bool, picks: Picks) -> Calls:
+    return draw(picks), draw(picks) if twice else None
+
+
 def _drawn(
-    state: _Search, calls: SearchStrategy[Calls], examples: int, random: Random
+    state: _Search, calls: Callable[[Picks], Calls], examples: int, random: Random
 ) -> list[Example]:
-    limits = settings(
-        max_examples=_TRIES_PER_EXAMPLE * examples,
-        database=None,
-        deadline=None,
-        phases=(Phase.generate, Phase.shrink),
-        suppress_health_check=list(HealthCheck),
-    )
-    with suppress(NoSuchExample, _Enough), without_cache():
-        arguments, then = find(calls, state.fails, settings=limits, random=random)
-        return [Example(arguments, state.check(arguments, then=then, max_steps=STEPS_PER_INPUT))]
+    """The simplest input comes first."""
+    with suppress(_Enough):
+        for number in range(_TRIES_PER_EXAMPLE * examples):
+            picks = Picks(random=random if number else None)
+            if state.fails(calls(picks)):
+                return [state.tried[_key(calls(Picks(_shrunk(state, calls, picks.made))))]]
     return []
 
 
-@contextmanager
-def without_cache() -> Iterator[None]:
-    """Keep Hypothesis from leaving a `.hypothesis` folder in the working directory."""
-    with TemporaryDirectory() as folder:
-        set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            set_hypothesis_home_dir(None)
+def _shrunk(state: _Search, calls: Callable[[Picks], Calls], made: list[int]) -> list[int]:
+    """Picks that still go wrong, and of which none can be an earlier option."""
+    at, has_shrunk = 0, False
+    while at < len(made):
+        for simpler in range(min(made[at], _MOST_SIMPLER)):
+            picks = Picks([*made[:at], simpler, *made[at + 1 :]])
+            if not state.must_stop_shrinking() and state.fails(calls(picks)):
+                made, has_shrunk = picks.made, True
+                break
+        at += 1
+    return _shrunk(state, calls, made) if has_shrunk else made
+
+
+def _key(calls: Calls) -> int:
+    arguments, then = calls
+    return hash(tuple((x.shape, x.tobytes()) for x in (*arguments, *(then or ()))))

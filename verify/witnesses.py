@@ -20,10 +20,11 @@ from insitu.verify.interpret.values import declared_shape, dtype_for, element_of
 from insitu.verify.obligations import Demands
 from insitu.verify.outcome import Example, Outcome
 from insitu.verify.prove import Gap
-from insitu.verify.search import STEPS_PER_INPUT, search
+from insitu.verify.search import search
 from insitu.verify.symbols import symbols_of
 
 _EXAMPLES = 100
+_STEPS = 300_000  # a few seconds. `verify` is there for a longer search
 _MOST_ELEMENTS = 2**24
 
 
@@ -33,10 +34,13 @@ def witness(
     name = gap.function
     keywords: dict[str, Any] = {"extensions": meanings, **asdict(demands)}
     on_input: Callable[..., Outcome] = partial(check, source, output, name, **keywords)
+    steps = _STEPS
     try:
         for given in _aimed(source, gap):
-            if (outcome := on_input(given, max_steps=STEPS_PER_INPUT)).verdict == "wrong":
+            if (outcome := on_input(given, max_steps=_STEPS)).verdict == "wrong":
                 return Example(given, outcome)
+            # The suspects may make too many trips, which says nothing of other inputs.
+            steps -= outcome.steps if outcome.verdict == "right" else 0
         tried = search(
             arguments(source, name, output),
             on_input,
@@ -44,6 +48,7 @@ def witness(
             0,
             boundaries=partial(boundary_inputs, source, name, output),
             twice=symbols_of(output).has_state,
+            steps=steps,
         )
     except Undecided:
         return None

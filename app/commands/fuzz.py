@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from insitu.verify.search import without_cache
+    from insitu.verify.campaign import without_cache
 
     options = options_from(arguments)
     seed = random.randrange(10**9) if arguments.seed is None else arguments.seed
