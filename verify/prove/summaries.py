@@ -171,10 +171,11 @@ class Summaries:
         storages = {storage_of(x): at for at, x in enumerate(arguments) if isinstance(x, Memref)}
         written = [x.view.storage.root for x in run.notes.accesses if x.writes]
         summary.globals.update(self.target.names[x.origin] for x in written if x.owner == "global")
-        if not summary.globals <= callees_of(self.source).reach(pair.function).stored:
-            raise Undecided(
-                "this recursive function writes a global that its original does not write"
-            )
+        reach = callees_of(self.source).reach(pair.function)
+        used = {self.target.names[x] for x, storage in run.globals.items() if not storage.read_only}
+        if not (summary.globals <= reach.stored and used <= reach.used):
+            cause = "this function uses a global in a way that its original does not"
+            raise Undecided(cause).at(callee.location)
         summary.written.update(storages[x] for x in written if x in storages)
         if run.state.guard == 0:
             pair.settle(run)
