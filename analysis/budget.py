@@ -29,8 +29,8 @@ class Work(Enum):
     """The steps that each kind of work gets at `--effort 1`. Each kind has its own rate."""
 
     PARTS = Allowance(400_000_000, "Z3's, for the first criterion of all the parts of one form")
-    PART = Allowance(8_000_000, "Z3's, for one try at a part. A try that gains earns a longer one")
-    TIES = Allowance(2_000_000, "Z3's, for a later criterion of one part")
+    PART = Allowance(8_000_000, "Z3's, for the next try. One that gains earns a longer one")
+    TIES = Allowance(3_000_000, "Z3's, for the first try at a part, which is all that ties get")
     MEMORY = Allowance(150_000_000, "Z3's, for a first criterion that rests on the schedule")
     MEMORY_TRADED = Allowance(30_000_000, "The same, for each of the forms that make trades")
     MEMORY_TIES = Allowance(10_000_000, "Z3's, for a later criterion, once one rests on it")

@@ -92,6 +92,24 @@ class Circuit(Struct, frozen=True, dict=True):
         """No plan costs less, stages being compared in order."""
         return total(map(min, self.own_costs), self.stages)
 
+    @cached_property
+    def _bases(self) -> list[int]:
+        return [1 + most for most in total((cost for _, cost in self.costs), self.stages)]
+
+    def weight(self, cost: Vector) -> int:
+        """One number whose digits are the stages, so that weights add and compare as costs do."""
+        number = 0
+        for base, amount in zip(self._bases, cost, strict=True):
+            number = number * base + amount
+        return number
+
+    def cost_of(self, weight: int) -> Vector:
+        digits = []
+        for base in reversed(self._bases):
+            weight, digit = divmod(weight, base)
+            digits.append(digit)
+        return tuple(reversed(digits))
+
 
 def total(vectors: Iterable[Vector], stages: int) -> Vector:
     return tuple(map(sum, zip((0,) * stages, *vectors, strict=True)))

@@ -1,15 +1,14 @@
-"""Finds the cheapest legal plan of one part, by the method that suits its size."""
+"""Finds the cheapest legal plan of one part, by the method that suits its size and shape."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from itertools import pairwise
 
-from insitu.analysis.budget import Budget, OutOfSteps, Steps
+from insitu.analysis.budget import OutOfSteps, Steps
 from insitu.analysis.cost.prices import Vector
-from insitu.analysis.solve import exhaustive
+from insitu.analysis.solve import sweep
 from insitu.analysis.solve.circuit import Body, Choice, Circuit, total
 from insitu.analysis.solve.decomposition import decompose
 from insitu.analysis.solve.descent import cheapest_each
@@ -39,20 +38,14 @@ class Exact:
         self._directly(best)
 
     def _directly(self, best: Incumbent) -> None:
-        if exhaustive.is_small(best.circuit):
-            found = exhaustive.cheapest(best.circuit)
-            if found is None:
-                raise Contradiction
-            best.choice, best.cost, best.bound = found[0], found[1], list(found[1])
-        elif best.cost and self._wins_its_ties(best, best.cost):
-            best.learn(best.cost)
-        else:
+        try:
+            choice = sweep.cheapest(best.circuit, best.cost)
+        except sweep.TooWide:
             optimize(best, LONG_STAGES, self._steps)
-
-    def _wins_its_ties(self, best: Incumbent, cost: Vector) -> bool:
-        """Where only ties are open, loading Z3 would take longer than going through cases."""
-        is_near = best.circuit.size < LARGE and best.is_proved(LONG_STAGES)
-        return is_near and is_least_by_cases(best.circuit, cost, self._steps.budget)
+            return
+        if choice is None:
+            raise Contradiction
+        best.settle(choice)
 
     def _without_paying(self, best: Incumbent) -> bool:
         """Bans all that a plan need not pay in the long stages, which cuts most parts apart."""
@@ -119,29 +112,6 @@ class Exact:
         if best.cost is None:
             raise OutOfSteps
         return best
-
-
-def is_least_by_cases(circuit: Circuit, cost: Vector, budget: Budget) -> bool:
-    """True if each move of the widest site leaves only small pieces, and none a cheaper plan."""
-    sites, definitions, cheapest = (
-        _sites(circuit),
-        _definitions(circuit),
-        cache(exhaustive.cheapest),
-    )
-    widest = max(sites, key=len, default=range(1))
-    for move in widest:
-        if budget.is_over():
-            return False
-        banned = [*circuit.conflicts, *(other for other in widest if other != move)]
-        with suppress(Contradiction):
-            found = decompose(sites, definitions, banned, circuit.costs, circuit.stages)
-            if not all(exhaustive.is_small(piece) for piece, _ in found.pieces):
-                return False
-            legal = [best[1] for piece, _ in found.pieces if (best := cheapest(piece))]
-            least = total([found.constant, *legal], circuit.stages)
-            if len(legal) == len(found.pieces) and least < cost:
-                return False
-    return True
 
 
 def _sites(circuit: Circuit) -> list[range]:

@@ -25,6 +25,12 @@ class Incumbent:
             self.learn(self._floor)
         return cost
 
+    def settle(self, cheapest: Choice) -> None:
+        """No plan costs less than this one."""
+        self.choice, self.cost = cheapest, self.circuit.cost(cheapest)
+        assert self.cost is not None
+        self.learn(self.cost)
+
     def learn(self, floor: Vector) -> None:
         """No plan costs less, stages being compared in order."""
         self._floor = max(self._floor, floor)

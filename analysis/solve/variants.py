@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from insitu.analysis.budget import Budget, Work
 from insitu.analysis.cost.prices import MAIN, Vector
-from insitu.analysis.solve import exhaustive
 from insitu.analysis.solve.circuit import Body, Choice, Circuit
 from insitu.analysis.solve.descent import descend
 from insitu.analysis.solve.exact import Exact
@@ -47,9 +46,6 @@ class Variants:
         )
 
     def _solve(self, circuit: Circuit, hint: Choice) -> Best:
-        if exhaustive.is_small(circuit):
-            choice, cost = exhaustive.cheapest(circuit) or ((), None)
-            return Best(choice, cost, is_proved=True)
         best = Incumbent(circuit)
         if hint:
             best.offer(hint)

@@ -8,7 +8,7 @@ from properties.plans import graph_of
 
 import insitu
 from insitu.analysis.budget import Budget
-from insitu.analysis.solve import assignment, exact, exhaustive, pose, strategies
+from insitu.analysis.solve import assignment, exact, pose, strategies, sweep
 from insitu.analysis.solve.descent import descend
 from insitu.rules.options import GREEDY_ORDERS
 from support import case, program, verified
@@ -25,7 +25,7 @@ def watched(path, **options):
 
 
 def test_out_of_time_it_is_no_worse_than_any_greedy_order_and_says_so():
-    with patch.object(exhaustive, "is_small", return_value=False):
+    with patch.object(sweep, "cheapest", side_effect=sweep.TooWide):
         report = verified(NO_ORDER_WINS, time_limit=0, objective="traffic").report
     assert report.cost.traffic <= min(traffic(NO_ORDER_WINS, strategy=s) for s in GREEDY_ORDERS)
     assert report.lower_bound["traffic"] < 544 <= report.cost.traffic
@@ -34,7 +34,7 @@ def test_out_of_time_it_is_no_worse_than_any_greedy_order_and_says_so():
 
 def test_an_interrupted_search_gives_its_best_plan_so_far():
     with (
-        patch.object(exhaustive, "is_small", return_value=False),
+        patch.object(sweep, "cheapest", side_effect=sweep.TooWide),
         patch.object(exact, "optimize", side_effect=KeyboardInterrupt),
     ):
         assert watched(NO_ORDER_WINS).report.status == "feasible"

@@ -1,15 +1,17 @@
 """The search finds the least traffic of all the plans that the rules accept, pruned or not."""
 
 from itertools import product
-from math import gcd, prod
+from math import gcd, inf, prod
 from unittest.mock import patch
 
 from hypothesis import assume
 from properties.plans import graph_of
 from properties.subjects import cases, for_programs, some_options
 
-from insitu.analysis.budget import Budget
-from insitu.analysis.solve import exact, exhaustive
+from insitu.analysis.budget import Budget, Work
+from insitu.analysis.solve import exact, sweep
+from insitu.analysis.solve.incumbent import Incumbent
+from insitu.analysis.solve.optimal import optimize
 from insitu.analysis.solve.pose import pose
 from insitu.analysis.solve.strategies import solve
 from insitu.rules.ground.grounding import second_opinion
@@ -51,19 +53,22 @@ def test_the_optimum_is_that_of_brute_force(example, random):
     least = min(cost[:PROVED] for cost in costs if cost is not None)
     problem = pose(graph_of(example.program, options, prune=True))
     assert optimum(problem) == least, options
-    with patch.object(exhaustive, "is_small", return_value=False):  # so that Z3 gets each part
+    with patch.object(sweep, "cheapest", side_effect=sweep.TooWide):  # so that Z3 gets each part
         assert optimum(problem) == least, options
     with patch.object(exact, "LARGE", 0):  # so that each part is solved lazily
         assert optimum(problem) == least, options
 
 
 @for_programs(40, max_ops=16)
-def test_going_through_cases_proves_the_cheapest_plan_and_no_other(example, random):
+def test_the_sweep_and_z3_find_the_cheapest_plan_in_every_stage(example, random):
     circuit, _ = pose(graph_of(example.program, some_options(random))).whole()
     assume(prod(circuit.widths) <= 1000)
-    least, *dearer = sorted({*map(circuit.cost, product(*map(range, circuit.widths)))} - {None})
-    assert exact.is_least_by_cases(circuit, least, Budget())
-    assert not any(exact.is_least_by_cases(circuit, cost, Budget()) for cost in dearer[:2])
+    costs = sorted({*map(circuit.cost, product(*map(range, circuit.widths)))} - {None})
+    with patch.object(sweep, "_TESTS", inf):
+        for most in None, costs[0], random.choice(costs):
+            assert circuit.cost(sweep.cheapest(circuit, most)) == costs[0]
+    optimize(best := Incumbent(circuit), PROVED, Budget().steps(Work.PARTS))
+    assert best.cost == tuple(best.bound) == costs[0]
 
 
 @for_programs(25, also=cases()[::3])
