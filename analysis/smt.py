@@ -70,6 +70,7 @@ class Z3:
 
         if engine is Engine.OPTIMIZER:
             solver = z3.Optimize(ctx=self._context)
+            solver.set("maxres.lp_relaxation", False)  # it takes several times as long as the rest
         elif engine is Engine.INTEGERS:
             solver = z3.SimpleSolver(ctx=self._context)
         else:  # not with `pb.resolve=rounding`, which calls some satisfiable sums unsat
