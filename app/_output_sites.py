@@ -8,7 +8,7 @@ from dataclasses import replace
 from insitu._sites import Move, Site, buffer_fields
 from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.moving import Movement, movements, ops_of
+from insitu.analysis.cost.moving import Movement, movements
 from insitu.ir import MemRefType, Op, Program, Value
 from insitu.ir.dominance import definitions
 from insitu.ir.indices import Indices
@@ -27,7 +27,7 @@ class OutputSites:
         self._definitions = definitions(program.module)
         indices = Indices(self._definitions, program.module)
         self._frequencies = Frequencies(program, options, indices)
-        self._blocks = {op: block for block, op in ops_of(program)}
+        self._blocks = {op: block for block, op in program.outer_ops}
         self._movements = movements(program, self._frequencies)
         functions = filter(is_function, program.module.walk())
         self._functions = {op: each.get("sym_name") for each in functions for op in each.walk()}

@@ -36,7 +36,7 @@ class CallGraph:
             blocks = [block for region in member.regions for block in region]
             while blocks:
                 block = blocks.pop()
-                for op in block.ops:
+                for op in () if block.is_scalar else block.ops:
                     for region in op.regions:
                         blocks.extend(region)
                     key = _NAMES_A_FUNCTION.get(op.name)

@@ -14,8 +14,8 @@ from typing import Any
 from msgspec import Struct
 
 from insitu.ir import affine
-from insitu.ir.dominance import Dominance
-from insitu.ir.program import Index, Op, Value
+from insitu.ir.dominance import Dominance, definitions
+from insitu.ir.program import Index, Op, Program, Value
 from insitu.ir.types import INDEX, MemRefType, PlainType, TensorType, Type
 
 
@@ -53,12 +53,23 @@ class Indices:
     Given the `module`, it also knows that an op which repeats one that dominates it has its value.
     """
 
-    def __init__(self, definitions: Mapping[Value, Op], module: Op | None = None) -> None:
-        self.definitions = definitions
+    def __init__(self, definitions: Mapping[Value, Op] | None, module: Op | None = None) -> None:
+        if definitions is not None:
+            self.definitions = definitions
         self.sizes: set[Term] = set()  # terms that the program is sure to use as a tensor's size
         self._module = module
         self._terms: dict[Value, Term] = {}
         self._latest: dict[tuple[object, ...], Value] = {}  # by op and operands
+
+    @staticmethod
+    def of(program: Program) -> Indices:
+        return Indices(None, program.module)
+
+    @cached_property
+    def definitions(self) -> Mapping[Value, Op]:
+        """A program of constant sizes may never ask."""
+        assert self._module
+        return definitions(self._module)
 
     @cached_property
     def _dominance(self) -> Dominance:

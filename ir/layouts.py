@@ -67,6 +67,7 @@ def hides_dropped(sizes: Shape, steps: Shape, dropped: frozenset[int]) -> bool:
     return kept[0] < max(dropped) or any(step != 1 for step in steps)
 
 
+@lru_cache(MOST_REMEMBERED)
 def unit_groups(wide: Shape, narrow: Shape) -> Groups | None:
     """The one reassociation that insitu uses for leaving out unit dimensions, if that is all."""
     dropped = dropped_dimensions(wide, narrow)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,7 +13,7 @@ from pyrsistent import PMap, pmap
 from insitu.ir.attributes import Attribute
 from insitu.ir.decode import DYNAMIC
 from insitu.ir.errors import NOWHERE, Location
-from insitu.ir.types import Type
+from insitu.ir.types import PlainType, Type
 
 NO_ATTRIBUTES: PMap[str, Attribute] = pmap()
 
@@ -78,12 +79,12 @@ class Op(Struct, frozen=True, eq=False):
         while pending:
             op = pending.pop()
             yield op
-            for region in reversed(op.regions):
-                for block in reversed(region):
-                    pending.extend(reversed(block.ops))
+            for region in op.regions[::-1]:
+                for block in region[::-1]:
+                    pending += block.ops[::-1]
 
 
-class Block(Struct, frozen=True, eq=False):
+class Block(Struct, frozen=True, eq=False, dict=True):
     arguments: tuple[Value, ...]
     ops: tuple[Op, ...]
 
@@ -91,11 +92,33 @@ class Block(Struct, frozen=True, eq=False):
     def terminator(self) -> Op:
         return self.ops[-1]
 
+    @cached_property
+    def is_scalar(self) -> bool:
+        """True for the body of a linalg op that only computes with scalars.
+
+        Most of a model's ops lie in such bodies, and what minds only buffers or calls skips them.
+        """
+        if not self.ops or self.ops[-1].name != "linalg.yield":
+            return False
+        for op in self.ops:
+            if op.regions or not _is_arithmetic(op.name):
+                return False
+            for value in op.operands + op.results:
+                if type(value.type) is not PlainType:
+                    return False
+        return all(type(value.type) is PlainType for value in self.arguments)
+
+
+@cache
+def _is_arithmetic(name: str) -> bool:
+    others = "cf.assert", "linalg.index", "linalg.yield"
+    return name in others or name.startswith(("arith.", "complex.", "math."))
+
 
 Region = tuple[Block, ...]
 
 
-class Program(Struct, frozen=True, eq=False):
+class Program(Struct, frozen=True, eq=False, dict=True):
     """A module. `context` is MLIR's, which owns the constants and resources that it refers to."""
 
     module: Op
@@ -113,6 +136,23 @@ class Program(Struct, frozen=True, eq=False):
 
     def __repr__(self) -> str:
         return f"Program({self.name!r})"
+
+    @cached_property
+    def ops(self) -> tuple[Op, ...]:
+        """All of them, in source order."""
+        return tuple(self.module.walk())
+
+    @cached_property
+    def outer_ops(self) -> tuple[tuple[Block, Op], ...]:
+        """Those outside scalar bodies, with their blocks. Each block follows the one around it."""
+        found = []
+        pending = [block for region in self.module.regions for block in region]
+        for block in pending:
+            for op in () if block.is_scalar else block.ops:
+                found.append((block, op))
+                for region in op.regions:
+                    pending += region
+        return tuple(found)
 
     @property
     def passes(self) -> tuple[str, ...]:

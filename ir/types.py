@@ -30,7 +30,7 @@ class VectorType(Struct, frozen=True):
         return f"vector<{''.join(sizes)}{self.element}>"
 
 
-class TensorType(Struct, frozen=True):
+class TensorType(Struct, frozen=True, cache_hash=True):
     shape: Shape | None  # None when unranked
     element: Type
     encoding: str | None = None
@@ -60,7 +60,7 @@ class MapLayout(Struct, frozen=True):
 Layout = Strided | MapLayout | None  # None is the identity
 
 
-class MemRefType(Struct, frozen=True):
+class MemRefType(Struct, frozen=True, cache_hash=True):
     shape: Shape | None  # None when unranked
     element: Type
     layout: Layout = None
@@ -88,7 +88,7 @@ I64 = PlainType("i64")
 
 def is_static(type_: Type) -> bool:
     """True for a tensor or memref whose every size is a constant."""
-    shape = type_.shape if isinstance(type_, TensorType | MemRefType) else None
+    shape = type_.shape if isinstance(type_, (TensorType, MemRefType)) else None
     return shape is not None and None not in shape
 
 

@@ -176,7 +176,8 @@ class Aliases:
     def _regions(self, op: Op, understood: bool, task: Task | None) -> None:
         """`task` is the innermost op around that may run its regions later."""
         before = self._mentions
-        for region in op.regions:
+        is_scalar = op.indexing_maps and op.body.is_scalar and not self._loans.holders
+        for region in () if is_scalar else op.regions:
             if len(region) > 1:
                 self.control[region[0]] = ControlFlow(region)
             for block in self.blocks(region):
@@ -197,8 +198,8 @@ class Aliases:
         self.steps.append(op)
         if self._loans.holders or self._loans.captured:
             self._use_loans(op, task, block)
-        buffers = [value for value in op.operands if is_buffer(value)]
-        results = [value for value in op.results if is_buffer(value)]
+        buffers = list(filter(is_buffer, op.operands))
+        results = list(filter(is_buffer, op.results))
         if not (buffers or results or op.regions):
             return
         self._use(op, buffers, task)

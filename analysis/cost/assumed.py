@@ -8,7 +8,7 @@ from functools import cached_property
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.ir import MemRefType, TensorType, Value
 from insitu.ir.indices import Formula, Term, combine, is_small
-from insitu.ir.types import element_bytes
+from insitu.ir.types import element_bytes, is_static
 from insitu.rules.model.graph import Graph, Node
 from insitu.rules.model.views import Border, Opaque, Slice
 
@@ -43,6 +43,8 @@ class TensorSizes:
 
         The output then gets one assumption or the other, by which of the two buffers a plan keeps.
         """
+        if all(map(is_static, {node.type for node in self._graph.nodes})):
+            return True
         pairs = (pair for pair in self._equal() if not (pair[0].is_static and pair[1].is_static))
         return all(self.total(one, one) == self.total(other, one) for one, other in pairs)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from typing import cast
 
 from insitu.ir.indices import Formula, Indices, Term, combine, counters
 from insitu.ir.layouts import dropped_dimensions
@@ -39,12 +40,14 @@ class Extents:
         """An unknown stands for each size that cannot be traced, and for an unranked whole."""
         if value not in self._shapes:
             declared = value.type.shape if isinstance(value.type, TensorType | MemRefType) else ()
+            if declared is not None and None not in declared:
+                return cast("tuple[int, ...]", declared)
             sizes = (None,) if declared is None else declared
             shape = tuple([Value(INDEX) if size is None else size for size in sizes])
             self._shapes[value] = shape
             self.measured.update({s: (value, d) for d, s in enumerate(shape) if type(s) is Value})
             op = self._indices.definitions.get(value)
-            traced = None in sizes and op and depth < _DEEPEST and self._trace(value, op, depth + 1)
+            traced = op and depth < _DEEPEST and self._trace(value, op, depth + 1)
             if traced and declared is None:
                 self._shapes[value] = traced
             elif traced and len(traced) == len(sizes):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -92,8 +91,13 @@ class Frequencies:
         return min(self._sum(_OUTSIDE, terms, passed) for passed in calls or [()])
 
     def _sum(self, nest: _Nest, factors: Sequence[Term], passed: Passed) -> float:
-        constant = prod(factor for factor in factors if isinstance(factor, int))
-        key = nest, tuple([factor for factor in factors if not isinstance(factor, int)]), passed
+        constant, others = 1, []
+        for factor in factors:
+            if isinstance(factor, int):
+                constant *= factor
+            else:
+                others.append(factor)
+        key = nest, tuple(others), passed
         if key not in self._sums:
             terms = [*nest.factors, *map(self.extents.resolve, key[1])]
             terms = [_given(term, dict(passed)) for term in terms] if passed else terms
@@ -117,7 +121,7 @@ class Frequencies:
         for position, region in enumerate(op.regions):
             for block in region:
                 self._owners[block] = op, parent, position
-                for inner in block.ops:
+                for inner in () if block.is_scalar else block.ops:
                     if inner.regions:
                         self._index(inner, block)
 

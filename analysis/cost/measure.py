@@ -7,10 +7,9 @@ from functools import cached_property
 
 from insitu.analysis.buffers.ops import ALLOCATIONS
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.moving import Movement, movements, ops_of
+from insitu.analysis.cost.moving import Movement, movements
 from insitu.analysis.cost.peak import Peak
 from insitu.analysis.cost.work import work_by_op
-from insitu.ir.dominance import definitions
 from insitu.ir.errors import Location
 from insitu.ir.indices import Indices
 from insitu.ir.program import Op, Program, is_public
@@ -27,13 +26,13 @@ def measure(program: Program, options: Options) -> Cost:
 class Measurement:
     def __init__(self, program: Program, options: Options) -> None:
         self._program, self._options = program, options
-        self._indices = Indices(definitions(program.module), program.module)
+        self._indices = Indices.of(program)
         self._frequencies = Frequencies(program, options, self._indices)
 
     @cached_property
     def cost(self) -> Cost:
         frequencies, allocated, allocs, frees = self._frequencies, 0.0, 0.0, False
-        for block, op in ops_of(self._program):
+        for block, op in self._program.outer_ops:
             frees |= op.name == "memref.dealloc"
             if op.name in ALLOCATIONS:
                 allocs += frequencies.total(block)
@@ -60,7 +59,7 @@ class Measurement:
 
     @cached_property
     def _work_by_op(self) -> dict[Op, float]:
-        return work_by_op(ops_of(self._program), self._frequencies)
+        return work_by_op(self._program.outer_ops, self._frequencies)
 
     @property
     def work(self) -> int:
@@ -81,14 +80,14 @@ class Measurement:
 
 def live_at_peak(program: Program, options: Options) -> list[tuple[Location, int]]:
     """Where each allocation that is live at the peak was made, and its bytes, largest first."""
-    indices = Indices(definitions(program.module), program.module)
+    indices = Indices.of(program)
     peak = Peak(Frequencies(program, options, indices), indices, options)
     return sorted(peak.run.peak.contents(), key=lambda pair: -pair[1])
 
 
 def live_by_op(program: Program, options: Options) -> dict[Op, int]:
     """The most bytes live while each op runs. An op whose regions allocate leaves that to them."""
-    indices = Indices(definitions(program.module), program.module)
+    indices = Indices.of(program)
     live = Peak(Frequencies(program, options, indices), indices, options).run.bytes_during()
     pending = [program.module]
     while pending:

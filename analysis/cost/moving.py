@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ _SHAPED = (MemRefType, TensorType)
 _COPIES = ("memref.copy", "linalg.copy", "bufferization.clone")
 _LOADS = ("memref.load", "affine.load", "tensor.extract", "vector.load", "vector.transfer_read")
 _STORES = ("memref.store", "affine.store", "tensor.insert", "vector.store", "vector.transfer_write")
+_PLAIN_MAKERS = {None, "arith.constant", *_LOADS}
 
 
 class Movement(Struct, frozen=True):
@@ -33,18 +34,8 @@ def may_move_data(op: Op) -> bool:
     return op.indexing_maps is not None or op.name in _COPIES or op.name in _STORES
 
 
-def ops_of(program: Program) -> Iterator[tuple[Block, Op]]:
-    """Each block after the one around it."""
-    pending = [block for region in program.module.regions for block in region]
-    for block in pending:
-        for op in block.ops:
-            yield block, op
-            for region in op.regions:
-                pending += region
-
-
 def movements(program: Program, frequencies: Frequencies) -> list[Movement]:
-    ops = list(ops_of(program))
+    ops = program.outer_ops
     found, stores = [], []
     for block, op in ops:
         if op.name in _COPIES and (source := _copied(op)):
@@ -80,8 +71,7 @@ def _structured(block: Block, op: Op, frequencies: Frequencies) -> float:
     assert op.indexing_maps is not None
     body, yielded = op.body, op.body.terminator.operands
     makers = {result: inner.name for inner in body.ops for result in inner.results}
-    is_plain = (makers.get(value) in (None, "arith.constant", *_LOADS) for value in yielded)
-    if not all(is_plain) and op.name != "linalg.fill":
+    if op.name != "linalg.fill" and not _PLAIN_MAKERS.issuperset(map(makers.get, yielded)):
         return 0
     maps = op.indexing_maps.value
 
@@ -104,7 +94,7 @@ def _structured(block: Block, op: Op, frequencies: Frequencies) -> float:
 
 
 def _of_loops(
-    stores: list[tuple[Block, Op]], ops: list[tuple[Block, Op]], frequencies: Frequencies
+    stores: list[tuple[Block, Op]], ops: Sequence[tuple[Block, Op]], frequencies: Frequencies
 ) -> Iterator[Movement]:
     """A store in a loop copies what a load gives, or fills with what the loop does not change."""
     homes = {value: block for block, _ in ops for value in block.arguments}

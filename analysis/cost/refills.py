@@ -7,7 +7,6 @@ from collections.abc import Hashable
 
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.ir import MemRefType, Op, Program, TensorType, Value
-from insitu.ir.dominance import definitions
 from insitu.ir.indices import Indices
 from insitu.rules.options import Options
 
@@ -24,14 +23,12 @@ def refilled(source: Program, output: Program, options: Options) -> int:
 
 
 def _filled(program: Program, options: Options) -> Counter[Hashable]:
-    frequencies = Frequencies(
-        program, options, Indices(definitions(program.module), program.module)
-    )
+    frequencies = Frequencies(program, options, Indices.of(program))
     sizes: Counter[Hashable] = Counter()
-    for op in program.module.walk():  # a constant costs nothing, and may be filled in instead
+    for op in program.ops:  # a constant costs nothing, and may be filled in instead
         if op.name == "arith.constant" and isinstance(op.result.type, TensorType):
             sizes[op.result.type.shape, op.result.type.element] = 0
-    for block in (block for op in program.module.walk() for r in op.regions for block in r):
+    for block in (block for op in program.ops for r in op.regions for block in r):
         for target in filter(None, map(_target, block.ops)):
             type_ = target.type
             if isinstance(type_, TensorType | MemRefType) and None not in (type_.shape or [None]):

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from math import prod
 
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.ir.affine import Dim
 from insitu.ir.program import Block, Op
-
-_ARITHMETIC = ("arith.", "math.")
 
 
 def work_of(op: Op) -> int:
@@ -42,8 +41,12 @@ def _per_point(op: Op) -> int:
     """A `tensor.generate` counts as the linalg op that it becomes."""
     if op.indexing_maps is None and op.name != "tensor.generate":
         return 0
-    names = [inner.name for inner in op.body.ops]
-    return sum(name.startswith(_ARITHMETIC) and name != "arith.constant" for name in names)
+    return sum([_is_work(inner.name) for inner in op.body.ops])
+
+
+@cache
+def _is_work(name: str) -> bool:
+    return name.startswith(("arith.", "math.")) and name != "arith.constant"
 
 
 def _static_points(op: Op) -> int | None:

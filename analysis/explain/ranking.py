@@ -73,7 +73,7 @@ def ranked(problem: Problem, best: Outcome) -> Iterator[tuple[Outcome, bool]]:
 
 def _uptake(problem: Problem, site: Node) -> list[Body]:
     """Each body names a move too, which keeps it in the site's own part."""
-    if site in problem.facts.surely_used:
+    if site in problem.graph.surely_used:
         return [()]
     used = problem.atoms.get(f"used({site.id})")
     return [(problem.move_atoms[move], used) for move in site.moves] if used else []

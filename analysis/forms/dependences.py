@@ -55,7 +55,7 @@ class Dependences:
         # A tensor that is tied to a memref sees, or is freed by, effects that never name it.
         self._ties_tensors = any(
             op.dialect in ("bufferization", "async") and not op.name.startswith(_TENSOR_OPS)
-            for op in program.module.walk()
+            for op in program.ops
         )
         for function in (f for group in self._calls.groups for f in group if f.regions[0]):
             self._motions[function] = max(self._inner(function), Motion.GUARDED)

@@ -20,10 +20,10 @@ _FARTHEST = 32  # ops that a slice is moved past
 
 def cut_early(program: Program, options: Options) -> Iterator[Program]:
     earlier: defaultdict[Op, list[Op]] = defaultdict(list)
-    for op in program.module.walk():
-        for block in (block for region in op.regions for block in region):
-            for cut, producer in _late_slices(block).items():
-                earlier[producer].append(cut)
+    blocks = (block for block, op in program.outer_ops if op.name == "tensor.insert_slice")
+    for block in dict.fromkeys(blocks):
+        for cut, producer in _late_slices(block).items():
+            earlier[producer].append(cut)
     edits: dict[Op, Sequence[Op]] = {cut: () for cuts in earlier.values() for cut in cuts}
     made_by = (*program.made_by, *["preslice"] * len(edits))
     edits.update({producer: (*cuts, producer) for producer, cuts in earlier.items()})
@@ -34,8 +34,6 @@ def cut_early(program: Program, options: Options) -> Iterator[Program]:
 def _late_slices(block: Block) -> dict[Op, Op]:
     """Each with the structured op that it can go before."""
     inserts = [op for op in block.ops if op.name == "tensor.insert_slice"]
-    if not inserts:
-        return {}
     places = {value: place for place, op in enumerate(block.ops) for value in op.results}
     found = {}
     for insert in inserts:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from insitu.ir import Block, Builder, Index, Location, Op, Program, Type, Value
 from insitu.ir.builder import segment_sizes, split_mixed
+from insitu.ir.dominance import definitions
 from insitu.ir.indices import Indices
 from insitu.rewrite.dialects.builtin import substitute
 
@@ -19,16 +21,22 @@ class Uses:
     """Who defines and who uses each value."""
 
     def __init__(self, program: Program) -> None:
-        self.definitions: dict[Value, Op] = {}
-        self.users: defaultdict[Value, list[Op]] = defaultdict(list)
-        self.positions: dict[Op, int] = {}  # in source order
-        for op in program.module.walk():
-            self.positions[op] = len(self.positions)
-            for value in op.operands:
-                self.users[value].append(op)
-            arguments = (each for region in op.regions for b in region for each in b.arguments)
-            self.definitions.update(dict.fromkeys([*op.results, *arguments], op))
+        self._ops = program.ops
+        self.definitions = definitions(program.module)
         self.indices = Indices(self.definitions)
+
+    @cached_property
+    def users(self) -> defaultdict[Value, list[Op]]:
+        found = defaultdict(list)
+        for op in self._ops:
+            for value in op.operands:
+                found[value].append(op)
+        return found
+
+    @cached_property
+    def positions(self) -> dict[Op, int]:
+        """In source order."""
+        return {op: position for position, op in enumerate(self._ops)}
 
     def maker(self, value: Value) -> Op | None:
         """None for a block's argument."""

@@ -114,7 +114,7 @@ class Fitting:
 
     def _plans(self, program: Program) -> int:
         """How many of this size the budget affords."""
-        return self._budget.steps(Work.FORMS).left // sum(1 for _ in program.module.walk())
+        return self._budget.steps(Work.FORMS).left // len(program.ops)
 
     def _correct(self, chosen: _Candidate, found: Settled, most: int, *, is_careful: bool) -> bool:
         """Below its peak, a plan had no reason to save memory, so little can be learnt there."""

@@ -27,12 +27,10 @@ _DEEPEST = 64  # ops that a tensor is followed back through
 
 def fold(program: Program, options: Options) -> Iterator[Program]:
     folder = _Folder(program)
-    edits = {
-        op: ops for op in program.module.walk() if op.name in _FOLDS and (ops := folder.of(op))
-    }
+    edits = {op: ops for op in program.ops if op.name in _FOLDS and (ops := folder.of(op))}
     module = edited(program.module, edits) if edits else program.module
     module = substituted(module, folder.scalars) if folder.scalars else module
-    unused = unused_ops(module)
+    unused = unused_ops(program.ops if module is program.module else list(module.walk()))
     if count := len(edits) + sum(map(may_cost, unused)):
         module = edited(module, dict.fromkeys(unused, ()))
         yield replace(program, module=module, made_by=(*program.made_by, *["fold"] * count))
@@ -124,7 +122,7 @@ class _Folder:
 
     @cached_property
     def _names_spaces(self) -> bool:
-        ops = self._uses.positions
+        ops = self._program.ops
         memrefs = (op.operands[0].type for op in ops if op.name == "bufferization.to_tensor")
         is_given = any(isinstance(type_, MemRefType) and type_.space for type_ in memrefs)
         return is_given or any("memory_space" in op.attributes for op in ops)

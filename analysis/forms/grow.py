@@ -49,7 +49,7 @@ class _Growth(Struct, frozen=True):
 
 
 def grow(program: Program, options: Options) -> Iterator[Program]:
-    loops = (op for op in program.module.walk() if op.name in LOOPS)
+    loops = (op for op in program.ops if op.name in LOOPS)
     growing = {loop: found for loop in loops if (found := list(_growths(loop)))}
     if not growing:
         return

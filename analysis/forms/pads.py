@@ -55,7 +55,7 @@ class _Padding(Struct, frozen=True):
 
 
 def hoist_pads(program: Program, options: Options) -> Iterator[Program]:
-    if not any(op.name == "tensor.pad" for op in program.module.walk()):
+    if not any(op.name == "tensor.pad" for op in program.ops):
         return
     (module,) = _hoist(program.module)
     if module is not program.module:

@@ -31,7 +31,7 @@ def rewritten(written: Program, options: Options) -> list[Program]:
     """Each combination of the rewrites that apply, without the program as it is written."""
     if options.test_analysis_only or options.dialect_filter:
         return []
-    has_loops = any(op.name in LOOPS for op in written.module.walk())
+    has_loops = any(op.name in LOOPS for op in written.ops)
     programs = [written]
     for rewrite, moves in (*_REWRITES, *(_LOOP_REWRITES if has_loops else ())):
         if moves.issubset(options.moves):

@@ -52,7 +52,7 @@ class _Output(Struct, frozen=True):
 
 
 def stack(program: Program, options: Options) -> Iterator[Program]:
-    loops = [op for op in program.module.walk() if op.name in LOOPS and _inserts(op)]
+    loops = [op for op in program.ops if op.name in LOOPS and _inserts(op)]
     if not loops:
         return
     uses = Uses(program)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
 from insitu.analysis.forms.dependences import has_effect, is_tensor
 from insitu.ir import Op
@@ -14,11 +15,10 @@ _LAZY = frozenset(
 )
 
 
-def unused_ops(module: Op) -> set[Op]:
+def unused_ops(ops: Sequence[Op]) -> set[Op]:
     """Also those that only such ops use. As in MLIR, a loop that may not end has no effect."""
-    ops = list(module.walk())
-    uses = Counter(value for op in ops for value in op.operands)
-    pending = [op for op in ops if op.results and not any(map(uses.__contains__, op.results))]
+    uses = Counter([value for op in ops for value in op.operands])
+    pending = [op for op in ops if op.results and op.results[0] not in uses]
     makers = {value: op for op in ops for value in op.results} if pending else {}
     found: set[Op] = set()
     while pending:

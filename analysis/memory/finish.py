@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from insitu.analysis.cost.measure import Measurement
-from insitu.analysis.cost.moving import may_move_data, ops_of
+from insitu.analysis.cost.moving import may_move_data
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.memory import Policy, plan_memory
 from insitu.analysis.memory.donors import donated_parameters
@@ -84,7 +84,8 @@ def finish(
         best = _Scheduler(problem, draft).best(least)
         # A schedule keeps the ops that move data, in their order.
         rows = (
-            [op for _, op in ops_of(p) if may_move_data(op)] for p in (draft.program, best.program)
+            [op for _, op in p.outer_ops if may_move_data(op)]
+            for p in (draft.program, best.program)
         )
         pairs = list(zip(*rows, strict=True))
         priced = {new for old, new in pairs if old in draft.priced}

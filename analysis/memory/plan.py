@@ -39,7 +39,7 @@ def plan_memory(
     policy = policy or Policy.of(options)
     owned, graph, sizes = set(owned), CallGraph(draft), Sizes(draft, options)
     aliases_in, layout, donors = find_aliases(graph), Layout(sizes), {}
-    claims = map(claimed_alignment, draft.module.walk() if donated else ())
+    claims = map(claimed_alignment, draft.ops if donated else ())
     alignment = min(max(claims, default=1), options.buffer_alignment)
     for function, aliases in aliases_in.items():
         if not owned.isdisjoint(aliases.steps):
@@ -74,4 +74,4 @@ def plan_memory(
 
 
 def _allocates(draft: Program) -> bool:
-    return any(op.name in ALLOCATIONS for op in draft.module.walk())
+    return any(op.name in ALLOCATIONS for op in draft.ops)

@@ -11,7 +11,6 @@ from insitu.analysis.buffers.ops import COUNTED_LOOPS
 from insitu.analysis.cost.extents import Extents
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.trips import while_trips
-from insitu.ir.dominance import definitions
 from insitu.ir.indices import Formula, Indices, Term, combine, counters
 from insitu.ir.program import Block, Op, Program, Value
 from insitu.ir.types import MemRefType, element_bytes
@@ -33,7 +32,7 @@ class Sizes:
 
     @cached_property
     def _indices(self) -> Indices:
-        return Indices(definitions(self._program.module), self._program.module)
+        return Indices.of(self._program)
 
     @cached_property
     def _frequencies(self) -> Frequencies:

@@ -12,7 +12,7 @@ from insitu.analysis.solve.problem import Charge, Problem
 from insitu.ir import InputError, Location
 from insitu.rules.model.demand import used_under
 from insitu.rules.model.graph import Node, Offer
-from insitu.rules.model.plan import Plan
+from insitu.rules.model.plan import Plan, chosen
 from insitu.rules.model.type_inference import infer_types
 from insitu.rules.options import CRITERIA
 
@@ -36,9 +36,7 @@ def check(problem: Problem, moves: dict[Node, Offer]) -> Checked:
     truths = {atom: values[number] for atom, number in numbers.items()}
     charges = [charge for charge in problem.charges if holds(charge.body, truths)]
 
-    def move_of(node: Node) -> Offer | None:
-        return moves[node] if len(node.moves) > 1 else next(iter(node.moves), None)
-
+    move_of = {node: chosen(moves, node) for node in graph.nodes}.__getitem__
     used, paid = used_under(graph, move_of), {charge.node for charge in charges}
     copying = (node for node in used if (move := move_of(node)) and move.source)
     plan = Plan(

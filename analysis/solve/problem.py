@@ -76,7 +76,7 @@ class Problem:
         for node in self.graph.nodes:
             for move in node.moves if node.may_move or node.source else ():
                 body = [self.move_atoms[move]] if len(node.moves) > 1 else []
-                if node not in self.facts.surely_used:
+                if node not in self.graph.surely_used:
                     if not (used := self.atoms.get(f"used({node.id})")):
                         continue
                     body.append(used)

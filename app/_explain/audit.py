@@ -23,7 +23,6 @@ from insitu.analysis.solve.problem import Problem
 from insitu.analysis.solve.strategies import solve
 from insitu.analysis.stopwatch import Stopwatch
 from insitu.ir import InputError, Location, Program, TensorType
-from insitu.ir.dominance import definitions
 from insitu.ir.indices import Indices
 from insitu.rules.model.graph import Node
 from insitu.rules.options import Options
@@ -44,7 +43,7 @@ def audit(source: Program, output: Program, options: Options) -> Audit:
     options = replace(options, strategy="optimal", objective=("traffic",))
     options = replace(options, allow=(), memory_limit=None)  # like for like
     problem, _ = posed(poser_of(source, options, every_move=True), Stopwatch())
-    indices = Indices(definitions(output.module), output.module)
+    indices = Indices.of(output)
     theirs = copies_in(output, Frequencies(output, options, indices))
     outcome = solve(problem, "optimal", Budget.of(options))
     optimum = paid_by_tensor(problem, check(problem, outcome.moves).charges)

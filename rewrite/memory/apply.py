@@ -48,7 +48,9 @@ class _Rebuilder:
 
     def op(self, op: Op, extra: Sequence[Value]) -> Op:
         renames = self._renames
-        regions = op.regions and tuple([self._region(region) for region in op.regions])
+        regions = op.regions
+        if regions and not (op.indexing_maps and op.body.is_scalar):
+            regions = tuple([self._region(region) for region in regions])
         kept = regions == op.regions and not extra and op not in self._scheduled
         if kept and renames.keys().isdisjoint(op.operands):
             return op
@@ -83,8 +85,6 @@ class _Rebuilder:
         return (*blocks, *detours)
 
     def _block(self, block: Block, region: Region, detours: list[Block]) -> Block:
-        if self._is_untouched(block):
-            return block
         out = Emitter(self._renames, self._allocations)
         for op in block.ops:
             if not (op in self._scheduled or op.successors or op in self._returned):
@@ -122,19 +122,6 @@ class _Rebuilder:
             else:
                 out.ops.append(new)
         return out.block((*block.arguments, *self._received.get(block, ())))
-
-    def _is_untouched(self, block: Block) -> bool:
-        """True for most bodies of `linalg` ops, which are most of a model's blocks."""
-        scheduled, renamed = self._scheduled, self._renames.keys()
-        for op in block.ops:
-            if (
-                op.regions
-                or op.successors
-                or op in scheduled
-                or not renamed.isdisjoint(op.operands)
-            ):
-                return False
-        return block not in scheduled
 
     def _extra(self, point: Point, out: Emitter) -> Sequence[Value]:
         return [out.use(value) for value in self._passed[point]] if point in self._passed else ()

@@ -16,33 +16,28 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
     operands = {position: d.operand(position) for position in d.tensors(op.operands)}
     reads = [read for read in effects.reads_of(op) if read.operand in operands]
     inputs = operands | _converted(d, effects) if effects.operand_types else operands
-    nodes = [_result(d, value, kind) for value, kind in zip(values, effects.results, strict=True)]
+    nodes, written = [], []
+    for value, kind in zip(values, effects.results, strict=True):
+        nodes.append(node := _result(d, value, kind))
+        if not isinstance(kind, Alias) and node.may_move:
+            written.append((node, kind))
     for position, type_ in effects.operand_types.items():
         d.graph.taken[op, position].wanted = type_
-    written = [
-        (node, kind)
-        for node, kind in zip(nodes, effects.results, strict=True)
-        if not isinstance(kind, Alias) and node.may_move
-    ]
-    targets = [_target(d, node, kind) for node, kind in written]
-    if any(kind.in_step and node.inherits for node, kind in written):
-        d.tick()  # a copy into a result comes before the op, and is in step with nothing
-    for (node, kind), target in zip(written, targets, strict=True):
-        node.is_computed = True
-        node.in_step = tuple(inputs[i] for i in kind.in_step)
-        node.by_rows = isinstance(kind, Update) and kind.by_rows
-        d.write(target, spares=None if target is node else node)
+    targets = _write(d, written, inputs) if written else []
+    in_step: dict[int, tuple[Node, ...]] = {}  # the results, by the operand that is read so
+    for node, kind in written:
+        for position in set(kind.in_step):
+            in_step[position] = (*in_step.get(position, ()), node)
     for read in reads:
         d.graph.taken.setdefault((op, read.operand), inputs[read.operand])
-        if any(read.operand in kind.in_step for _, kind in written):
+        if read.operand in in_step:
             d.read(inputs[read.operand])  # every earlier write counts, whatever its order
-    if op.regions and any(map(d.index.around_tensors.__contains__, _inner(op))):
+    if op.regions and not d.index.around_tensors.isdisjoint(_inner(op)):
         bans = effects.no_allocation_in_regions
         describe_regions(d, op, runs=effects.regions_run, bans_allocation=bans)
     d.tick()
     for read in reads:  # as late as they may be
-        use = d.read(inputs[read.operand], read.window)
-        use.in_step = tuple(node for node, kind in written if read.operand in kind.in_step)
+        d.read(inputs[read.operand], read.window).in_step = in_step.get(read.operand, ())
     if len(targets) > 1:
         d.hold(targets)
     for position, operand in operands.items():
@@ -55,6 +50,21 @@ def describe_effects(d: Describer, op: Op, effects: Effects) -> None:
         nodes[0].is_lazy = not nodes[0].pin and not may_be_seen
     for value, node in zip(values, nodes, strict=True):
         d.bind(value, node)
+
+
+def _write(
+    d: Describer, written: list[tuple[Node, Update | New]], inputs: dict[int, Node]
+) -> list[Node]:
+    """Gives the parts of the results that are written."""
+    targets = [_target(d, node, kind) for node, kind in written]
+    if any(kind.in_step and node.inherits for node, kind in written):
+        d.tick()  # a copy into a result comes before the op, and is in step with nothing
+    for (node, kind), target in zip(written, targets, strict=True):
+        node.is_computed = True
+        node.in_step = tuple(map(inputs.__getitem__, kind.in_step))
+        node.by_rows = isinstance(kind, Update) and kind.by_rows
+        d.write(target, spares=None if target is node else node)
+    return targets
 
 
 def _converted(d: Describer, effects: Effects) -> dict[int, Node]:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from insitu.ir import (
     AffineMap,
+    Block,
     MapLayout,
     MemRefType,
     Op,
@@ -159,20 +160,31 @@ class ProgramIndex:
                 self._note(op, type_)
         elif op.name == "ml_program.global":
             self._note(op, op.get("type"))
-        is_table = op.indexing_maps is None  # which spares a look into each linalg body
         for region in op.regions:
             for block in region:
+                if block.is_scalar and not self._registry.types:
+                    self._visit_scalars(op, block)
+                    continue
                 for value in block.arguments:
                     self.definitions[value] = op
                     self._note(op, value.type)
                 for inner in block.ops:
                     self.parents[inner] = op
-                    may_be_named = is_table and (inner.regions or not inner.results)
+                    may_be_named = (inner.regions or not inner.results) and not inner.indexing_maps
                     if may_be_named and "sym_name" in inner.attributes:
                         self.symbols[op, inner.get("sym_name")] = inner
                     self._visit(inner)
                     if inner in self.around_tensors:
                         self.around_tensors.add(op)
+
+    def _visit_scalars(self, parent: Op, body: Block) -> None:
+        for value in body.arguments:
+            self.definitions[value] = parent
+        for op in body.ops:
+            self.by_name[op.name].append(op)
+            self.parents[op] = parent
+            for value in op.results:
+                self.definitions[value] = op
 
     def _note(self, op: Op, type_: Type) -> bool:
         if type(type_) is PlainType and not self._registry.types:

@@ -15,7 +15,7 @@ from insitu.rules.ground.relevance import Families
 from insitu.rules.ground.timeline import Timeline
 from insitu.rules.ground.windows import SAME, Fit, Prover, Windows
 from insitu.rules.model.contents import closure
-from insitu.rules.model.demand import surely_used, taken_up_by
+from insitu.rules.model.demand import taken_up_by
 from insitu.rules.model.graph import Graph, Node, Offer, Point, Write
 from insitu.rules.model.liveness import holding
 from insitu.rules.model.type_inference import Possibilities
@@ -36,7 +36,6 @@ class Facts:
         self.sites = [node for node in graph.nodes if len(node.moves) > 1]
         self.moves = [(node, move) for node in self.sites for move in node.moves]
         self.numbers = {move: number for number, (_, move) in enumerate(self.moves, 1)}
-        self.surely_used = surely_used(graph)
         self._families = Families(graph)
         self._nodes = graph.nodes if complete else self._families.at_risk()
         self._relevant = set(self._nodes)
@@ -241,19 +240,19 @@ class Facts:
                 yield f"misfit({number},{parent.id},{layout(given)},{node.id})."
 
     def _demand(self) -> Iterator[str]:
-        doubtful = [n for n in self.graph.nodes if n.may_move and n not in self.surely_used]
+        doubtful = [n for n in self.graph.nodes if n.may_move and n not in self.graph.surely_used]
         if not doubtful:
             return
         takers: dict[Node, list[tuple[Node, Offer]]] = {}
         for node in self.graph.nodes:
             for move in node.moves:
                 for taken in taken_up_by(move):
-                    if taken not in self.surely_used:
+                    if taken not in self.graph.surely_used:
                         takers.setdefault(taken, []).append((node, move))
         reached = closure(doubtful, lambda node: [taker for taker, _ in takers.get(node, ())])
         for taken, rows in takers.items():
             for node, move in rows if taken in reached else ():
-                taker = 0 if node in self.surely_used else node.id
+                taker = 0 if node in self.graph.surely_used else node.id
                 yield f"takes_up({self.numbers.get(move, 0)},{taker},{taken.id})."
 
     def _bans(self) -> Iterator[str]:

@@ -30,7 +30,7 @@ def _used_directly(graph: Graph) -> Iterator[Node]:
             yield node
 
 
-def surely_used(graph: Graph) -> set[Node]:
+def find_surely_used(graph: Graph) -> set[Node]:
     def by_every_move(node: Node) -> list[Node]:
         common = taken_up_by(node.moves[-1]) if node.moves else []  # a new buffer takes the least
         for move in node.moves[:-1] if common else ():
@@ -44,4 +44,4 @@ def used_under(graph: Graph, move_of: Callable[[Node], Offer | None]) -> set[Nod
     def by_its_move(node: Node) -> list[Node]:
         return taken_up_by(move) if (move := move_of(node)) else []
 
-    return closure(_used_directly(graph), by_its_move)
+    return closure(graph.surely_used, by_its_move)

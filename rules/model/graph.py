@@ -399,6 +399,7 @@ class Graph(Struct, eq=False):
     # Paired arguments whose results may have other sizes, each with the piece that is copied in.
     resizable: dict[Node, Node] = field(default_factory=dict)
     has_map_layouts: bool = False
+    surely_used: set[Node] = field(default_factory=set)  # need a buffer under every plan
     dropped_offers: list[Node] = field(default_factory=list)  # lost a move to a cap
     signatures: dict[Op, Signature] = field(default_factory=dict)
     # For each scalar, where it becomes known.

@@ -49,7 +49,7 @@ class Names:
     def _functions(self) -> dict[Block, str]:
         return {
             block: function.get("sym_name")
-            for function in filter(is_function, self._graph.program.module.walk())
+            for function in filter(is_function, self._graph.program.ops)
             for op in function.walk()
             for region in op.regions
             for block in region

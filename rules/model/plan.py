@@ -19,4 +19,10 @@ class Plan(Struct, frozen=True):
     schedule: Schedule = field(default_factory=Schedule)
 
     def move(self, node: Node) -> Offer | None:
-        return self.moves[node] if len(node.moves) > 1 else next(iter(node.moves), None)
+        return chosen(self.moves, node)
+
+
+def chosen(moves: Mapping[Node, Offer], node: Node) -> Offer | None:
+    if not (offers := node.moves):
+        return None
+    return moves[node] if len(offers) > 1 else offers[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from insitu.rules.model.demand import find_surely_used
 from insitu.rules.model.frozen import freeze
 from insitu.rules.model.graph import Graph, Offer
 from insitu.rules.moves.deliver import deliver
@@ -46,4 +47,5 @@ def offer_moves(graph: Graph, *, prune: bool = True) -> None:
         for offer in move(survey):
             installer.add(offer)
     installer.finish()
+    graph.surely_used = find_surely_used(graph)
     freeze(graph)

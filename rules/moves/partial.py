@@ -59,6 +59,9 @@ class _Parts:
         self.needed: dict[Node, list[Box]] = {}  # of the contents that each tensor starts with
 
     def settle(self, node: Node, reads: Sequence[Use], start: Use | None) -> None:
+        is_read_whole = any(use.window is None and not use.inherited for use in reads)
+        if is_read_whole and not (start and start.skips_window):
+            return
         whole = _whole(node)
         boxes: list[Box] = []
         for use in reads:

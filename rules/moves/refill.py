@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from insitu.rules.model.demand import surely_used
 from insitu.rules.model.graph import Graph, Node, Offer
 from insitu.rules.moves.survey import Survey
 
@@ -42,8 +41,7 @@ def credited_fills(graph: Graph) -> dict[Node, Node]:
         if source and _is_fill(source) and source.scope is node.scope and not node.is_lazy
         if any(move.refill for move in node.moves)
     }
-    used = surely_used(graph) if takers else set()
-    credits = {node: fill for fill, node in takers.items() if fill not in used}
+    credits = {node: fill for fill, node in takers.items() if fill not in graph.surely_used}
     for node, fill in list(credits.items()):  # it may have its fill made early instead
         credits.update((move.parent, fill) for move in node.moves if move.is_filled and move.parent)
     return credits

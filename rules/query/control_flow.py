@@ -28,7 +28,7 @@ class Liveness:
         self.lines: dict[Op, int] = {}  # of the ops of each block that holds a tensor or a memref
         self.ops_at: defaultdict[int, list[Op]] = defaultdict(list)
         self._ranges: dict[Value, dict[Point, Op]] = {}
-        for op in source.graph.program.module.walk():
+        for op in source.graph.program.ops:
             self._add(op)
 
     def _add(self, op: Op) -> None:

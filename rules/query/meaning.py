@@ -88,7 +88,7 @@ def _check_line(relation: str, line: Pattern, vocabulary: Vocabulary) -> None:
     source = vocabulary.source
     if relation == "value":
         return
-    if all(source.line(op) != line for op in source.names.written.module.walk()):
+    if all(source.line(op) != line for op in source.names.written.ops):
         raise QueryError(f"no op starts on line {line}")
     if relation == "live" and line not in vocabulary.liveness.ops_at:
         raise QueryError(f"line {line} is in no block that holds a tensor or a memref")

@@ -100,7 +100,7 @@ class Memrefs:
     def accesses(self) -> tuple[list[Access], list[Access]]:
         """The reads and the writes. A call makes those that its callee makes."""
         reads, writes, calls = [], [], []
-        for op in self._graph.program.module.walk():
+        for op in self._graph.program.ops:
             if callee := self._body_of(op):
                 calls.append((op, callee))
             elif memrefs_among(op.operands):

@@ -66,7 +66,7 @@ class PlanFacts:
 
     def _offers(self) -> Iterator[str]:
         for node in self.facts.graph.nodes:
-            if node in self.facts.surely_used or not (node.may_move or node.source):
+            if node in self.facts.graph.surely_used or not (node.may_move or node.source):
                 yield f"needed({node.id})."
             for move in node.moves:
                 where = f"{self.facts.numbers.get(move, 0)},{node.id}"

@@ -54,7 +54,7 @@ class Subject:
             stays = {int(name[6:-1]) for name in true if name.startswith("stays(")}
             used = used_under(self.graph, lambda n, m=moves: m.get(n) or next(iter(n.moves), None))
             doubtful = (
-                n for n in self.graph.nodes if n.may_move and n not in problem.facts.surely_used
+                n for n in self.graph.nodes if n.may_move and n not in problem.graph.surely_used
             )
             yield rules, stays, all((n in used) == (f"used({n.id})" in true) for n in doubtful)
 

@@ -11,7 +11,6 @@ from insitu.analysis.cost.limit.paths import ENDLESS, Paths
 from insitu.analysis.cost.limit.sizes import Activations
 from insitu.analysis.cost.runs import EMPTY, Heap
 from insitu.analysis.cost.slicing import Slice
-from insitu.ir.dominance import definitions
 from insitu.ir.errors import InputError, Location
 from insitu.ir.indices import Indices, unknowns
 from insitu.ir.program import Op, Program, Value, is_function, is_public
@@ -24,8 +23,8 @@ _MOST_NOTES = 10
 
 def require_fit(program: Program, options: Options, limit: int, *, must_fit: bool) -> None:
     refusal = f"cannot guarantee a peak of at most {limit:,} bytes"
-    indices = Indices(definitions(program.module), program.module)
-    for op in program.module.walk():
+    indices = Indices.of(program)
+    for op in program.ops:
         if op.name in _UNCOUNTED:
             raise InputError(op.location, f"{refusal}: what '{op.name}' allocates is unknown")
     peak, paths = highest_peak(program, options, indices)

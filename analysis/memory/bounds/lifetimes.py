@@ -14,7 +14,7 @@ from msgspec import Struct
 from insitu.analysis.cost.frequency import Frequencies
 from insitu.analysis.cost.trips import while_trips
 from insitu.ir import Op
-from insitu.rules.model.demand import surely_used, taken_up_by
+from insitu.rules.model.demand import taken_up_by
 from insitu.rules.model.graph import Graph, Loop, Need, Node, Offer, Point, Scope, Use
 from insitu.rules.model.liveness import ahead_of
 
@@ -52,7 +52,7 @@ class Lifetimes:
         persists: bool = False,
     ) -> None:
         self._graph, self._frequencies, self._persists = graph, frequencies, persists
-        self.surely_used = surely_used(graph)
+        self.surely_used = graph.surely_used
         self.takers: dict[Node, list[tuple[Node, Offer]]] = defaultdict(list)
         for node in graph.nodes:
             for move in node.moves:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from math import prod
 
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.moving import ops_of
 from insitu.analysis.memory.fast.groups import Group, movable_groups
 from insitu.analysis.memory.fast.knapsack import Item
 from insitu.analysis.memory.fast.space import is_in, name_of, spelled
@@ -41,7 +40,7 @@ class Candidates:
         owned = {op for op in draft.allocations if op.location not in placed}
         counts = {
             op: threads[block]
-            for block, op in ops_of(program)
+            for block, op in program.outer_ops
             if op.name == "memref.alloc" and op in owned and block in threads
         }
         self._sizes = {op: n for op in counts if (n := _largest_size(op.result, ceilings))}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from insitu.analysis.cost.limit.check import highest_peak
 from insitu.analysis.cost.limit.paths import ENDLESS
-from insitu.analysis.cost.moving import ops_of
 from insitu.analysis.cost.runs import EMPTY, Allocation, Heap
 from insitu.analysis.memory.fast.space import is_in, name_of
 from insitu.analysis.memory.fast.threads import threads_by_block
@@ -23,7 +22,10 @@ def most_held(program: Program, options: Options, space: str) -> Heap:
     if options.static:
         return _of_workspaces(program, space)
     blocks = {
-        value: block for block, op in ops_of(program) for value in op.results if is_in(value, space)
+        value: block
+        for block, op in program.outer_ops
+        for value in op.results
+        if is_in(value, space)
     }
     if not blocks:
         return EMPTY

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from insitu.analysis.buffers import ops
 from insitu.analysis.cost.frequency import Frequencies
-from insitu.analysis.cost.moving import ops_of
 from insitu.ir.program import Block, Op, Program, Value
 from insitu.ir.types import MemRefType, VectorType, element_bytes
 
@@ -19,7 +18,7 @@ _NO_DATA = ("memref.dim", "memref.rank", "memref.prefetch", "affine.prefetch", "
 def traffic_by_value(program: Program, frequencies: Frequencies) -> dict[Value, float]:
     """Over one call of each public function."""
     traffic: dict[Value, float] = defaultdict(float)
-    for block, op in ops_of(program):
+    for block, op in program.outer_ops:
         if ops.only_accesses(op) and op.name not in _NO_DATA:
             for buffer, amount in _accesses(block, op, frequencies):
                 traffic[buffer] += amount

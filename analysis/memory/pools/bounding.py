@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from insitu.analysis.cost.limit.check import size_sources
 from insitu.analysis.cost.limit.sizes import Activation, Activations
 from insitu.analysis.memory.pools.stage import Stage
-from insitu.ir.dominance import definitions
 from insitu.ir.errors import InputError
 from insitu.ir.indices import Indices
 from insitu.ir.intervals import TOO_MANY
@@ -27,7 +26,7 @@ class Ceilings:
     """The most that sizes and trip counts come to in any call from outside."""
 
     def __init__(self, stage: Stage) -> None:
-        self.indices = Indices(definitions(stage.program.module), stage.program.module)
+        self.indices = Indices.of(stage.program)
         activations = Activations(stage.calls, self.indices)
         unknowing = {function: activations.of(function) for function in stage.aliases}
         entries = (found for f, found in unknowing.items() if found and f not in stage.inner)

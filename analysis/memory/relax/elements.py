@@ -14,7 +14,6 @@ from insitu.analysis.memory.relax.sharing import Sharing, repeated_dimensions, v
 from insitu.ir import Op
 from insitu.rules.ground.windows import Windows
 from insitu.rules.model.contents import closure
-from insitu.rules.model.demand import surely_used
 from insitu.rules.model.graph import Graph, Guard, Node, Point, Scope, Write
 from insitu.rules.model.views import Border, Collapse, Opaque, Slice
 
@@ -36,7 +35,7 @@ class Elements:
         self.graph, self.size, self.is_estimate = graph, size, is_estimate
         self.nodes = [node for node in graph.nodes if node.serves is None]
         self.frames = Frames(graph, opens_loops=not is_estimate)
-        self.sharing, self.surely_used = Sharing(graph, self.nodes), surely_used(graph)
+        self.sharing, self.surely_used = Sharing(graph, self.nodes), graph.surely_used
         self._windows = Windows(graph, WindowProver(graph))
         self._writes: dict[Node, list[Write]] = {}
         for write in graph.writes:

@@ -12,9 +12,11 @@ def structured(op: Op) -> Effects:
     assert op.indexing_maps is not None
     maps: tuple[AffineMap, ...] = op.indexing_maps.value
     inputs = len(op.operands) - len(op.results)
-    used = {value for inner in op.body.ops for each in inner.walk() for value in each.operands}
+    body = op.body
+    within = body.ops if body.is_scalar else [each for inner in body.ops for each in inner.walk()]
+    used = {value for inner in within for value in inner.operands}
     # An operand that the body has no argument for is not read.
-    read = {i for i, argument in enumerate(op.body.arguments) if argument in used}
+    read = {i for i, argument in enumerate(body.arguments) if argument in used}
     updates = []
     for init in range(inputs, len(op.operands)):
         map_ = maps[init]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -60,16 +61,16 @@ def _view(op: Op) -> Effects:
     if op.name == "tensor.extract_slice":
         view = slice_of(op, op.result)
     elif op.name == "tensor.collapse_shape":
-        view = Collapse(_groups(op, other, shape or ()), other, shape or ())
+        view = Collapse(_groups(op.get("reassociation"), other, shape or ()), other, shape or ())
     elif op.name == "tensor.expand_shape":
         sizes = op.mixed("static_output_shape", op.operands[1:])
-        view = Expand(_groups(op, shape or (), other), sizes, shape or ())
+        view = Expand(_groups(op.get("reassociation"), shape or (), other), sizes, shape or ())
     return Effects(reads=(), results=[Alias(operand=0, view=view)])
 
 
-def _groups(op: Op, wide: Shape, narrow: Shape) -> Groups:
+@lru_cache(layouts.MOST_REMEMBERED)
+def _groups(groups: Groups, wide: Shape, narrow: Shape) -> Groups:
     """Unit dimensions are always grouped alike, so that a reshape is seen to undo another."""
-    groups: Groups = op.get("reassociation")
     only_units = Collapse(groups, wide, narrow).drops_only_units
     return (layouts.unit_groups(wide, narrow) or groups) if only_units else groups
 
