@@ -10,7 +10,11 @@ from insitu._bufferize import bufferize
 from insitu._bufferized import Bufferized
 from insitu._explain.mentions import mention, source_of
 from insitu._explain.records import Mention, Saving
+from insitu.analysis.budget import Budget
 from insitu.analysis.explain.alternatives import is_copy, is_refill
+from insitu.analysis.forms.reorder import Reordering
+from insitu.analysis.forms.rewritten import rewritten
+from insitu.analysis.solve.problem import Problem
 from insitu.ir import InputError, Program
 from insitu.rules.moves.guard import has_selects
 from insitu.rules.options import LIBERTIES, TRADING, Options
@@ -20,12 +24,10 @@ def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Sa
     shown = ["moved", "traffic", "peak"] if options.dealloc else ["moved", "traffic"]
     before = done.report.cost
     off = [name for name in LIBERTIES if name not in options.allow]
-    graph = done._planned.problem.graph
-    has_work = {"view": graph.rearranged, "guard": has_selects(graph)}
-    off = [name for name in off if has_work.get(name, True)]  # each trial plans it all again
-    if options.criteria[0] != "peak":  # a plan that fits its limit takes no trade
-        off = [name for name in off if name not in TRADING]
-    for liberty in off if any(before[name] for name in shown) else ():
+    if not any(before[name] for name in shown):
+        return
+    off = [name for name in off if _has_work(name, done._planned.problem)]
+    for liberty in off:
         seconds = options.time_limit and options.time_limit / len(off)  # the trials share it
         try:
             freer = bufferize(
@@ -43,6 +45,21 @@ def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Sa
             gone = _moved(done, **kinds) - _moved(freer, **kinds)
             saves = {name: amount for name, amount in saves.items() if amount}
             yield Saving(liberty=liberty, saves=saves, removes=tuple(gone))
+
+
+def _has_work(liberty: str, problem: Problem) -> bool:
+    """False where it is sure to change nothing, since a trial plans the whole program again."""
+    graph, options = problem.graph, problem.graph.options
+    if liberty in TRADING:
+        return options.criteria[0] == "peak"  # a plan that fits its limit takes no trade
+    if liberty == "view":
+        return bool(graph.rearranged)
+    if liberty == "guard":
+        return has_selects(graph)
+    if graph.program is not problem.names.written or rewritten(graph.program, options):
+        return True  # another variant of the program may have other orders
+    forms = Reordering(graph, Budget.of(options)).forms(is_greedy=options.strategy != "optimal")
+    return any(form.moved for form in forms)
 
 
 def _moved(done: Bufferized, *, copies: bool, rearrangements: bool) -> Counter[Mention]:
