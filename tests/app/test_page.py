@@ -108,14 +108,13 @@ def test_live_memory_stands_on_the_ops_of_the_source_and_reaches_each_rows_peak(
     found = insitu.compare(
         path, insitu.Options(dealloc=True), strategies=["one-shot"], details=True, check=False
     )
-    spikes = set()
+    spikes = []
     for row in found.rows:
         steps = found._details[row.strategy].steps["main"]
-        spike = max(steps, key=lambda step: step.live)
-        assert spike.live == row.cost.peak
-        spikes.add((len(steps), spike.line))
-    ((_, line),) = spikes  # both hold the padded image and the first convolution's result
-    assert "linalg.fill" in path.read_text().splitlines()[line - 1]
+        assert max(step.live for step in steps) == row.cost.peak
+        spikes.append([(len(steps), step.line) for step in steps if step.live == row.cost.peak][-1])
+    ((_, line),) = set(spikes)  # both hold the padded image and the first convolution's result
+    assert "linalg.conv" in path.read_text().splitlines()[line - 1]
 
 
 def test_a_long_source_is_cut_to_its_marks():
