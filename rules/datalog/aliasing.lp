@@ -61,6 +61,10 @@ steady(R) :- ways_in(R, _), not comes_round(R, _).
 steady(R) :- comes_round(R, S), overlaps(must, S, R, (exact, 0, 0)).
 overlaps(must, R, V, F) :- ways_in(R, I), agreed(R, I, V, F), steady(R).
 
+#program nests.
+% V is not held within R's op. All of R's storage that is not new comes from P, whole.
+overlaps(Q, R, V, F) :- resumes(Q, R, P, V), overlaps(Q, R, P, (exact, 0, 0)), overlaps(Q, P, V, F).
+
 #program calls.
 % A call's result lies where the callee's exit does, among what the call lends.
 % Only constant windows mean the same to the caller, and only they are known before step 1.

@@ -10,6 +10,7 @@ from insitu.ir import Type
 from insitu.rules.ground.fan_outs import Child, Hubs, fans, is_wide
 from insitu.rules.ground.idling import idle_buffers, last_points
 from insitu.rules.ground.kinship import enters_parallel
+from insitu.rules.ground.nests import pauses
 from insitu.rules.ground.observers import Observers
 from insitu.rules.ground.relevance import Families
 from insitu.rules.ground.timeline import Timeline
@@ -90,14 +91,18 @@ class Facts:
         return direct, closure(others, self._origins)
 
     def _tensors(self) -> Iterator[str]:
-        step, storage = self._step, self._storage
+        step = self._step
+        held = {
+            "may": {n: [n.point, self._storage[n]] for n in self._nodes if n in self._storage},
+            "must": {n: [n.point, self._held_until(n)] for n in self._traced},
+        }
+        yield from self._pause(held)
         for node in self._nodes:
-            born = step(node.point)
-            yield f"born({node.id},{born})."
-            if node in storage:
-                yield f"held(may,{node.id},{born},{step(storage[node])})."
-            if node in self._traced:
-                yield f"held(must,{node.id},{born},{step(self._held_until(node))})."
+            yield f"born({node.id},{step(node.point)})."
+            for certainty, bounds in held.items():
+                steps = map(step, sorted(bounds.get(node, ())))
+                for start, end in zip(steps, steps, strict=True):
+                    yield f"held({certainty},{node.id},{start},{end})."
             if node in self._direct:
                 yield f"direct({node.id})."
             if node.guard:
@@ -112,6 +117,18 @@ class Facts:
                 yield from self._edges([0], one, other, ("near", 0, 0))
         for first, second in self._pairs(self.graph.separate):
             yield f"separate({first},{second}).separate({second},{first})."
+
+    def _pause(self, held: dict[str, dict[Node, list[Point]]]) -> Iterator[str]:
+        """Each list has the first and last points of a hold, and gains the ends of its pauses."""
+        found = () if self._complete else pauses(self.graph, self._nodes, self._families.of)
+        for node, level in found:
+            result, entrance = level.result, level.entrance
+            for certainty, bounds in held.items():
+                if node in bounds and entrance in bounds and result.point <= bounds[node][1]:
+                    bounds[node] += level.start, level.end
+                    bounds[entrance][1] = max(bounds[entrance][1], result.point)
+                    self.programs.add("nests")
+                    yield f"resumes({certainty},{result.id},{entrance.id},{node.id})."
 
     def _held_until(self, node: Node) -> Point:
         return max(self._storage.get(node, node.point), self._identity.get(node, node.point))

@@ -17,13 +17,17 @@ from insitu.rules.model.graph import Graph, Node, Point
 _MOST_CHILDREN = 8  # since each pair with the buffer is tried against each of them
 
 
+def is_early(node: Node) -> bool:
+    return node.floor is not None and len(node.point) > 1
+
+
 def idle_buffers(
     graph: Graph, children: Mapping[Node, Sequence[Child]], observers: Observers
 ) -> list[Node]:
     early = [
         node
         for node, row in children.items()
-        if node.floor is not None and len(node.point) > 1 and len(row) <= _MOST_CHILDREN
+        if is_early(node) and len(row) <= _MOST_CHILDREN
         # A child in an inner loop may be born again after any tensor of that loop.
         if all(child.scope is node.scope for _, child, _ in row) and not observers.is_read(node)
     ]
