@@ -161,7 +161,7 @@ def _require_owned(
     """`taken` has the storage of the results before this one."""
     for when, view in run.options(result):
         root = view.storage.root
-        is_alive = run.state.alive[root] if root.owner == "heap" else 0
+        is_alive = run.state.is_alive(root) if root.owner == "heap" else 0
         is_own = both(is_alive, negated(taken.get(root, 0)))
         pair.demand(run, is_own, f"the caller can free result {at}", when)
         taken[root] = either(taken.get(root, 0), when)

@@ -17,6 +17,7 @@ _MOST_FACTS = 120  # in one question to Z3
 _MOST_JOINED = 12  # in one diagram
 _MOST_QUESTIONS = 3000
 _MOST_OPEN = 1000  # cases that turn out possible, and one more for each fact. Models need under 200
+_MORE_FOR_A_LOOP = 30
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +41,11 @@ class Facts:
         self._known: set[tuple[Term, Term, int]] = set()
         self._answers: dict[tuple[Term, int], bool] = {}
         self._questions = self._open = 0
+
+    def allow_for_loop(self) -> None:
+        """To find a loop's invariant, guesses have to be refuted."""
+        self._questions -= _MORE_FOR_A_LOOP
+        self._open -= _MORE_FOR_A_LOOP
 
     @cached_property
     def smt(self) -> Smt:

@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from insitu.ir.types import I1
 from insitu.verify.faults import Undecided
 from insitu.verify.prove.choices import both, cases, either, equal, negated, restrict
+from insitu.verify.prove.loops import Cycle
 from insitu.verify.prove.memory import Memref, State
 from insitu.verify.prove.record import Loop
 from insitu.verify.prove.run import Run
@@ -55,6 +57,24 @@ def lives(
         yield case, {x: now for x, now, old in zip(open_, flags, before, strict=True) if now != old}
 
 
+def without_handed_over(run: Run, cycle: Cycle) -> State:
+    """The state before an inner loop, less the buffers that its flags seem to make its own.
+
+    The loop takes them as it takes what a trip allocates, and their old names count as freed. So
+    its first trip begins like the others, or each level of a nest would double the trips to follow.
+    """
+    memrefs = (x for x in cycle.inits if isinstance(x, Memref) and len(x.options) == 1)
+    views = (x.options[0][1] for x in memrefs)
+    owned = {x.storage for x in views if x is x.storage.root.whole and x.storage.owner == "heap"}
+    flags = sum(x == 1 for x, type_ in zip(cycle.inits, cycle.types, strict=True) if type_ == I1)
+    if not (run.loop and 0 < len(owned) <= flags) or run.pending or not run.attempt.abridges():
+        return run.state
+    state = run.state.fork()
+    for storage in owned:
+        state.alive.pop(storage, None)
+    return state
+
+
 @dataclass(frozen=True, slots=True)
 class Renaming:
     """What a trip has allocated or worked out is named after the first place that carries it."""
@@ -66,11 +86,13 @@ class Renaming:
 
     def of(self, row: Row) -> dict[View, View]:
         renamed: dict[View, View] = {}
-        views = [x for x in row if isinstance(x, View)]
+        views: dict[Storage, list[View]] = {}
+        for view in (x for x in row if isinstance(x, View)):
+            views.setdefault(view.storage.root, []).append(view)
         for at, view in enumerate(row):
             if not isinstance(view, View) or view in renamed:
                 continue
-            sharing = [x for x in views if x.storage.root is view.storage.root]
+            sharing = views[view.storage.root]
             if self.entry.has(view.storage):
                 if view.mask & self.varying:
                     renamed[view] = self._moved(at, view)

@@ -7,7 +7,7 @@ unknown. A trip runs from each arrangement, and adds or weakens the ones that it
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, tee
@@ -28,7 +28,7 @@ from insitu.verify.prove.choices import (
 from insitu.verify.prove.flow import Edge, Passage, join
 from insitu.verify.prove.footprints import Footprint
 from insitu.verify.prove.fronts import Front, guess_fronts, trips_before
-from insitu.verify.prove.handover import Renaming, Row, lives, ways
+from insitu.verify.prove.handover import Renaming, Row, lives, ways, without_handed_over
 from insitu.verify.prove.loops import (
     NO_PARTNER,
     Cycle,
@@ -39,7 +39,7 @@ from insitu.verify.prove.loops import (
     varying,
     within,
 )
-from insitu.verify.prove.memory import Access, Memref, State
+from insitu.verify.prove.memory import Access, Memref, Names, State
 from insitu.verify.prove.record import Loop, Slot
 from insitu.verify.prove.run import Notes, Run
 from insitu.verify.prove.storage import Storage, View
@@ -50,9 +50,25 @@ from insitu.verify.prove.terms import UNDEFINED, Term, unknown
 _MOST_ARRANGEMENTS = 48
 _MOST_PARTNERS = 6
 _MOST_WIDENINGS = 12
+_MOST_MATCHED = 8  # tensors of a loop, for each to be tried in each buffer
 _FLAG = "flag"  # the role of a scalar whose value is part of the arrangement
 
 Hold = tuple[View, Slot]
+
+
+def _by_view(holds: Sequence[Hold]) -> dict[View, dict[Slot, None]]:
+    found: dict[View, dict[Slot, None]] = {}
+    for view, slot in holds:
+        found.setdefault(view, {})[slot] = None
+    return found
+
+
+def _names_by_view(values: Sequence[Any]) -> dict[View, list[Names]]:
+    found: dict[View, list[Names]] = {}
+    for memref in (x for x in values if isinstance(x, Memref) and x.names):
+        for _, view in memref.options:
+            found.setdefault(view, []).append(memref.names)
+    return found
 
 
 def follow(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
@@ -100,11 +116,18 @@ class _Arrangement:
 class _Invariant:
     def __init__(self, run: Run, cycle: Cycle, loop: Loop, fronts: Mapping[Slot, Front]) -> None:
         self._fronts = fronts
-        self._run, self._cycle, self._loop, self._entry = run, cycle, loop, run.state
+        self._run, self._cycle, self._loop = run, cycle, loop
+        self._start, self._entry = run.state, without_handed_over(run, cycle)
         self._varying, self._scope = varying(run, loop), run.scope
         self._inits, self._types = [*cycle.inits, run.state.world], [*cycle.types, WORLD]
         self._arrangements: dict[Hashable, _Arrangement] = {}
         self._refuted: set[int] = set()
+        # The buffers are likely to be carried in the order of their tensors.
+        buffers = [at for at, x in enumerate(cycle.inits) if isinstance(x, Memref | Tensor)]
+        tensors = [slot for slot in loop.slots if not slot.is_scalar]
+        self._in_order = dict(zip(buffers, tensors, strict=False))
+        is_wide = _MOST_MATCHED < len(tensors) <= len(buffers)
+        self._keeps_order = is_wide and run.attempt.abridges()
         self._settle()
 
     @property
@@ -121,16 +144,11 @@ class _Invariant:
         return any(x.holds or x.fronts for x in self._arrangements.values())
 
     def _settle(self) -> None:
-        """The first guess is that the loop writes just the buffers that it carries."""
-        run, guard = self._run, self._entry.guard
+        run = self._run
         memrefs = [x for x in self._inits if isinstance(x, Memref)]
         key = self._loop, self._cycle.key, *(x.options for x in (*memrefs, *self._cycle.captured))
-        options = (option for memref in memrefs for option in memref.under(guard))
-        carried = (Access(view, when, True, run.op) for when, view in options)
         is_guess = key not in run.guesses
-        self._footprint: Footprint = run.guesses.get(key) or Footprint.of(
-            carried, self._varying, guard
-        )
+        self._footprint: Footprint = run.guesses.get(key) or self._first_footprint(memrefs)
         for _ in range(_MOST_WIDENINGS):
             self._roles = self._first_roles()
             while (found := self._explore(is_guess)) == self._footprint and self._refuted:
@@ -140,6 +158,18 @@ class _Invariant:
                 return
             self._footprint, is_guess = found, False
         raise Undecided("what this loop writes differs each time that it is followed")
+
+    def _first_footprint(self, carried: Sequence[Memref]) -> Footprint:
+        """A wrong guess runs the inner loops again. Most loops write just what they carry."""
+        run, guard = self._run, self._entry.guard
+        options = [
+            x for each in carried for x in each.under(guard) if self._entry.has(x[1].storage)
+        ]
+        if run.loop and I1 in self._types:  # it makes new buffers, unless the outer one does not
+            written = {x.view.storage for x in run.notes.accesses if x.writes}
+            options = [(when, view) for when, view in options if view.storage in written]
+        writes = (Access(view, when, True, run.op) for when, view in options)
+        return Footprint.of(writes, self._varying, guard)
 
     def _first_roles(self) -> dict[int, list[Any]]:
         """A scalar is one of the tensor loop's, or a flag, or stays as it is, or is unknown."""
@@ -156,7 +186,7 @@ class _Invariant:
     def _explore(self, is_guess: bool) -> Footprint:
         """Run trips until no arrangement changes. What they write may exceed what was assumed."""
         self._arrangements, self._refuted = {}, set()
-        self._arrive(Edge(self._entry, list(self._cycle.inits)), None)
+        self._arrive(Edge(self._start, list(self._cycle.inits)), None)
         while stale := [x for x in self._arrangements.values() if x.is_stale]:
             if len(self._arrangements) > _MOST_ARRANGEMENTS:
                 raise Undecided("the loop passes its buffers round in too many ways")
@@ -198,17 +228,16 @@ class _Invariant:
 
     def _values(self, arrangement: _Arrangement) -> list[Any]:
         values: list[Any] = []
-        tensors = [slot for slot in self._loop.slots if not slot.is_scalar]
+        held = _by_view(arrangement.holds)
         for at, value in enumerate(arrangement.row):
             if at in self._roles:
                 role = self._roles[at][0]
                 role = role.value.at(()) if isinstance(role, Slot) else role
                 values.append(role if value is None else value)
                 continue
-            held = [slot for view, slot in arrangement.holds if view is value]
-            rank = sum(before not in self._roles for before in range(at))
-            likely = [slot for slot in tensors[rank : rank + 1] if slot in held] or held
-            names = {slot.node: 1 for slot in likely[:1]}
+            slots, own = held.get(value, {}), self._in_order.get(at)
+            likely = own if own in slots else next(iter(slots), None)
+            names: Names = {likely.node: 1} if likely else {}
             values.append(Memref(((1, value),) if value else (), names=names))
         return values
 
@@ -217,9 +246,7 @@ class _Invariant:
         state.alive.update(arrangement.alive)
         if self._cycle.kind == "entries" and isinstance(slot := self._roles[0][0], Slot):
             state.guard = both(state.guard, equal(slot.value.at(()), arrangement.row[0]))
-        held: dict[View, list[Slot]] = {}
-        for view, slot in arrangement.holds:
-            held.setdefault(view, []).append(slot)
+        held, carried = _by_view(arrangement.holds), set(arrangement.row)
         spared = [view for view in held if self._is_spared(view, state.guard)]
         shapes = (all_equal(view.shape, slot.value.shape) for view, slot in arrangement.holds)
         state.guard = both(state.guard, *shapes)
@@ -228,7 +255,7 @@ class _Invariant:
         self._footprint.spoil(state, self._loop, self._varying, self._scope)
         for view in sorted(held, key=lambda view: len(list(view.chain()))):
             nodes = [slot.node for slot in held[view]]
-            if view in arrangement.row and any(x in held for x in list(view.chain())[1:]):
+            if view in carried and any(x in held for x in list(view.chain())[1:]):
                 state.name(view, nodes, 1)  # reads of the wider view are after its own tensor
             else:
                 state.hold(view, nodes, 1, is_new=True)
@@ -290,18 +317,20 @@ class _Invariant:
             for view, front in guessed.items()
             if view not in actual and self._keeps(view, front, is_first=source is None)
         }
+        names = _names_by_view(edge.values)
         holds = [
             (view, slot)
             for view, slot in (known.holds if known else self._candidates(row, actual))
             if known or view not in fronts
             if view in actual or (entry.has(view.storage) and not view.mask & self._varying)
-            if self._holds(actual.get(view, view), slot.next if source else slot.init, edge)
+            if self._holds(actual.get(view, view), slot.next if source else slot.init, names)
         ]
         if known is None:
             self._arrangements[key] = _Arrangement(row, alive, guard, holds, source is None, fronts)
             return
         # A wrong guess about one view may have spoiled what a trip read, and so the other guesses.
-        strays = [x for x in known.holds if x not in holds and x[0] not in row]
+        kept, carried = set(holds), set(row)
+        strays = {x for x in known.holds if x not in kept and x[0] not in carried}
         if source and strays and len(strays) + len(holds) < len(known.holds):
             holds, source.is_stale = [x for x in known.holds if x not in strays], True
         if len(holds) < len(known.holds) or either(known.guard, guard) != known.guard:
@@ -311,12 +340,9 @@ class _Invariant:
         known.is_first &= source is None
 
     def _front_candidates(self, row: Row) -> dict[View, Front]:
-        """The buffers are taken to be carried in the order of their tensors."""
-        views = (view for at, view in enumerate(row) if at not in self._roles)
-        slots = (slot for slot in self._loop.slots if not slot.is_scalar)
         return {
             view: self._fronts[slot]
-            for view, slot in zip(views, slots, strict=False)
+            for view, slot in ((row[at], slot) for at, slot in self._in_order.items())
             if isinstance(view, View) and slot in self._fronts
             if (view.storage.element, len(view.shape)) == (slot.node.type, len(slot.init.shape))
             if self._entry.has(view.storage) and not view.mask & self._varying
@@ -333,6 +359,9 @@ class _Invariant:
         return comparison.tensors(wanted, run.state.read(view), guard, run.depth)
 
     def _candidates(self, row: Row, renamed: Collection[View]) -> list[Hold]:
+        if self._keeps_order:
+            pairs = ((row[at], slot) for at, slot in self._in_order.items())
+            return [(x, slot) for x, slot in pairs if isinstance(x, View) and may_hold(x, slot)]
         carried = [view for view in row if isinstance(view, View)]
         parts = [x for view in carried for x in view.parts(self._varying)]
         written = {view.storage for view in self._footprint.views}
@@ -342,29 +371,46 @@ class _Invariant:
         views = dict.fromkeys([*carried, *parts, *renamed, *wider, *captured])
         return [(x, slot) for x in views for slot in self._loop.slots if may_hold(x, slot)]
 
-    def _holds(self, view: View, tensor: Tensor | None, edge: Edge) -> bool:
-        run, memrefs = self._run, (x for x in edge.values if isinstance(x, Memref))
+    def _holds(self, view: View, tensor: Tensor | None, names: Mapping[View, list[Names]]) -> bool:
+        run = self._run
         if tensor is None:
             return False
         if self._is_spared(view, run.state.guard):  # its hint will be in terms of what it held then
-            readings = [self._entry.read(view, run.state.guard)]
+            readings = iter([self._entry.read(view, run.state.guard)])
         else:
-            names = [x.names for x in memrefs if any(view is other for _, other in x.options)]
-            readings = [run.state.read(view, 1, each) for each in [*filter(None, names), {}]]
+            tried: list[Names] = [*names.get(view, ()), {}]
+            readings = (run.state.read(view, 1, each) for each in tried)
         return any(
             run.comparison().tensors(tensor, x, run.state.guard, run.depth) for x in readings
         )
 
     def exits(self) -> dict[Hashable, Edge]:
-        run, loop, last = self._run, self._loop, len(self._arrangements) - 1
-        which = unknown((loop, "which", last), (), (0, last), run.scope | loop.bit) if last else 0
         found: dict[Hashable, list[tuple[Term, Edge]]] = {}
-        for at, arrangement in enumerate(self._arrangements.values()):
-            run.notes.absorb(arrangement.notes)
-            is_counted = arrangement.is_first and loop.bounds
-            no_trip = at_most(loop.bounds[1], loop.bounds[0]) if is_counted else 1
+        for arrangement, is_last, guard in self._last_arrangements():
+            self._run.notes.absorb(arrangement.notes)
             for label, edge in arrangement.passage.exits.items():
-                edge.state.guard = both(edge.state.guard, equal(which, at), no_trip)
+                edge.state.guard = both(edge.state.guard, guard)
                 if edge.state.guard != 0:
-                    found.setdefault(label, []).append((equal(which, at), edge))
+                    found.setdefault(label, []).append((is_last, edge))
         return {label: join(arms) for label, arms in found.items()}
+
+    def _last_arrangements(self) -> Iterator[tuple[_Arrangement, Term, Term]]:
+        """Each, with a test that the loop ends in it and in no later one, and all that then holds.
+
+        Where the paths do not tell arrangements apart, a symbol does.
+        """
+        loop, guards = self._loop, dict[_Arrangement, Term]()
+        for each in self._arrangements.values():
+            is_counted = each.is_first and loop.bounds
+            no_trip = at_most(loop.bounds[1], loop.bounds[0]) if is_counted else 1
+            guards[each] = both(each.guard, no_trip)
+        alike = []
+        for each, guard in guards.items():
+            if any(both(guard, x) != 0 for other, x in guards.items() if other is not each):
+                alike.append(each)
+            else:
+                yield each, guard, guard
+        last, mask = len(alike) - 1, self._run.scope | loop.bit
+        for at, each in enumerate(alike):
+            is_last = equal(unknown((loop, "which", last), (), (0, last), mask), at)
+            yield each, is_last, both(is_last, guards[each])

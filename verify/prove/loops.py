@@ -48,6 +48,7 @@ class Cycle:
 
 def new_loop(run: Run, kind: str, bounds: Index) -> Loop:
     loop = Loop(kind, run.loop, run.record.new_bit(), run.state.guard, bounds)
+    run.record.facts.allow_for_loop()
     mask, counters = run.scope | loop.bit, list[Term]()
     for at in range(0, len(bounds), 3):
         start, end, step = bounds[at : at + 3]
@@ -59,6 +60,8 @@ def new_loop(run: Run, kind: str, bounds: Index) -> Loop:
                 (loop, at), (), (low(start), max(high(end) - 1, low(start) + 1)), mask
             )
         loop.running = both(loop.running, at_most(start, counter), below(counter, end))
+        # No diagram would infer this, and it outlasts the counter.
+        loop.running = both(loop.running, below(start, end))
         counters.append(counter)
     if bounds:
         loop.running = both(loop.running, truth(unknown((loop, "running"), (), (0, 1), mask)))
@@ -92,7 +95,7 @@ def varying(run: Run, loop: Loop) -> int:
 def partners(run: Run, kind: str, bounds: Index) -> Iterator[Loop]:
     """The loops of the tensor program that run wherever this one does, with the same counters."""
     for loop in run.record.loops:
-        if loop.kind == kind and loop.parent is run.loop and not loop.bit & run.notes.entered:
+        if loop.parent is run.loop and loop.kind == kind and not loop.bit & run.notes.entered:
             claim = both(loop.guard, all_equal(loop.bounds, bounds))
             if run.comparison().holds(claim, run.state.guard):
                 yield loop

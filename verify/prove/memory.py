@@ -28,6 +28,7 @@ from insitu.verify.prove.tensors import Lanes, Node, Tensor, filled
 from insitu.verify.prove.terms import MAYBE_UNDEFINED, UNDEFINED, Index, Term
 
 _MOST_CUTS = 16
+_MOST_NAMINGS = 16
 
 Names = Mapping[Node, Term]
 
@@ -55,7 +56,7 @@ class Memref:
 
 
 class Write(Layer):
-    __slots__ = ("condition", "is_for", "lanes", "tensor", "view")
+    __slots__ = ("condition", "is_for", "lanes", "tensor", "unnamed", "view")
 
     def __init__(
         self,
@@ -64,21 +65,48 @@ class Write(Layer):
         view: View,
         tensor: Tensor,
         lanes: Lanes | None,
-        is_for: Node | None = None,
+        is_for: Mapping[Node, int] | None = None,
     ) -> None:
+        before = _with_few_names(before) if is_for else before
         super().__init__(before, view.cover(box_of(view.shape)))
         self.condition, self.view, self.tensor, self.lanes = condition, view, tensor, lanes
-        self.is_for = is_for  # no write, but another name for what is there: see `Memref.names`
+        self.is_for = is_for  # no write, but other names for what is there, each with its rank
+        self.unnamed: Unnamed | None = _unnamed(before) if is_for else None
+
+    def pieces(self, names: Names) -> list[tuple[Term, Tensor]]:
+        """What a read that is after these names gets, and when. See `Memref.names`."""
+        if self.is_for is None:
+            return [(1, self.tensor)]
+        wanted = sorted((x for x in names if x in self.is_for), key=self.is_for.__getitem__)
+        return [(names[node], node.tensor(self.view.shape)) for node in reversed(wanted)]
 
 
-@dataclass(eq=False, slots=True)
 class Join:
-    condition: Term
-    then: Contents
-    otherwise: Contents
+    __slots__ = ("condition", "otherwise", "then", "unnamed")
+
+    def __init__(self, condition: Term, then: Contents, otherwise: Contents) -> None:
+        self.condition = condition
+        self.then, self.otherwise = _with_few_names(then), _with_few_names(otherwise)
+        (one, depth), (other, its_depth) = _unnamed(self.then), _unnamed(self.otherwise)
+        self.unnamed: Unnamed | None = (one, max(depth, its_depth)) if one is other else None
 
 
 Contents = Write | Join | None  # None is what the storage began with
+Unnamed = tuple[Contents, int]
+
+
+def _unnamed(contents: Contents) -> Unnamed:
+    """The same contents without the names given since the last write, and how deep it lies."""
+    if contents is None or contents.unnamed is None:
+        return contents, 0
+    older, depth = contents.unnamed
+    return older, depth + 1
+
+
+def _with_few_names(contents: Contents) -> Contents:
+    """Names only guide a read, which has to pass through each of them."""
+    older, depth = _unnamed(contents)
+    return contents if depth < _MOST_NAMINGS else older
 
 
 def contents_of(contents: Contents, view: View, care: Term, names: Names) -> Tensor:
@@ -95,20 +123,18 @@ def _element(
     found: list[tuple[Term, Term]] = []
     left, box = care, view.cover(clipped(box_of(view.shape), index))
     while isinstance(contents := Layer.nearest(contents, box), Write):
-        if contents.is_for and contents.is_for not in names:
-            contents = contents.before
-            continue
-        within, own = contents.view.find(view, index)
-        within = both(within, names[contents.is_for]) if contents.is_for else within
-        if contents.lanes and within != 0:
-            within = both(within, contents.lanes(own))
-        within = both(within, contents.condition)
-        if both(left, within) != 0:
-            found.append((within, contents.tensor.at(own)))
-            if (rest := both(left, negated(within))) == 0:
-                return first_of(found)
-            if cuts_in(rest) <= max(cuts_in(left), _MOST_CUTS):  # it serves only to stop early
-                left = rest
+        for when, tensor in contents.pieces(names):
+            within, own = contents.view.find(view, index)
+            within = both(within, when)
+            if contents.lanes and within != 0:
+                within = both(within, contents.lanes(own))
+            within = both(within, contents.condition)
+            if both(left, within) != 0:
+                found.append((within, tensor.at(own)))
+                if (rest := both(left, negated(within))) == 0:
+                    return first_of(found)
+                if cuts_in(rest) <= max(cuts_in(left), _MOST_CUTS):  # it serves only to stop early
+                    left = rest
         contents = contents.before
     if contents is None:
         initial, whole = view.storage.initial, view.storage.whole
@@ -213,9 +239,9 @@ class State:
         self.hints[hint.node] = (*self.hints.get(hint.node, ()), hint)
 
     def name(self, view: View, nodes: Sequence[Node], when: Term) -> None:
-        for node in nodes:
-            before, tensor = self.contents.get(view.storage), node.tensor(view.shape)
-            self.contents[view.storage] = Write(before, when, view, tensor, None, node)
+        before, ranks = self.contents.get(view.storage), {x: at for at, x in enumerate(nodes)}
+        if ranks:
+            self.contents[view.storage] = Write(before, when, view, filled(view.shape), None, ranks)
 
     def write(
         self, view: View, tensor: Tensor, condition: Term = 1, lanes: Lanes | None = None

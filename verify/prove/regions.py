@@ -29,13 +29,18 @@ def run_cycle(run: Run, cycle: Cycle) -> dict[Hashable, Edge]:
 
 
 def captured(run: Run, ops: Iterable[Op]) -> list[Memref]:
+    if (key := tuple(ops)) not in run.captures:
+        run.captures[key] = _from_outside(key)
+    return [found for x in run.captures[key] if isinstance(found := run.values.get(x), Memref)]
+
+
+def _from_outside(ops: Iterable[Op]) -> list[Value]:
     inner = [each for op in ops for each in op.walk()]
     own = {value for op in inner for value in op.results}
     own.update(
         x for op in inner for region in op.regions for block in region for x in block.arguments
     )
-    used = dict.fromkeys(value for op in inner for value in op.operands if value not in own)
-    return [found for value in used if isinstance(found := run.values.get(value), Memref)]
+    return list(dict.fromkeys(value for op in inner for value in op.operands if value not in own))
 
 
 def run_region(run: Run, region: Region, arguments: Sequence[Val] = ()) -> list[Any]:

@@ -130,6 +130,7 @@ class Run:
         self.stack: list[Storage] = []  # what the open frames may have allocated
         self.globals: dict[Op, Storage] = {}
         self.guesses: dict[Hashable, Any] = {}  # what earlier runs of a loop have found
+        self.captures: dict[tuple[Op, ...], list[Value]] = {}  # what each loop uses from outside
         self.pending: list[Access] = []  # reads that tasks may make until they are awaited
         self.lent: set[Storage] = set()  # all that tasks have been given to read
         self.holders: set[str] = set()  # the ops and functions whose attributes were matched

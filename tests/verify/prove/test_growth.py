@@ -47,6 +47,7 @@ def work(shape, size):
 
 
 SIZES = {"call_tree": 20, "split": 20, "tiles_copy": 20, "writers": 20, "growing_cache": 30}
+SIZES |= {"loop_row": 30, "nest": 6, "iter_args": 12, "iter_args_shift": 12}
 
 
 @pytest.mark.parametrize("shape", SIZES)
@@ -62,6 +63,12 @@ FAULTS = [
     ("writers", 5, r"memref.store %arg3, %arg0\[%arg4\]", "memref.store %arg3, %arg0[%c1]"),
     ("growing_cache", 9, r"linalg.fill.*offset: 192>>\)", ""),
     ("growing_cache", 9, r"linalg.fill.*offset: 512>>\)", ""),
+    ("nest", 5, r"memref.copy.*", ""),
+    ("nest", 5, r"(iter_args\(.* = )%false", r"\1%arg5"),
+    ("nest", 5, r"arith.constant true", "arith.constant false"),
+    ("nest_if", 4, r"arith.constant false", "arith.constant true"),
+    ("iter_args_shift", 10, r"(scf.yield )(%\w+), (%\w+)", r"\1\3, \2"),
+    ("loop_row", 20, r"(ins\(%arg7, )%18#0", r"\1%arg0"),
 ]
 
 
