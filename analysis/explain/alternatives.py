@@ -10,7 +10,7 @@ from msgspec import Struct
 from insitu.analysis.budget import Budget
 from insitu.analysis.cost.prices import MAIN
 from insitu.analysis.explain.regret import regrets
-from insitu.analysis.solve.circuit import Body, Choice, holds
+from insitu.analysis.solve.circuit import Body, Choice, Trial, holds
 from insitu.analysis.solve.problem import Charge, Problem
 from insitu.analysis.solve.strategies import parts_of
 from insitu.analysis.solve.variants import Best, Variants
@@ -75,6 +75,7 @@ class Alternatives:
             self._variants.best(part.circuit, hint=choice)
             for part, choice in zip(self._parts.open, self._choices, strict=True)
         ]
+        self._trials: dict[int, Trial] = {}
         self.optimum = self._parts.constant[MAIN] + sum(map(_weight, self._bests))
         self._unproved = {p for p, best in enumerate(self._bests) if not best.is_proved}
         self.is_proved = not self._unproved
@@ -85,8 +86,11 @@ class Alternatives:
         if None in homes or (home := homes[0]) is None:
             return Alternative(None, is_proved=True)
         circuit, usual = self._parts.open[home].circuit, self._bests[home]
-        values = circuit.evaluate(usual.choice)
-        is_avoided = not any(holds(body, values) for body in bodies)
+        if home not in self._trials:
+            self._trials[home] = Trial(circuit, usual.choice)
+        is_avoided = not any(holds(body, self._trials[home].values) for body in bodies)
+        if not is_avoided and self._variants.is_unavoidable(self._trials[home], bodies):
+            return Alternative(None, is_proved=True)
         best = usual if is_avoided else self._variants.best(circuit, bodies)
         if best.cost is None:
             return Alternative(None, best.is_proved)

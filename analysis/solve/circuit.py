@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from heapq import heappop, heappush
@@ -33,6 +34,9 @@ class Circuit(Struct, frozen=True, dict=True):
     @property
     def size(self) -> int:
         return self.firsts[-1] + len(self.definitions)
+
+    def site_of(self, move: int) -> int:
+        return bisect_right(self.firsts, move) - 1
 
     def bodies(self, atom: int) -> tuple[Body, ...]:
         return self.definitions[atom - self.firsts[-1]]
@@ -128,7 +132,7 @@ class Trial:
     """A plan that changes one site at a time, and works out only what the change reaches."""
 
     def __init__(self, circuit: Circuit, choice: Choice) -> None:
-        self._circuit = circuit
+        self.circuit = circuit
         self.choice = list(choice)
         self.values = circuit.evaluate(choice)
         self._conflicts = set(circuit.conflicts)
@@ -139,9 +143,12 @@ class Trial:
                 for literal in body:
                     self._dependents[abs(literal)].add(rank)
 
+    def is_broken(self, atom: int) -> bool:
+        return atom in self._conflicts and bool(self.values[atom])
+
     def move(self, site: int, position: int) -> list[int]:
         """Gives the atoms that it has changed."""
-        circuit, values = self._circuit, self.values
+        circuit, values = self.circuit, self.values
         old, new = (circuit.firsts[site] + p for p in (self.choice[site], position))
         values[old], values[new], self.choice[site] = 0, 1, position
         queued = self._dependents[old] | self._dependents[new]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -70,7 +69,7 @@ class Descent:
         firsts, (needs, needed_by) = self._circuit.firsts, self._edges
         reached = closure(range(firsts[site], firsts[site + 1]), lambda atom: needed_by[atom])
         causes = closure(reached.intersection(self._circuit.conflicts), lambda atom: needs[atom])
-        sites = {bisect_right(firsts, atom) - 1 for atom in causes if atom < firsts[-1]}
+        sites = {self._circuit.site_of(atom) for atom in causes if atom < firsts[-1]}
         return sorted(sites - {site})
 
     @cached_property
