@@ -1,8 +1,8 @@
-"""The arguments whose storage a callee gains nothing by being done with."""
+"""The tensors whose storage a function gains nothing by being done with: it is the caller's."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from insitu.analysis.forms.dependences import Dependences
@@ -10,10 +10,25 @@ from insitu.analysis.memory.order.relaxation import Relaxation
 from insitu.analysis.memory.relax.elements import Elements
 from insitu.ir import Block, Op, Value
 from insitu.ir.call_graph import CallGraph
+from insitu.ir.program import is_public
 from insitu.rules.model.graph import Node
 
 
-def lent_arguments(calls: CallGraph, dependences: Dependences, elements: Elements) -> set[Node]:
+def lent_tensors(calls: CallGraph, dependences: Dependences, elements: Elements) -> set[Node]:
+    return _arguments(calls, dependences, elements) | set(_results(calls, elements))
+
+
+def _results(calls: CallGraph, elements: Elements) -> Iterator[Node]:
+    """Those that static code can build in its out-parameters."""
+    graph = elements.graph
+    functions = (each for group in calls.groups for each in group) if graph.options.static else ()
+    for function in (each for each in functions if is_public(each) and not calls.sites[each]):
+        exits = (b.terminator for b in function.regions[0] if not b.terminator.successors)
+        nodes = (graph.given[x] for op in exits for x in op.operands if x in graph.given)
+        yield from (x.node for node in nodes for x in elements.pieces.get(node, ()) if x.maker)
+
+
+def _arguments(calls: CallGraph, dependences: Dependences, elements: Elements) -> set[Node]:
     """Those that some caller may not write, or still needs after the call."""
     given, lent = elements.graph.given, set[Node]()
 

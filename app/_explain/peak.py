@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from insitu._explain.mentions import mention, written_ops
@@ -40,6 +41,7 @@ class _Finder:
         steps = [(id(op.location), at) for at, op in enumerate(ops) if op.name != "memref.dealloc"]
         self._firsts, self._lasts = dict(reversed(steps)), dict(steps)
         self._now = ops.index(self._op)
+        self._before = ops[: self._now + 1]
         self._sharing: defaultdict[tuple[str, int], list[Buffer]] = defaultdict(list)
         self._made: defaultdict[int, list[Buffer]] = defaultdict(list)
         for buffer in done.report.buffers:
@@ -91,8 +93,22 @@ class _Finder:
             reason = "kept_for_reuse"
         else:
             reason = "result" if last_use.op.endswith(".return") else "read_later"
-        at = self._mention(tenant.location)
+        at = self._held(tenant.location)
         return LiveBuffer(at=at, bytes=size, reason=reason, last_use=last_use)
+
+    def _held(self, made: Location) -> Mention:
+        """The tensor that a buffer was made for, or the latest that was computed over it."""
+        buffers: Sequence[Value] = ()
+        location, value = made, None
+        for op in self._before:
+            results = self._sources.get(id(op.location), op).results
+            inits = op.operands[-len(results) :] if op.indexing_maps and results else ()
+            if op.location is made and (op.name in ALLOCATIONS or len(inits) == 1):
+                buffers = op.results or inits
+            for init, result in zip(inits, results, strict=False):
+                if init in buffers:
+                    location, value = op.location, result
+        return self._mention(location, value)
 
     def _mention(self, location: Location, value: Value | None = None) -> Mention:
         op = self._sources.get(id(location), self._op)

@@ -56,7 +56,7 @@ class Mistake:
 class LiveBuffer:
     """An allocation that is live at the peak."""
 
-    at: Mention  # the tensor that it was made for, or is kept for
+    at: Mention  # the tensor that it holds, or is kept for
     bytes: int
     reason: str  # in_use, read_later, result, kept_for_reuse or unplanned
     last_use: Mention | None

@@ -22,6 +22,7 @@ def test_explain_names_what_runs_again():
     ] * 2
     assert [each.at.name for each in found.trades] == ["%x1", "%x3"]
     assert [each.reason for each in found.peak.live].count("read_later") == 3
+    assert [each.at.name for each in found.peak.live] == ["%x6", "%x5", "%x4", "%x2"]
     assert "is made again, which saves about 4,096 bytes" in found.to_text()
     assert [each["liberty"] for each in json.loads(found.to_json())["trades"]] == ["recompute"] * 2
 

@@ -38,7 +38,7 @@ class Dataflow:
         held = [origin for origin in origins if origin.is_held and origin.node not in lent]
         # The bytes of the block's arguments, which whoever passes them has counted.
         self.given = sum(origin.size for origin in held if origin.maker is None)
-        makers = {origin.maker for origin in held}
+        makers = {origin.maker for origin in origins if origin.is_held}
         # Views, fills and the like. They hold no elements of their own, so they follow a rerun.
         self.derived = {op for op in block.ops if op not in makers and self._may_clone(op)}
         fixed = set(self._fixed())

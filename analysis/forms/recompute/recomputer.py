@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from insitu.analysis.budget import Budget
 from insitu.analysis.forms.dependences import Dependences
 from insitu.analysis.forms.lean import Lean, Trade
-from insitu.analysis.forms.lent import lent_arguments
+from insitu.analysis.forms.lent import lent_tensors
 from insitu.analysis.forms.recompute.checkpoints import checkpointed
 from insitu.analysis.forms.recompute.dataflow import Dataflow
 from insitu.analysis.forms.recompute.emit import with_reruns
@@ -37,7 +37,7 @@ class Recomputer:
         self._frequencies = prices.frequencies
         dependences = Dependences(graph.program, graph.indices)
         estimates = Estimates(graph, prices.size, unlikely_views(graph))
-        lent = lent_arguments(self._frequencies.call_graph, dependences, estimates.elements)
+        lent = lent_tensors(self._frequencies.call_graph, dependences, estimates.elements)
         self._flows: dict[Block, Dataflow] = {}  # each after those within it, and those it calls
         self._inner: dict[Block, dict[int, list[Block]]] = {}  # by task
         for block in self._blocks_inside_out():

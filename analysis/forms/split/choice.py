@@ -18,7 +18,7 @@ from insitu.analysis.cost.prices import Prices
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
 from insitu.analysis.forms.editing import Uses, edited
 from insitu.analysis.forms.lean import Lean, Trade
-from insitu.analysis.forms.lent import lent_arguments, without_lent
+from insitu.analysis.forms.lent import lent_tensors, without_lent
 from insitu.analysis.forms.split.chains import Chain, Chains, bytes_of, is_free, is_remade
 from insitu.analysis.forms.split.emit import in_slices
 from insitu.analysis.forms.split.footprint import Padded, SliceBuffers, Surroundings
@@ -99,7 +99,8 @@ class Splitter:
         self._views = {node.op for node in graph.nodes if node.moves and viewed(graph, node)}
         self._chains, self._around = dict[Block, Chains](), dict[Block, Surroundings]()
         calls = self._prices.frequencies.call_graph
-        lent = lent_arguments(calls, self._dependences, estimates.elements)
+        lent = lent_tensors(calls, self._dependences, estimates.elements)
+        self._lent = {node.value for node in lent}
         for block, precedence in self._dependences.blocks.items():
             self._chains[block] = Chains(precedence, self._dependences, self._uses)
             relaxation = without_lent(estimates.of(precedence), lent)
@@ -213,7 +214,8 @@ class Splitter:
             fixed, before = around.around(chain)
             padded = around.padded(chain.inputs)
             for home in (None, *around.homes(chain)):
-                result = 0 if home else bytes_of(chain.last.op.result)
+                made = chain.last.op.result
+                result = 0 if home or made in self._lent else bytes_of(made)
                 buffers = SliceBuffers(chain, home, self._uses, self._views)
                 self._ways[chain].append(Way(chain, home, fixed + result, before, buffers, padded))
         return self._ways[chain]

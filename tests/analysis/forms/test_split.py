@@ -70,6 +70,11 @@ def test_slices_are_no_thinner_than_the_limit_needs(limit, rows):
     assert len(named(done.program, "scf.for")) == 1
 
 
+def test_a_result_in_an_out_parameter_takes_nothing_from_the_slices():
+    done = verified(mlp(), memory_limit=384, static=True, allow="split")
+    assert done.report.cost.peak == 64 * 6
+
+
 def test_a_split_plan_is_never_called_optimal():
     report = bufferized(mlp(), objective="peak", **SPLIT).report
     assert (report.status, report.cost.peak, report.lower_bound["peak"]) == ("feasible", 160, 0)
