@@ -43,6 +43,14 @@ def test_insitus_output_is_proved(path, options):
     assert proof.verdict == "proved", proof.message
 
 
+def test_an_output_that_keeps_its_tensor_signature_is_proved():
+    options = insitu.Options(bufferize_function_boundaries=False)
+    source = Path(__file__).parents[3] / "examples" / "head.mlir"
+    assert "bufferization.to_buffer" in insitu.bufferize(source, options).text
+    proof = insitu.prove(source, options, search=False)
+    assert proof.verdict == "proved", proof.message
+
+
 @pytest.mark.skipif(not shutil.which(MLIR_OPT), reason="needs MLIR's tools")
 @pytest.mark.parametrize("path", CASES, ids=stem)
 def test_one_shots_output_is_proved_just_where_it_is_right(path):

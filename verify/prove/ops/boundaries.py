@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
-
-from msgspec.structs import replace
 
 from insitu.ir import MemRefType, Op, TensorType
 from insitu.ir.types import is_static
