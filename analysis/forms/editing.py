@@ -15,6 +15,8 @@ from insitu.ir.indices import Indices
 from insitu.rewrite.dialects.builtin import substitute
 
 LOOPS = ("scf.for", "affine.for")
+RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")
+VIEWS = (*RESHAPES, "tensor.extract_slice")
 
 
 class Uses:
@@ -62,19 +64,6 @@ def edited(op: Op, edits: Mapping[Op, Sequence[Op]]) -> Op:
 
     regions = tuple(tuple(map(block_of, region)) for region in op.regions)
     return op if regions == op.regions else replace(op, regions=regions)
-
-
-def substituted(op: Op, values: Mapping[Value, Value]) -> Op:
-    """The op with other values wherever these are used within it."""
-
-    def final(value: Value) -> Value:
-        while value in values:
-            value = values[value]
-        return value
-
-    users = (each for each in op.walk() if not values.keys().isdisjoint(each.operands))
-    edits = {each: [replace(each, operands=tuple(map(final, each.operands)))] for each in users}
-    return edited(op, edits)
 
 
 def slice_op(

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from insitu.analysis.forms.editing import Uses, define_as, edited, slice_op, substituted
+from insitu.analysis.forms.editing import VIEWS, Uses, define_as, edited, renamed, slice_op
 from insitu.analysis.forms.unused import may_cost, unused_ops
 from insitu.ir import INDEX, Attribute, Builder, Index, MemRefType, Op, Program, Value
 from insitu.ir.call_graph import CallGraph
@@ -19,7 +19,7 @@ from insitu.rules.model.views import may_repeat
 from insitu.rules.options import Options
 
 _UPDATES = ("tensor.insert", "tensor.insert_slice", "vector.transfer_write")
-_VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice")
+_VIEWS = ("tensor.cast", *VIEWS)
 # Without pads and concats, which may themselves fold to their sources.
 _MAKERS = ("tensor.empty", "tensor.splat", "tensor.generate", "tensor.from_elements")
 _DEEPEST = 64  # ops that a tensor is followed back through
@@ -29,7 +29,7 @@ def fold(program: Program, options: Options) -> Iterator[Program]:
     folder = _Folder(program)
     edits = {op: ops for op in program.ops if op.name in _FOLDS and (ops := folder.of(op))}
     module = edited(program.module, edits) if edits else program.module
-    module = substituted(module, folder.scalars) if folder.scalars else module
+    module = renamed(module, folder.scalars) if folder.scalars else module
     unused = unused_ops(program.ops if module is program.module else list(module.walk()))
     if count := len(edits) + sum(map(may_cost, unused)):
         module = edited(module, dict.fromkeys(unused, ()))
@@ -78,11 +78,14 @@ class _Folder:
         if maker and maker.name == "tensor.insert" and op.result.type == INDEX:
             term = self._uses.indices.term
             if list(map(term, maker.operands[2:])) == list(map(term, op.operands[1:])):
-                self.scalars[op.result] = maker.operands[0]
+                self._forward(op, maker.operands[0])
         elif maker and maker.name == "tensor.from_elements" and len(op.operands) == 2:
             position = self._uses.indices.constant(op.operands[1])
             if position is not None and 0 <= position < len(maker.operands):
-                self.scalars[op.result] = maker.operands[position]
+                self._forward(op, maker.operands[position])
+
+    def _forward(self, op: Op, scalar: Value) -> None:
+        self.scalars[op.result] = self.scalars.get(scalar, scalar)
 
     def _copy(self, b: Builder, op: Op) -> None:
         if op.operands[0] is op.operands[1]:

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from insitu.analysis.forms.dependences import has_effect, is_tensor
+from insitu.analysis.forms.editing import VIEWS
 from insitu.ir import Op
 
 # Unused, these cost nothing as they are.
 _LAZY = frozenset(
     {"arith.constant", "linalg.fill", "tensor.splat", "tensor.empty", "tensor.dim", "tensor.rank"}
-    | {"tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice"}
+    | {"tensor.cast", *VIEWS}
 )
 
 

@@ -16,7 +16,7 @@ from math import lcm, prod
 from msgspec import Struct
 
 from insitu.analysis.forms.dependences import Dependences, Motion, is_tensor
-from insitu.analysis.forms.editing import Uses
+from insitu.analysis.forms.editing import RESHAPES, VIEWS, Uses
 from insitu.analysis.forms.split.windows import (
     Cut,
     Window,
@@ -31,9 +31,6 @@ from insitu.ir import Op, Value
 from insitu.ir.types import element_bytes
 from insitu.rules.extract.dialects.linalg import structured
 from insitu.rules.extract.dialects.tensor import tensor_type
-
-RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape")
-VIEWS = (*RESHAPES, "tensor.extract_slice")
 
 _MOST_OPS = 160  # in one chain
 _INNERMOST = 8

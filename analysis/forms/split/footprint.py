@@ -8,10 +8,8 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from insitu.analysis.forms.editing import Uses
+from insitu.analysis.forms.editing import RESHAPES, VIEWS, Uses
 from insitu.analysis.forms.split.chains import (
-    RESHAPES,
-    VIEWS,
     Chain,
     bytes_of,
     is_remade,
