@@ -72,11 +72,22 @@ class Footprint:
 
         return Footprint({x: when for x, when in found.items() if not is_within_another(x)})
 
+    def _beyond(self, other: Footprint) -> dict[View, Term]:
+        """What the other may write, unless this one does too."""
+        return {
+            view: when
+            for view, when in other.views.items()
+            if not any(implies(when, self.views.get(wider, 0)) == 1 for wider in view.chain())
+        }
+
+    def outlines(self, other: Footprint) -> bool:
+        """True if it covers all that the other does, and no further storage."""
+        ours, theirs = ({view.storage for view in each.views} for each in (self, other))
+        return ours == theirs and not self._beyond(other)
+
     def joined(self, other: Footprint) -> Footprint:
-        views = {**self.views, **other.views}
-        return replace(
-            self, views={x: either(self.views.get(x, 0), when) for x, when in views.items()}
-        )
+        more = {x: either(self.views.get(x, 0), when) for x, when in self._beyond(other).items()}
+        return replace(self, views={**self.views, **more})
 
     def with_writes(self, writes: Iterable[Access]) -> Footprint:
         wholes = (replace(write, lanes=None) for write in writes)

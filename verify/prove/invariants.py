@@ -194,6 +194,10 @@ class _Invariant:
         accesses = (x for each in self._arrangements.values() for x in each.notes.accesses)
         writes = [x for x in accesses if x.writes and self._entry.has(x.view.storage)]
         found = Footprint.of(writes, self._varying, self._entry.guard)
+        # An inner loop does not run again just to narrow what it is taken to write.
+        is_narrower = is_guess and found != self._footprint and self._footprint.outlines(found)
+        if is_narrower and self._run.loop and self._run.attempt.abridges():
+            return self._footprint
         found = found if is_guess else self._footprint.joined(found)
         return found.with_writes(writes) if self._run.attempt.is_thorough else found
 

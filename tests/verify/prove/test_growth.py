@@ -47,7 +47,7 @@ def work(shape, size):
 
 
 SIZES = {"call_tree": 20, "split": 20, "tiles_copy": 20, "writers": 20, "growing_cache": 30}
-SIZES |= {"loop_row": 30, "nest": 6, "iter_args": 12, "iter_args_shift": 12}
+SIZES |= {"loop_row": 30, "nest": 6, "nest_if": 8, "iter_args": 12, "iter_args_shift": 12}
 
 
 @pytest.mark.parametrize("shape", SIZES)
