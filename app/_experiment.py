@@ -83,8 +83,9 @@ class Experiment:
             raise ValueError(f"{len(found) or 'no'} sites match {name}{places}")
         return found[0]
 
-    def pin(self, site: Site, move: Move | str) -> Experiment:
+    def pin(self, site: Site | str, move: Move | str) -> Experiment:
         """This experiment, with a site held to one of its moves, or to those of one kind."""
+        site = self.site(site) if isinstance(site, str) else site
         node = self._node(site)
         if isinstance(move, Move) and move.position < len(site.moves):
             offered = site.moves[move.position]  # a plan's move may have had other work to do
@@ -96,9 +97,9 @@ class Experiment:
         atoms = self._problem.move_atoms
         return self._forbidding("pinned", node, [(atoms[node.moves[p]],) for p in others])
 
-    def forbid_copy(self, site: Site) -> Experiment:
+    def forbid_copy(self, site: Site | str) -> Experiment:
         """This experiment, less the plans that copy into a site, such as a `Copy.site`."""
-        node = self._node(site)
+        node = self._node(self.site(site) if isinstance(site, str) else site)
         return self._forbidding("copy_forbidden", node, copying(self._problem).get(node, []))
 
     def solve(self, order: Order | Strategy | None = None, *, in_stages: bool = True) -> Plan:
@@ -133,6 +134,8 @@ class Experiment:
         is_proved |= (
             self._has_one_form and self._options.rests_on_peak and planned.outcome.is_proved
         )
+        if _has_peak_first(planned):
+            is_proved = planned.standing.proved[:1] == ("peak",)
         problem = planned.problem
         return Plan(forms.get(problem, self), planned, clock, is_proved, visits.get(problem))
 
@@ -181,11 +184,17 @@ class Experiment:
         return nodes[site.id - 1]
 
 
+def _has_peak_first(planned: Planned) -> bool:
+    problem = planned.problem
+    return problem.graph.options.criteria[0] == "peak" and not problem.prices.own
+
+
 class Plan:
     """A legal plan of an experiment.
 
     `cost` is an amount of `criterion`. `is_proved` says that no plan is cheaper, other than those
-    before it in a list of the best.
+    before it in a list of the best. Moves do not add up to a peak, so where that comes first in
+    the objective, `criterion` is the next, and `is_proved` speaks of `peak`.
     """
 
     def __init__(
@@ -207,10 +216,12 @@ class Plan:
         self.cost: float = planned.finished.amount(planned.outcome.cost[MAIN])
         if self.criterion not in (OWN, *SCHEDULED):
             self.cost = planned.finished.cost[self.criterion]
+        self.peak: int = planned.finished.cost.peak
         self.is_proved = is_proved
 
     def __repr__(self) -> str:
-        return f"<Plan: {self.criterion} {self.cost:,.10g}>"
+        peak = f"peak {self.peak:,}, " if _has_peak_first(self._planned) else ""
+        return f"<Plan: {peak}{self.criterion} {self.cost:,.10g}>"
 
     @cached_property
     def moves(self) -> Mapping[Site, Move]:

@@ -167,3 +167,21 @@ def test_a_mistake_in_a_rule_file_is_located(tmp_path, monkeypatch, text, words)
     with pytest.raises(insitu.InputError, match=rf"^rules.lp:2:\d+: error: .*{words}"):
         insitu.bufferize(FOUR_WINDOWS, insitu.Options(rules="rules.lp"))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_site_may_be_given_by_its_name(experiment):
+    name = the_write(experiment).name
+    assert experiment.pin(name, "inplace").solve().cost == 1920
+    assert experiment.forbid_copy(name).solve().cost == 1920
+    with pytest.raises(ValueError, match="no sites match %none"):
+        experiment.pin("%none", "fresh")
+
+
+def test_with_the_peak_first_a_plan_shows_its_peak():
+    options = insitu.Options(dealloc=True, objective="peak")
+    experiment = insitu.Experiment(ROOT / "examples/windows.mlir", options)
+    best, greedy = experiment.solve(), experiment.solve(insitu.orders.bottom_up)
+    assert best.is_proved and not greedy.is_proved
+    assert best.peak == best.bufferize().report.cost.peak < greedy.peak
+    assert repr(best) == f"<Plan: peak {best.peak}, moved {best.cost}>"
+    assert best.cost == sum(move.moved for move in best.moves.values())
