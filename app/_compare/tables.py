@@ -23,6 +23,10 @@ _GAP_NOTES = (
     "The worst ratio and the totals are over the programs that are counted.",
 )
 _PEAK_NOTE = "peak: with each output freed afterwards. Under --dealloc, insitu plans for it."
+_BEATEN_NOTE = (
+    "ratio below 1: other tools need not keep to --results-owned, --keep-arguments or "
+    "tf.aliasing_output, and the row optimal is the best found among insitu's own moves."
+)
 _SHARE_NOTE = (
     "mean share: the arithmetic mean of each program's cost over that of its dearest step."
 )
@@ -73,6 +77,7 @@ def strategy_table(comparison: Results) -> Table:
     best = [row for row in found if row.strategy == ONE_SHOT_BEST and row.pipeline and row.cost]
     notes = [f"{ONE_SHOT_BEST}{f' on {row.program}' * many}: {row.pipeline}" for row in best]
     notes += [_PEAK_NOTE] * ("peak" not in comparison.objective)
+    notes += [_BEATEN_NOTE] * any(row.ratio is not None and row.ratio < 1 for row in found)
     headings = [*labels, *CRITERIA, *costs, "ratio", "seconds", "search", "verdict"]
     return Table("", headings, rows, len(labels), notes)
 

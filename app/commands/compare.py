@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag(
         "--strategies",
         metavar="A,B",
-        help="beside optimal (default: all, one-shot and one-shot-best)",
+        help="beside optimal (default: each greedy one but by-cost, one-shot and one-shot-best)",
     )
     flag(
         "--tool",
@@ -69,7 +69,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--timeout",
         metavar="SECONDS",
         type=float,
-        help="stop a strategy or tool on one program (default: twice --time-limit, and 30)",
+        help="stop a strategy or tool on one program "
+        "(default: 150, or 30 more than twice --time-limit)",
     )
     flag("--resume", metavar="JOURNAL", help="keep finished programs here, and skip those that are")
     add_options(parser)

@@ -208,3 +208,14 @@ def test_static_code_stands_beside_a_peer_that_keeps_its_heap():
         ("proved", False),
         ("proved", True),
     ]
+
+
+def test_a_ratio_below_one_is_explained(tmp_path, capsys):
+    path = tmp_path / "same.mlir"
+    path.write_text(
+        "func.func @f(%t: tensor<4xi32>, %v: i32, %i: index) -> tensor<4xi32> {\n"
+        "  %u = tensor.insert %v into %t[%i] : tensor<4xi32>\n  return %u : tensor<4xi32>\n}"
+    )
+    for flags in ([], ["--results-owned"]):
+        assert main(["compare", str(path), "--strategies", "one-shot", *flags]) == 0
+        assert ("ratio below 1: other tools" in capsys.readouterr().out) == bool(flags)
