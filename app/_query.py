@@ -46,6 +46,9 @@ def query(
     `why_not`, the premises that fail of a fact that does not hold. Raises InputError, and
     ValueError for a question that has no meaning.
     """
+    if not isinstance(relation, str):
+        given = type(relation).__name__
+        raise TypeError(f"expected a question such as 'alias(%a, X)' after the source, not {given}")
     if why and why_not:
         raise QueryError("ask either why or why not")
     options, parts = options or Options(), parse_question(relation)

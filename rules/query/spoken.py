@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import product
 
 from insitu.rules.engine.syntax import Row, Signature, Word
@@ -18,6 +19,7 @@ _DESCRIPTIVE = {"name", "op", "function", "location", "tensor_type", "bytes", "s
 _DESCRIPTIVE |= {"loop_depth", "encloses", "computed", "defined", "needed", "guarded", "lent"}
 # A step within an op goes by the name of its operand, so these would tie that value to itself.
 _LINKS = {"base", "flows", "stored_in", "shares", "is_equivalent", "is_view"}
+_EQUIVALENT, _VIEW = ("is_equivalent", 2), ("is_view", 2)
 
 
 class Spoken:
@@ -30,6 +32,8 @@ class Spoken:
     def rows(self, relation: Signature, key: Key) -> Sequence[Entry]:
         if relation == CONFLICT:
             return self.conflicts.rows(key)
+        if relation in (_EQUIVALENT, _VIEW) and self._links:
+            return self._links[relation].rows(key)
         narrowing = tuple(map(_narrowing, self._vocabulary.columns[relation], key))
         if (relation, narrowing) not in self._tables:
             found = {
@@ -41,6 +45,29 @@ class Spoken:
             self.behind.update(((relation, spoken), row) for spoken, row in found.items())
             self._tables[relation, narrowing] = Table((spoken, None) for spoken in found)
         return self._tables[relation, narrowing].rows(key)
+
+    @cached_property
+    def _links(self) -> dict[Signature, Table]:
+        """A slice is equivalent to a nameless view of its operand, so it is told as that view."""
+        vocabulary, source = self._vocabulary, self._source
+        if _EQUIVALENT in vocabulary.evaluator.rules or _VIEW in vocabulary.evaluator.rules:
+            return {}
+        views = [row for row, _ in vocabulary.rows(_VIEW, (None, None))]
+        nameless = {row[0]: row for row in views if source.node(row[0]) not in source.own_values}
+        told = [(_VIEW, row, row) for row in views]
+        for row, _ in vocabulary.rows(_EQUIVALENT, (None, None)):
+            view = nameless.get(row[1])
+            told.append((_VIEW, (row[0], view[1]), view) if view else (_EQUIVALENT, row, row))
+        found = {
+            (relation, spoken): behind
+            for relation, row, behind in reversed(told)
+            for spoken in self._spoken(relation, row)
+        }
+        self.behind.update(found)
+        return {
+            relation: Table((spoken, None) for each, spoken in found if each == relation)
+            for relation in (_EQUIVALENT, _VIEW)
+        }
 
     def keys(self, relation: Signature, key: Key) -> Iterator[Key]:
         """The keys in numbers whose rows may go by these words, the value's own first."""

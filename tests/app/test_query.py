@@ -263,3 +263,19 @@ def test_a_query_a_rule_file_a_plan_and_an_export_have_the_same_relations(tmp_pa
         options = rules(tmp_path, f"mine({terms}) :- {name}({terms}).")
         mine, public = (insitu.query(source, each, options) for each in ("mine", name))
         assert [[*row.values()] for row in mine] == [[*row.values()] for row in public] != []
+
+
+def test_a_slice_in_place_is_a_view_of_its_operand_and_not_equivalent():
+    def pairs(question, **keywords):
+        answer = insitu.query(ROOT / "examples/head.mlir", question, why=True, **keywords)
+        return [(row["value"], row["other"]) for row in answer]
+
+    assert pairs("is_view", all_in_place=True) == [("%head", "%a")]
+    assert pairs("is_view(%head, X)", all_in_place=True) == [("%head", "%a")]
+    assert pairs("is_equivalent", all_in_place=True) == [("%u", "%a")]
+    assert pairs("is_view") == []  # the plan copies the slice
+
+
+def test_options_in_the_place_of_the_question_are_named():
+    with pytest.raises(TypeError, match=r"expected a question .* not Options"):
+        insitu.query(WINDOWS, insitu.Options(), "alias")
