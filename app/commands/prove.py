@@ -34,12 +34,18 @@ def execute(arguments: argparse.Namespace) -> int:
 
     proof = prove(arguments.file, options, against=arguments.against, function=arguments.function)
     if proof.message:
-        print(proof.message, file=sys.stderr)
+        print(diagnostics(proof), file=sys.stderr)
     print(summary(proof))
     if arguments.counterexample and proof.arguments is not None:
         text = encode_arguments(proof.arguments, proof.next_arguments)
         write_files({arguments.counterexample: text})
     return STATUSES[proof.verdict]
+
+
+def diagnostics(proof: Proof) -> str:
+    if proof.verdict != "undecided" or proof.function is None:
+        return proof.message
+    return f"{proof.message}\nnote: `insitu verify` can still test the output, by running it"
 
 
 def summary(proof: Proof) -> str:

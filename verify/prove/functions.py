@@ -119,9 +119,8 @@ class Pair:
     def settle(self, run: Run) -> None:
         for debt in run.notes.debts:
             if not self.record.facts.rule_out(debt.case, debt.running, debt.given):
-                raise Unproved(f"'{debt.op.name}' is safe: {debt.claim}", debt.case, self).at(
-                    debt.op.location
-                )
+                claim = f"'{debt.op.name}' is safe: could not show that {debt.claim}"
+                raise Unproved(claim, debt.case, self).at(debt.op.location)
         run.notes.debts.clear()
 
     def demand(self, run: Run, claim: Term, text: str, when: Term = 1) -> None:

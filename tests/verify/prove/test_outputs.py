@@ -97,7 +97,17 @@ def test_the_command_names_what_it_cannot_show(tmp_path, capsys):
     )
     assert main(["prove", str(path)]) == 3
     cause = "the prover does not know when 'my.launch' runs its regions"
-    assert capsys.readouterr() == ("undecided: @f\n", f"{path}:2:3: error: {cause}\n")
+    note = "note: `insitu verify` can still test the output, by running it"
+    assert capsys.readouterr() == ("undecided: @f\n", f"{path}:2:3: error: {cause}\n{note}\n")
+
+
+def test_an_open_obligation_is_not_worded_as_a_fact():
+    text = """func.func @f(%m: memref<4xi32>, %i: index) {
+      %x = memref.load %m[%i] : memref<4xi32>
+      return }"""
+    source = insitu.parse("func.func @f(%m: memref<4xi32>, %i: index) { return }")
+    proof = insitu.prove(source, against=insitu.parse(text), search=False)
+    assert "is safe: could not show that its indices are in bounds" in proof.message
 
 
 def test_a_program_that_is_never_defined_is_not_proved():

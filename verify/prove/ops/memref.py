@@ -60,7 +60,8 @@ def allocated(run: Run, op: Op, shape: Index, owner: str) -> Memref:
     if layout and declared_layout(type_):
         strides = Strides(layout[0], shape, layout[1])
         has_room = both(strides.is_injective, at_most(0, strides.lowest))
-        run.expect(has_room, "the layout gives each element a place", negated(is_empty(shape)))
+        claim = "the new buffer's layout gives each element a place of its own"
+        run.expect(has_room, claim, negated(is_empty(shape)))
     return Memref.of(storage.whole)
 
 
