@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import partial
 from io import BufferedWriter, FileIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol, runtime_checkable
 
 from insitu._filters import check_filters, has_filters, named_in
 from insitu._termination import unwinding_on_termination
@@ -22,7 +22,16 @@ from insitu.ir.foreign import Lowered, Module, adopt, is_jax_lowered
 from insitu.ir.front_ends import fuse, lower
 from insitu.rules.options import Options
 
-Source = Program | str | os.PathLike[str] | Module | Lowered  # a string is a path
+
+@runtime_checkable
+class HasProgram(Protocol):
+    """A result of the API, such as a `Bufferized`."""
+
+    @property
+    def program(self) -> Program: ...
+
+
+Source = Program | HasProgram | str | os.PathLike[str] | Module | Lowered  # a string is a path
 Content = str | Callable[[BinaryIO], object]  # a text, or what writes one piece by piece
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")
 
@@ -42,6 +51,8 @@ def _read(source: Source) -> Program:
         return source
     if isinstance(source, str | os.PathLike):
         return read(os.fspath(source))
+    if isinstance(source, HasProgram) and isinstance(source.program, Program):
+        return source.program
     if program := adopt(source):
         return program
     hint = ""

@@ -154,7 +154,7 @@ def _judged(name: str, where: Location, tried: Sequence[Example], *, drawn: bool
         return Verified("undecided", undecided.outcome.message, checked, name)
     if checked:
         return Verified("right", checked=checked)
-    which = "any input that was drawn: give one with --inputs" if drawn else "this input"
+    which = "any input that was generated: give one with --inputs" if drawn else "this input"
     program = "buffer" if first["discarded"].outcome.is_refused else "tensor"
     note = f"{where}: note: so the {program} program @{name} gives no result on {which}"
     return Verified("undecided", f"{first['discarded'].outcome.message}\n{note}", 0, name)

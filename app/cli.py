@@ -159,11 +159,10 @@ def _execute(arguments: argparse.Namespace) -> int:
         status = int(arguments.execute(arguments))
         write_files({"-": ""})  # flushes what was printed, and reports a failure
         return status
-    except UsageError as error:
-        arguments.parser.error(str(error))
-        raise
-    except UnknownName as error:
-        arguments.parser.error(error.cause)
+    except (UsageError, UnknownName) as error:
+        # Each flag was well formed, so argparse's long usage would only bury the cause.
+        cause = error.cause if isinstance(error, UnknownName) else error
+        arguments.parser.exit(2, f"{arguments.parser.prog}: error: {cause}\n")
         raise
     except InputError as error:
         print(error, file=sys.stderr)

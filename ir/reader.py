@@ -63,6 +63,9 @@ def load(path: str | Path) -> tuple[bytes, str]:
     if path == "-":
         with _blaming("<stdin>"):
             return sys.stdin.buffer.read(), "<stdin>"
+    if re.search(r"(func\.func|module)\b.*[{\n]", str(path)) and not os.path.exists(path):
+        cause = "expected a path, and not MLIR text: read that with insitu.parse"
+        raise InputError(Location("<string>"), cause)
     with _blaming(str(path)):
         return Path(path).read_bytes(), str(path)
 

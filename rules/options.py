@@ -144,7 +144,9 @@ class Options:
         if self.static and self.results_owned:
             raise ValueError("static and results-owned exclude each other")
         if self.max_size is not None and not self.static:
-            raise ValueError("max-size needs static")
+            raise ValueError(
+                "max-size needs static: without that, bound each size with a cf.assert"
+            )
         if self.max_size is not None and (type(self.max_size) is not int or self.max_size < 0):
             raise ValueError("max-size must be a whole number, zero or more")
         if self.fast_memory is not None:

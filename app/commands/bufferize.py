@@ -138,12 +138,12 @@ def _named_in_parts(data: bytes, name: str) -> list[Named]:
 
 def proof_status(source: Source, done: insitu.Bufferized, options: insitu.Options) -> int:
     """What is proved is the text that the user gets, read back."""
-    from insitu.commands.prove import STATUSES, summary
+    from insitu.commands.prove import STATUSES, diagnostics, summary
 
     output = insitu.parse(done.to_text(debug_info=True), done.program.name)
     proof = insitu.prove(source, options, against=output)
     if proof.verdict != "proved":
-        print(proof.message, summary(proof), sep="\n", file=sys.stderr)
+        print(diagnostics(proof), summary(proof), sep="\n", file=sys.stderr)
     return STATUSES[proof.verdict]
 
 
@@ -170,15 +170,18 @@ def _remark(planned: Planned) -> str:
         cause = "Ctrl-C" if planned.cut_short_by == "interrupt" else "--time-limit"
         words.append(f"cut short by {cause}: writing the best legal plan so far")
     is_open = planned.strategy == "optimal" and planned.standing.status == "feasible"
+    limit, peak = planned.problem.graph.options.memory_limit, planned.finished.cost.peak
     if is_open and (whole := planned.least_peak_without_trades) is not None:
-        peak = planned.finished.cost.peak
-        words += [f"the plan is feasible: peak is {peak:,}", "no bound covers splits and reruns"]
-        words += [f"without them none is below {whole:,}"] if whole else []
+        amount = f"peak is {peak:,}; " if limit is None else ""
+        words.append(f"the plan is feasible: {amount}no bound covers split and recompute")
+        words += [f"without them no peak is below {whole:,}"] if whole else []
     elif is_open:
         first, found = next(iter(planned.standing.criteria.items()))
         cost, bound = found.cost, found.bound
         gap = f"a gap of {(cost - bound) / cost:.1%}"
         words.append(f"the plan is feasible: {first} is {cost:,}, none is below {bound:,}, {gap}")
+    if words and limit is not None:
+        words.insert(0, f"fits in {limit:,} bytes, with a peak of {peak:,}")
     return "; ".join(words)
 
 

@@ -1,4 +1,4 @@
-"""Test insitu or another bufferizer on drawn programs, and shrink one that goes wrong."""
+"""Test insitu or another bufferizer on generated programs, and shrink one that goes wrong."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("--jobs", metavar="N", type=int, default=1, help="processes (default: 1)")
     flag("--keep-going", action="store_true", help="go on, and shrink a failure of each kind")
     flag("--save-to", metavar="DIR", default="insitu-failures", help="(default: insitu-failures)")
-    flag("--mixed-options", action="store_true", help="draw the options that are not given")
+    flag("--mixed-options", action="store_true", help="vary the options that are not given")
     flag("--no-prove", dest="prove", action="store_false", help="only run each output")
     flag = parser.add_argument_group("programs").add_argument
     flag("--constant", action="store_true", help="constant sizes and trips, and no branches")

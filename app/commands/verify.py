@@ -16,10 +16,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
     flag("file", metavar="FILE", help="the tensor program, or - for standard input")
     flag("--against", metavar="BUFFERIZED.mlir", help="check this, and not insitu's own output")
-    flag("--inputs", metavar="I.json", help='the arguments, as {"args": [...]} (default: drawn)')
+    flag(
+        "--inputs", metavar="I.json", help='the arguments, as {"args": [...]} (default: generated)'
+    )
     flag("--function", metavar="NAME", help="check only this one (default: all public ones)")
     flag("--native", action="store_true", help="also run the buffer program through LLVM")
-    flag("--examples", metavar="N", type=int, default=100, help="to draw at most (default: 100)")
+    flag("--examples", metavar="N", type=int, default=100, help="inputs at most (default: 100)")
     flag("--seed", metavar="N", type=int, default=0, help="for drawing inputs (default: 0)")
     flag("--counterexample", metavar="I.json", help="save the input on which they differ")
     add_options(parser)

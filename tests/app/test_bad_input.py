@@ -165,3 +165,16 @@ def test_prove_writes_only_what_is_proved(tmp_path, capsys):
     assert "wrong" in capsys.readouterr().err and not output.exists()
     assert main(command) == 0
     assert output.read_text() == insitu.bufferize(source).text
+
+
+def test_flags_that_do_not_go_together_get_one_line(capsys):
+    with pytest.raises(SystemExit) as caught:
+        main(["bufferize", str(case("two_return_ops")), "--dealloc", "--max-size", "100"])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert caught.value.code == 2 and line.startswith("insitu bufferize: error: max-size needs")
+
+
+@pytest.mark.parametrize("text", [CLEAN.decode(), "func.func @f() { return }"])
+def test_text_in_the_place_of_a_path_is_not_echoed(text):
+    with pytest.raises(insitu.InputError, match=r"^<string>:1:1: error: .*insitu\.parse$"):
+        insitu.bufferize(text)

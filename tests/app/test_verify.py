@@ -7,6 +7,7 @@ import pytest
 import insitu
 from insitu.cli import main
 from insitu.ir import parse
+from support import case
 
 SOURCE = """func.func @f(%t: tensor<?xi32>, %n: index, %c: i1) -> tensor<?xi32> {
   %c0 = arith.constant 0 : index
@@ -113,3 +114,10 @@ def test_a_seed_repeats_a_run():
 def test_wrong_usage_is_status_2(verify, flags):
     with pytest.raises(SystemExit, match="2"):
         verify(SOURCE, RIGHT, *flags)
+
+
+def test_a_bufferized_stands_for_its_program():
+    source = case("two_return_ops")
+    done = insitu.bufferize(source)
+    assert insitu.verify(source, against=done, examples=3).verdict == "right"
+    assert insitu.prove(source, against=done).verdict == "proved"

@@ -19,6 +19,7 @@ from insitu.rules.options import Options
 
 _UNCOUNTED = ("func.call_indirect", "memref.realloc")
 _MOST_NOTES = 10
+_REMEDY = "give one with a cf.assert, or with --static --max-size N"
 
 
 def require_fit(program: Program, options: Options, limit: int, *, must_fit: bool) -> None:
@@ -35,7 +36,7 @@ def require_fit(program: Program, options: Options, limit: int, *, must_fit: boo
     if location := next(endless, None):
         cause, notes = _without_bound(paths.causes[location, ENDLESS], indices)
         raise InputError(location, f"{refusal}: {cause}", notes)
-    notes = tuple((where, f"up to {size:,} bytes are live at the peak") for where, size in live)
+    notes = tuple((at, f"this buffer of up to {n:,} bytes is live at the peak") for at, n in live)
     cause = f"{refusal}: some inputs may take {peak.bytes:,}"
     raise InputError(live[0][0], cause, notes[:_MOST_NOTES])
 
@@ -72,7 +73,7 @@ def _without_bound(op: Op, indices: Indices) -> tuple[str, tuple[tuple[Location,
     if not has_known_size(type_.element):
         return f"the size of a {type_.element} is unknown", ()
     listed, notes = size_sources(op.result, indices)
-    return f"the size of this {type_} has no bound: it depends on {listed}", notes
+    return f"the size of this {type_} has no bound: it depends on {listed}; {_REMEDY}", notes
 
 
 def size_sources(buffer: Value, indices: Indices) -> tuple[str, tuple[tuple[Location, str], ...]]:
