@@ -33,6 +33,7 @@ SHORTENED = {
     r"^\S*(pip|uv pip) install .*|^source .*activate.*": "true",
 }
 OPTIONAL_TOOLS = ("mlir-opt-22", "mlir-translate-22", "llc-22", "souffle", "torch-mlir-opt")
+DEPLOYING_TOOLS = ("cc", "mlir-opt-22", "mlir-translate-22", "opt-22", "llc-22")
 OPTIONAL_MODULES = {"jax": r"\bimport jax|_from_jax", "torch_mlir": r"\bimport torch|_from_torch"}
 
 
@@ -65,7 +66,9 @@ def few_examples():
 
 def run(command, missing):
     """What it prints, or None if it needs a tool that is not installed."""
-    lacking = [t for t in OPTIONAL_TOOLS if t in command and not shutil.which(t, path=PATH)]
+    needed = [tool for tool in OPTIONAL_TOOLS if tool in command]
+    needed += DEPLOYING_TOOLS if "./spotter" in command else ()
+    lacking = [tool for tool in needed if not shutil.which(tool, path=PATH)]
     if lacking:
         missing.update(lacking)
         return None

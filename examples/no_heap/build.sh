@@ -1,11 +1,9 @@
 #!/bin/bash
-# Builds ./spotter in the current folder. It needs insitu, JAX, LLVM 22 and a C compiler.
+# Builds ./spotter in the current folder. It needs insitu, LLVM 22 and a C compiler.
 set -euo pipefail
 here=$(dirname "$0")
 
-python "$here/spotter_from_jax.py" export > spotter.mlir
-
-insitu bufferize spotter.mlir --lower --fuse --static --objective peak,traffic \
+insitu bufferize "$here/spotter.mlir" --lower --fuse --static --objective peak,traffic \
   --copy-op linalg.copy --prove -o buffers.mlir --header spotter.h
 
 mlir-opt-22 buffers.mlir --llvm-request-c-wrappers --convert-linalg-to-loops \

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-BANDS, WINDOW, WIDTH, WORDS, FRAMES = 16, 8, 32, 4, 100
+BANDS, WINDOW, WIDTH, WORDS, FRAMES = 16, 8, 16, 4, 100
 
 random = np.random.default_rng(0)  # in the place of trained weights
 w_conv, w_gates, w_new, w_out = (
@@ -36,7 +36,9 @@ state = jnp.zeros((BANDS, WINDOW)), jnp.zeros(WIDTH)
 
 match sys.argv[1:]:
     case ["export"]:
-        print(jitted.lower(frames[0], *state).as_text(debug_info=True))  # which keeps the names
+        jax.config.update("jax_traceback_in_locations_limit", 0)  # so that it names no file
+        text = jitted.lower(frames[0], *state).as_text(debug_info=True)  # which keeps the names
+        print(text.rstrip())
     case ["check", program]:
         written = subprocess.check_output([program], input=frames.tobytes())
         found = np.frombuffer(written, np.float32).reshape(FRAMES, WORDS)

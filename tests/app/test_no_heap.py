@@ -1,4 +1,4 @@
-"""`examples/no_heap`, from JAX to a C program. `make test-front-ends` runs these."""
+"""`examples/no_heap`, from JAX to a C program. `make test-front-ends` runs those that need JAX."""
 
 import os
 import shutil
@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("jax")
 TOOLS = ("cc", "nm", "mlir-opt-22", "mlir-translate-22", "opt-22", "llc-22")
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, TOOLS)), reason="needs C and LLVM 22")
 
@@ -51,6 +50,7 @@ def built(tmp_path_factory):
 
 
 def assert_matches_jax(program):
+    pytest.importorskip("jax")
     command = [sys.executable, EXAMPLE / "spotter_from_jax.py", "check", program]
     assert subprocess.check_output(command, text=True) == "100 frames match JAX\n"
 
@@ -60,6 +60,12 @@ def between_guards(folder, lacking):
     command = ["cc", f"-DLACKING={lacking}", "-I.", "-include", "guards.h", EXAMPLE / "main.c"]
     subprocess.run([*command, "spotter.o", "-lm", "-o", "guarded"], cwd=folder, check=True)
     return folder / "guarded"
+
+
+def test_the_saved_model_is_what_the_script_exports():
+    pytest.importorskip("jax")
+    command = [sys.executable, EXAMPLE / "spotter_from_jax.py", "export"]
+    assert subprocess.check_output(command, text=True) == (EXAMPLE / "spotter.mlir").read_text()
 
 
 def test_it_matches_jax(built):
