@@ -108,13 +108,14 @@ def test_live_memory_stands_on_the_ops_of_the_source_and_reaches_each_rows_peak(
     found = insitu.compare(
         path, insitu.Options(dealloc=True), strategies=["one-shot"], details=True, check=False
     )
-    spikes = []
+    lines, axes = path.read_text().splitlines(), set()
     for row in found.rows:
         steps = found._details[row.strategy].steps["main"]
-        assert max(step.live for step in steps) == row.cost.peak
-        spikes.append([(len(steps), step.line) for step in steps if step.live == row.cost.peak][-1])
-    ((_, line),) = set(spikes)  # both hold the padded image and the first convolution's result
-    assert "linalg.conv" in path.read_text().splitlines()[line - 1]
+        # Both hold the padded image and the first convolution's result.
+        convolution = next(step for step in steps if "linalg.conv" in lines[step.line - 1])
+        assert convolution.live == max(step.live for step in steps) == row.cost.peak
+        axes.add(tuple(step.line for step in steps))
+    assert len(axes) == 1
 
 
 def test_a_long_source_is_cut_to_its_marks():
