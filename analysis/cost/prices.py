@@ -190,6 +190,8 @@ class Prices:
             # Unknown sizes are all priced alike, though a slice is never larger than its whole.
             is_part = bool(site.base and isinstance(site.base.view, Slice)) and not site.is_static
             tie = 0 if is_part else 3 - site.is_destination
+        elif move.borrows and move.parent.incoming and move.parent.point == site.scope.start:
+            tie += 1  # a loop needs more buffers to rotate if what it carries is held for longer
         return int(bool(site.pin) and not stays), *self.zero[2:], tie
 
     def working(self, node: Node, move: Offer, *, is_surcharge: bool = False) -> Vector:

@@ -112,6 +112,11 @@ def test_a_peak_bound_holds_for_both_forms_of_a_loop_that_pads():
     assert report.cost.peak <= insitu.bufferize(model("jax_wave"), fewer).report.cost.peak
 
 
+def test_a_loop_that_pads_rotates_two_padded_buffers_beside_two_temporaries():
+    wave = Path(__file__).parents[2] / "benchmarks" / "models" / "jax_wave.mlir"
+    assert insitu.bufferize(wave).report.cost.allocated == 2 * 4 * (514**2 + 512**2)
+
+
 def test_an_offer_that_a_cap_drops_leaves_no_proof():
     """The sum could be built in its place, but for the many updates of the target in between."""
     big = "tensor<256xi32>"
