@@ -1,4 +1,4 @@
-"""Drops the promises to LLVM that hold of a function on tensors, but not of its buffer form.
+"""Drops the promises that hold of a function on tensors, but not of its buffer form.
 
 Such a function reads and writes its arguments' memory, allocates, and may return an argument.
 """
@@ -10,7 +10,9 @@ from collections.abc import Collection, Sequence
 from pyrsistent import PMap
 
 from insitu.ir import Attribute, Op
+from insitu.rules.extract.arguments import PAIRINGS
 from insitu.rules.model.graph import Guard, Node, Signature
+from insitu.rules.options import Options
 
 _OF_FUNCTIONS = frozenset(
     {
@@ -24,7 +26,7 @@ _OF_BUFFERS = frozenset(
 )
 
 
-def true_of_buffers(op: Op, signature: Signature) -> PMap[str, Attribute]:
+def true_of_buffers(op: Op, signature: Signature, options: Options) -> PMap[str, Attribute]:
     """The attributes of a function, or of a call of it."""
     attributes = op.attributes
     for name in op.attributes:
@@ -35,7 +37,7 @@ def true_of_buffers(op: Op, signature: Signature) -> PMap[str, Attribute]:
         attributes = attributes.set("passthrough", Attribute.array(kept))
     if signature.keeps_tensors:
         return attributes
-    arguments = [_false_of_argument(node, signature) for node in signature.parameters]
+    arguments = [_false_of_argument(node, signature, options) for node in signature.parameters]
     results = [_OF_BUFFERS if node else () for node in signature.exits]
     for name, false in (("arg_attrs", arguments), ("res_attrs", results)):
         if name in attributes:
@@ -48,7 +50,9 @@ def _key(passed: Attribute) -> object:
     return passed.value[0] if isinstance(passed.value, tuple) and passed.value else passed.value
 
 
-def _false_of_argument(node: Node | None, signature: Signature) -> Collection[str]:
+def _false_of_argument(
+    node: Node | None, signature: Signature, options: Options
+) -> Collection[str]:
     if node is None:
         return ()
     false = _OF_BUFFERS
@@ -56,7 +60,7 @@ def _false_of_argument(node: Node | None, signature: Signature) -> Collection[st
         false -= {"llvm.readonly"}
     if signature.op.regions[0] and not node.incoming:  # only outside callers vouch for it
         false -= {"llvm.noalias"}
-    return false
+    return false.union(PAIRINGS) if options.results_owned else false
 
 
 def _without(listed: Attribute, false: Sequence[Collection[str]]) -> Attribute:

@@ -25,7 +25,8 @@ def too_high(finished: Finished, bound: int, hints: Sequence[str]) -> InputError
     if not graph.options.dealloc:
         verdict += "; nothing is freed without --dealloc"
     live = live_at_peak(finished.with_lifetimes(), graph.options)
-    notes = [(where, f"{size:,} bytes are live at the peak") for where, size in live[:_MOST_LISTED]]
+    listed = live[:_MOST_LISTED]
+    notes = [(at, f"this buffer of {size:,} bytes is live at the peak") for at, size in listed]
     if rest := live[_MOST_LISTED:]:
         more = f"and {sum(size for _, size in rest):,} bytes in {len(rest):,} smaller buffers"
         notes.append((rest[0][0], more))

@@ -60,7 +60,8 @@ class Explanation:
         if self.cost != self.optimum:
             best = f"and {best} is {text.number(self.optimum)}"
         amount = f"{self.criterion} is {text.number(self.cost)}, {best}"
-        return f"{self.file}: {moved} under {self.strategy}; {amount}"
+        under = "" if self.strategy == "optimal" else f" under {self.strategy}"
+        return f"{self.file}: {moved}{under}; {amount}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,7 +93,7 @@ class Audit:
             *self.message.splitlines(),
         ]
         additions = [
-            f"{each.at.location}: {best} moves {text.number(each.traffic)} bytes "
+            f"{each.at.location}: in return, {best} has {text.number(each.traffic)} of traffic "
             f"for {each.at.name}, which the output does not copy here"
             for each in self.additions
         ]

@@ -30,7 +30,7 @@ def _function_type(r: Rewriter, signature: Signature) -> FunctionType:
 
 def function(r: Rewriter, op: Op) -> None:
     signature = r.graph.signatures[op]
-    attributes = true_of_buffers(op, signature)
+    attributes = true_of_buffers(op, signature, r.graph.options)
     body = r.region(op.regions[0], list(signature.outs.values()))
     if not signature.keeps_tensors and isinstance(op.get("function_type"), FunctionType):
         attributes = attributes.set(
@@ -84,7 +84,7 @@ def _call(r: Rewriter, op: Op) -> None:
         i: Value(result, op.location) if i in call.results else op.results[i]
         for i, result in zip(positions, type_.results, strict=True)
     }
-    attributes = true_of_buffers(op, call.callee)
+    attributes = true_of_buffers(op, call.callee, r.graph.options)
     attributes = attributes.discard("arg_attrs") if call.outs else attributes
     new = replace(
         op, operands=tuple(operands), results=tuple(results.values()), attributes=attributes

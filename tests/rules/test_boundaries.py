@@ -71,6 +71,13 @@ def test_each_owned_result_is_an_allocation_of_its_own():
     assert bufferized(text).report.cost.copied == 0
 
 
+@pytest.mark.parametrize("mark", PAIRINGS)
+def test_an_owned_result_is_not_said_to_be_in_its_argument(mark):
+    text = f"func.func @entry(%t: T {{{mark.format(0)}}}) -> T {{ return %t : T }}"
+    assert mark.format(0) in verified(text).text
+    assert mark.format(0) not in verified(text, results_owned=True).text
+
+
 def test_a_callee_does_not_return_its_result_in_an_argument_that_nobody_donated():
     done = verified("""func.func @twice(%a: T {iree.abi.output = 0 : index}) -> T {
       %r = arith.addi %a, %a : T

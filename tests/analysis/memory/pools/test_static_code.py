@@ -52,7 +52,10 @@ def test_calls_share_a_frame_and_the_report_gives_the_exact_size():
 def test_the_limit_holds_for_the_workspace_with_its_padding():
     assert bufferized(CHAIN, static=True, memory_limit=80).report.cost.peak == 80
     message = refusal(CHAIN, static=True, memory_limit=79)
-    assert "16 bytes are live at the peak" in message and "48 bytes are padding" in message
+    assert (
+        "this buffer of 16 bytes is live at the peak" in message
+        and "48 bytes are padding" in message
+    )
     assert (
         bufferized(CHAIN, static=True, memory_limit=32, buffer_alignment=0).report.cost.peak == 32
     )
