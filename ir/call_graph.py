@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from insitu.ir.program import Block, Op, Program, is_function
+from insitu.ir.program import MODULES, Block, Op, Program, is_function
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -29,7 +29,7 @@ class CallGraph:
         self.functions.extend(functions.values())
         self.sites.update({function: [] for function in functions.values()})
         for member in members:
-            if member.name in ("builtin.module", "gpu.module"):
+            if member.name in MODULES:
                 self._link(member)
                 continue
             callees = self._callees[member] = []

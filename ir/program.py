@@ -17,6 +17,8 @@ from insitu.ir.types import PlainType, Type
 
 NO_ATTRIBUTES: PMap[str, Attribute] = pmap()
 
+MODULES = ("builtin.module", "gpu.module")
+
 
 class Value(Struct, frozen=True, eq=False):
     type: Type

@@ -23,7 +23,7 @@ from insitu.ir import (
 from insitu.ir.call_graph import CallGraph
 from insitu.ir.indices import Formula, Indices, Term, unknowns, width
 from insitu.ir.intervals import TOO_MANY, WORD, Interval, Intervals
-from insitu.ir.program import Index, is_function
+from insitu.ir.program import MODULES, Index, is_function
 from insitu.ir.types import I1
 from insitu.ir.workspace import MAX_SHAPE, MAX_VALUE, RESULT
 from insitu.rewrite.memory.emit import Emitter
@@ -38,7 +38,7 @@ def with_entry_checks(draft: Program, graph: Graph) -> Program:
     in_sizes = set() if graph.options.max_size is None else _integers_in_sizes(graph)
 
     def visit(op: Op) -> Op:
-        if op.name == "builtin.module":
+        if op.name in MODULES:
             return replace(op, regions=((replace(op.body, ops=tuple(map(visit, op.body.ops))),),))
         if not (is_function(op) and op.regions[0]):
             return op

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from insitu.ir import Op, Program, Value
 from insitu.ir.indices import Indices
-from insitu.ir.program import is_function
+from insitu.ir.program import MODULES, is_function
 from insitu.rules.extract.aligned import aligned_tensors
 from insitu.rules.extract.declared import describe_effects
 from insitu.rules.extract.describer import Describer, Model, Watch
@@ -33,7 +33,6 @@ _DIALECTS = (arith, bufferization, func, linalg, ml_program, scf, tensor, vector
 _BUILT_IN: dict[str, Model] = {
     name: model for dialect in _DIALECTS for name, model in dialect.MODELS.items()
 }
-_MODULES = ("builtin.module", "gpu.module")
 _DEEPEST_SIZED_CALLS = 4
 
 
@@ -68,7 +67,7 @@ def _describe(program: Program, options: Options, registry: Registry, sizes: Res
 
 
 def is_built_in(name: str) -> bool:
-    return name in _BUILT_IN or name.startswith(("builtin.", "cf.", "func.", "scf.", *_MODULES))
+    return name in _BUILT_IN or name.startswith(("builtin.", "cf.", "func.", "scf.", *MODULES))
 
 
 def _visit(d: Describer, op: Op) -> None:
@@ -81,7 +80,7 @@ def _visit(d: Describer, op: Op) -> None:
             f"no memref can hold a {index.foreign_types[op]}: "
             "--allow-unknown-ops leaves such tensors as they are"
         )
-    if op.name in _MODULES:
+    if op.name in MODULES:
         with d.enter(op.body, d.tick(), is_root=True):
             d.visit(op.body.ops)
         d.close(op.regions)

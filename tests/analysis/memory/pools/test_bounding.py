@@ -120,3 +120,9 @@ def test_the_search_lowers_a_peak_of_dynamic_buffers():
     )
     done = bufferized(text, static=True, max_size=8, objective="peak", buffer_alignment=0)
     assert done.report.cost.peak == 1024 + 32
+
+
+def test_a_function_in_a_gpu_module_checks_its_bounds_too():
+    done = verified(f"gpu.module @inner {{ {doubled()} }}", static=True, max_size=5)
+    with pytest.raises(insitu.InputError, match="dimension 0 of argument #0 of @entry is over 5"):
+        insitu.run(insitu.parse(done.text), inputs=[[1] * 6, 0])
