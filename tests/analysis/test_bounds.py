@@ -160,3 +160,20 @@ def test_a_window_whose_size_is_a_constant_operand_is_bounded():
 def test_a_fill_is_not_live_until_slices_of_it_that_are_all_filled_anew():
     path = PROGRAMS / "slices_of_a_fill_in_parallel.mlir"
     assert insitu.bufferize(path, insitu.Options(dealloc=True)).report.cost.peak <= 192
+
+
+def test_the_source_of_a_copy_may_make_room_for_another_result_of_its_op():
+    """%s is copied to the out-parameter, and only then does %r#0 need a buffer."""
+    text = """func.func @entry(%a: T, %b: T, %i: index, %v: i32) -> (tensor<i32>, i32) {
+      %u = tensor.insert %v into %a[%i] : T
+      %x = tensor.extract %u[%i] : T
+      %s = tensor.extract_slice %u[0] [1] [1] : T to tensor<i32>
+      %r:2 = iree_linalg_ext.scan dimension(0) inclusive(false)
+          ins(%a : T) outs(%b, %s : T, tensor<i32>) {
+      ^bb0(%left: i32, %right: i32):
+        iree_linalg_ext.yield %v : i32
+      } -> T, tensor<i32>
+      return %r#1, %x : tensor<i32>, i32 }"""
+    options = {"donate_arguments": True, "results_to_out_params": True}
+    report = bufferized(text, objective="allocated", moves="place,reuse,deliver", **options).report
+    assert report.cost.allocated == report.lower_bound["allocated"] == 0

@@ -6,7 +6,7 @@ Time is counted in *moments*: the points at which a buffer may be allocated or a
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
@@ -170,6 +170,7 @@ class Lifetimes:
             for move in (move for move in write.only_for if move in write.node.moves):
                 yield self._during(write.node, write.point, write.node, move)
         touched = {w.node for w in writes if not w.node.source and not w.only_for}
+        written = Counter(write.point for write in writes)
         for node in graph.nodes:
             # It counts as used, though no op may ever ask for its buffer.
             is_idle = node.is_lazy or not (node.is_needed and node.is_defined)
@@ -178,7 +179,11 @@ class Lifetimes:
                 if move.source or (move.refill and not move.is_deferred):
                     yield self._during(node, node.point, node, move)
                 for taken in taken_up_by(move):
-                    if taken is not move.parent:
+                    if taken is not move.parent and written[node.point] > 1:
+                        # It may be dead before the op's other results need their buffers.
+                        spans = self._ahead_of(Use(taken, node.point, node.scope, node.op))
+                        yield Access(taken, spans, self.moment(node.point), node, move)
+                    elif taken is not move.parent:
                         yield self._during(taken, node.point, node, move)
                     elif not may_be_unmade:
                         use = Use(taken, node.point, node.scope, node.op)
