@@ -158,6 +158,8 @@ def _may_refuse(options: Options, example: Example, error: InputError) -> bool:
         return True  # a callee's buffer that is returned as a tensor cannot be freed
     if options.static and error.cause.startswith("--static "):
         return True  # a recursion, a size without a bound, or a result that has no place
+    if options.fast_memory and "what the program itself puts there" in error.cause:
+        return True
     limits = (options.rules, options.plugins, options.without_exemptions, options.dialect_filter)
     return any(limits) or options.memory_limit is not None or options.must_infer_memory_space
 

@@ -266,3 +266,9 @@ def test_a_proof_of_an_output_that_runs_wrong_is_a_failure(monkeypatch):
     monkeypatch.setattr("insitu._fuzz.trial.prove", lambda *_, **__: Proof("proved"))
     (failure,) = insitu.fuzz(tool=SUBTRACTS, examples=50, max_ops=6).failures
     assert "and yet the prover proves this output" in failure.message
+
+
+def test_a_fast_memory_that_the_program_itself_overfills_is_a_refusal():
+    found = insitu.fuzz(insitu.Options(fast_memory="1=1"), examples=40, prove=False)
+    assert "what the program itself puts there" in found.reasons["refused"]
+    assert not found.failures
