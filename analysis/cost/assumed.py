@@ -46,7 +46,15 @@ class TensorSizes:
         if all(map(is_static, {node.type for node in self._graph.nodes})):
             return True
         pairs = (pair for pair in self._equal() if not (pair[0].is_static and pair[1].is_static))
-        return all(self.total(one, one) == self.total(other, one) for one, other in pairs)
+        agree = all(self.total(one, one) == self.total(other, one) for one, other in pairs)
+        return agree and all(map(self._fills_its_window, self._graph.nodes))
+
+    def _fills_its_window(self, node: Node) -> bool:
+        """An inserted part has its source's sizes, but the output's subview has the op's own."""
+        if node.is_static or not isinstance(node.view, Slice):
+            return True
+        factors = [self._factors(node)[0], *map(self._resolved, node.view.sizes)]
+        return self._frequencies.total(node.scope.block, factors) == self.total(node, node)
 
     def _equal(self) -> Iterator[tuple[Node, Node]]:
         graph = self._graph

@@ -177,3 +177,13 @@ def test_the_source_of_a_copy_may_make_room_for_another_result_of_its_op():
     options = {"donate_arguments": True, "results_to_out_params": True}
     report = bufferized(text, objective="allocated", moves="place,reuse,deliver", **options).report
     assert report.cost.allocated == report.lower_bound["allocated"] == 0
+
+
+def test_a_part_may_be_assumed_larger_than_the_window_that_it_is_built_in():
+    text = """func.func @entry(%t: T, %n: index, %i: index, %v: i32) -> T {
+      %c2 = arith.constant 2 : index
+      %s = tensor.splat %v[%n] : tensor<?xi32>
+      %r = tensor.insert_slice %s into %t[%i] [%c2] [1] : tensor<?xi32> into T
+      return %r : T }"""
+    report = insitu.bufferize(program(text), insitu.Options(moves="refill,place")).report
+    assert report.lower_bound["moved"] <= report.cost.moved == 8
