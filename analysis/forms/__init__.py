@@ -2,6 +2,7 @@
 
 rewritten    the programs that the next five make (editing, progressions)
 fold         ops do not run whose results are unused, or at hand already (unused)
+fixed_sizes  a dynamic size that has to equal a constant becomes static
 early_slices a slice is cut before the value that is inserted in it
 stack        a loop's stacked output starts as its stacked input, or with nothing in it
 grow         a loop that extends a tensor carries one of the final size

@@ -15,7 +15,7 @@ from insitu.ir.program import is_public
 from insitu.ir.types import PlainType, is_static
 from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS
 from insitu.rules.extract.dialects.tensor import only_reads, padding_value, slice_of, tensor_type
-from insitu.rules.model.views import may_repeat
+from insitu.rules.model.views import Slice, may_repeat
 from insitu.rules.options import Options
 
 _UPDATES = ("tensor.insert", "tensor.insert_slice", "vector.transfer_write")
@@ -91,6 +91,14 @@ class _Folder:
         if op.operands[0] is op.operands[1]:
             b.value("tensor.cast", op.operands[:1], op.result.type)
 
+    def _generic(self, b: Builder, op: Op) -> None:
+        """One that copies a tensor onto itself."""
+        assert op.indexing_maps
+        if len(op.operands) == 2 and op.body.terminator.operands == op.body.arguments[:1]:
+            source, target = op.indexing_maps.value
+            if source == target and len(op.body.ops) == 1:
+                self._copy(b, op)
+
     def _pad(self, b: Builder, op: Op) -> None:
         widths = (*op.mixed("static_low", op.segments()[1]), *_highs(op))
         if "nofold" not in op.attributes and all(map(self._is_zero, widths)):
@@ -101,8 +109,13 @@ class _Folder:
             self._as_view(b, op, op.operands[0])
 
     def _extract_slice(self, b: Builder, op: Op) -> None:
-        """Of the very part that has just been inserted."""
+        """Of the very part that has just been inserted or padded."""
         maker = self._uses.maker(op.operands[0])
+        if maker and maker.name == "tensor.pad" and "nofold" not in maker.attributes:
+            part, lows = maker.operands[0], maker.mixed("static_low", maker.segments()[1])
+            sizes = [size for size in tensor_type(part).shape or () if size is not None]
+            if is_static(part.type) and slice_of(op, op.result) == Slice.box(lows, sizes):
+                self._as_view(b, op, part)
         if maker and maker.name == "tensor.insert_slice":
             part, window = maker.operands[0], slice_of(op, op.result)
             is_same = part.type == op.result.type and slice_of(maker, part) == window
@@ -190,6 +203,7 @@ class _Folder:
 
 _FOLDS = {
     "linalg.copy": _Folder._copy,
+    "linalg.generic": _Folder._generic,
     "tensor.extract": _Folder._extract,
     "tensor.concat": _Folder._concat,
     "tensor.extract_slice": _Folder._extract_slice,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from insitu.analysis.forms.early_slices import cut_early
 from insitu.analysis.forms.editing import LOOPS
+from insitu.analysis.forms.fixed_sizes import fix_sizes
 from insitu.analysis.forms.fold import fold
 from insitu.analysis.forms.grow import grow
 from insitu.analysis.forms.pads import hoist_pads
@@ -17,6 +18,7 @@ Rewrite = Callable[[Program, Options], Iterable[Program]]
 
 # Each with the moves that it needs.
 _REWRITES: tuple[tuple[Rewrite, set[str]], ...] = (
+    (fix_sizes, {"fold"}),
     (fold, {"fold"}),
     (cut_early, {"place", "preslice"}),
 )

@@ -22,6 +22,8 @@ PAD_IN_FILL = f"""%s = tensor.extract_slice %h[0] [1] [1] : H to tensor<1xi32>
   %p = tensor.pad %s low[1] high[0] {PAD} : tensor<1xi32> to H
   %z = linalg.fill ins(%k : i32) outs(%u : T) -> T
   %r = tensor.insert_slice %p into %z[%c1] [2] [1] : H into T"""
+INSIDE = f"""%p = tensor.pad %t low[1] high[1] {{{PAD}}} : T to tensor<6xi32>
+  %s = tensor.extract_slice %p[{{}}] [4] [1] : tensor<6xi32> to T  %r = arith.addi %s, %u : T"""
 # With the bytes that each moves.
 FOLDED = {
     "an unused pad": (f"%d = tensor.pad %h low[1] high[1] {PAD} : H to T  {UPDATE}", 0),
@@ -50,6 +52,13 @@ FOLDED = {
         0,
     ),
     "a copy onto itself": ("%r = linalg.copy ins(%u : T) outs(%u : T) -> T", 0),
+    "a generic onto itself": (
+        """%r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+          iterator_types = ["parallel"]} ins(%u : T) outs(%u : T) {
+          ^bb0(%a: i32, %b: i32): linalg.yield %a : i32 } -> T""",
+        0,
+    ),
+    "the inside of a pad": (INSIDE.format(1), 0),
     "an offset that was just stored": (LATE_OFFSET, 0),
     "a pad in a fill of its value": (PAD_IN_FILL, 16 + 8),
 }
@@ -69,6 +78,7 @@ KEPT = {
     "a loop that prints": f"""%d = scf.for %n = %c0 to %c2 step %c1 iter_args(%a = %t) -> T {{
       %b = tensor.insert %v into %a[%n] : T  %x = tensor.extract %b[%c0] : T
       vector.print %x : i32  scf.yield %b : T }}  {UPDATE}""",
+    "a slice of a pad's border": INSIDE.format(0),
     "a nofold pad": f"%r = tensor.pad %t nofold low[0] high[0] {PAD} : T to T",
     "a pad of another value": PAD_IN_FILL.replace("ins(%k", "ins(%v"),
     "another element": LATE_OFFSET.replace("%at[%c0]", "%at[%i]"),
