@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.crowded import CROWDED, Shape
 from benchmarks.figures import Figures, Row, Target, megabytes, seconds
-from benchmarks.processes import Bench, Run
+from benchmarks.processes import INSITU, Bench, Run
 from benchmarks.shapes import insert_chain, write_lines
 
 _MOST_GROWTH, _MOST_MEGABYTES, _MOST_SLOWDOWN = 13, 2_000, 10
@@ -19,9 +19,20 @@ Runs = dict[str, tuple[Run, Run]]  # by shape, at its small size and at its larg
 
 def measure(bench: Bench) -> Figures:
     runs = at_both_sizes(bench, CROWDED, lambda path: bench.insitu(path, "--dealloc"))
-    rows = [row_of(CROWDED[name], *pair) for name, pair in runs.items()]
-    targets = [*growth_targets("bufferize", runs), _slowdown(bench, runs), _overrun(bench, runs)]
-    return Figures([rows], [each_is_optimal(runs), *targets])
+    figures = with_explanations(bench, CROWDED, runs)
+    figures.targets += [_slowdown(bench, runs), _overrun(bench, runs)]
+    return figures
+
+
+def with_explanations(bench: Bench, shapes: Mapping[str, Shape], freed: Runs) -> Figures:
+    explained = at_both_sizes(bench, shapes, lambda path: bench.run((*INSITU, "explain", path)))
+    rows: list[Row] = [
+        {**row_of(shapes[name], *freed[name]), "explain s": seconds(large)}
+        | {"its growth": growth(small, large), "its MB": megabytes(large)}
+        for name, (small, large) in explained.items()
+    ]
+    targets = [*growth_targets("bufferize", freed), *growth_targets("explain", explained)]
+    return Figures([rows], [each_is_optimal(freed), *targets])
 
 
 def at_both_sizes(bench: Bench, shapes: Mapping[str, Shape], run: Callable[[Path], Run]) -> Runs:
