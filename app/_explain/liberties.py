@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from insitu._bufferize import bufferize
@@ -14,7 +14,6 @@ from insitu.analysis.budget import Budget
 from insitu.analysis.explain.alternatives import is_copy, is_refill
 from insitu.analysis.forms.reorder import Reordering
 from insitu.analysis.forms.rewritten import rewritten
-from insitu.analysis.solve.problem import Problem
 from insitu.ir import InputError, Program
 from insitu.rules.moves.guard import has_selects
 from insitu.rules.options import LIBERTIES, TRADING, Options
@@ -26,7 +25,7 @@ def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Sa
     off = [name for name in LIBERTIES if name not in options.allow]
     if not any(before[name] for name in shown):
         return
-    off = [name for name in off if _has_work(name, done._planned.problem)]
+    off = [name for name in off if _has_work(name, done, shown)]
     for liberty in off:
         seconds = options.time_limit and options.time_limit / len(off)  # the trials share it
         try:
@@ -47,8 +46,9 @@ def savings(program: Program, options: Options, done: Bufferized) -> Iterator[Sa
             yield Saving(liberty=liberty, saves=saves, removes=tuple(gone))
 
 
-def _has_work(liberty: str, problem: Problem) -> bool:
+def _has_work(liberty: str, done: Bufferized, shown: Sequence[str]) -> bool:
     """False where it is sure to change nothing, since a trial plans the whole program again."""
+    problem = done._planned.problem
     graph, options = problem.graph, problem.graph.options
     if liberty in TRADING:
         return options.criteria[0] == "peak"  # a plan that fits its limit takes no trade
@@ -58,8 +58,12 @@ def _has_work(liberty: str, problem: Problem) -> bool:
         return has_selects(graph)
     if graph.program is not problem.names.written or rewritten(graph.program, options):
         return True  # another variant of the program may have other orders
-    forms = Reordering(graph, Budget.of(options)).forms(is_greedy=options.strategy != "optimal")
-    return any(form.moved for form in forms)
+    reordering = Reordering(graph, Budget.of(options))
+    if not any(form.moved for form in reordering.forms(is_greedy=options.strategy != "optimal")):
+        return False
+    floors = {} if options.dealloc else reordering.data_floors(done._planned.finished)
+    aims = [name for name in options.criteria if name in shown] or shown
+    return any(floors.get(name, 0) < done.report.cost[name] for name in aims)
 
 
 def _moved(done: Bufferized, *, copies: bool, rearrangements: bool) -> Counter[Mention]:
