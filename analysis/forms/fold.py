@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ _VIEWS = ("tensor.cast", *VIEWS)
 # Without pads and concats, which may themselves fold to their sources.
 _MAKERS = ("tensor.empty", "tensor.splat", "tensor.generate", "tensor.from_elements")
 _DEEPEST = 64  # ops that a tensor is followed back through
+_MOST_PARTS = 64  # of a concat, since each slice of it is held against each
 
 
 def fold(program: Program, options: Options) -> Iterator[Program]:
@@ -109,13 +111,13 @@ class _Folder:
             self._as_view(b, op, op.operands[0])
 
     def _extract_slice(self, b: Builder, op: Op) -> None:
-        """Of the very part that has just been inserted or padded."""
+        """Of the very part that has just been inserted, padded or joined."""
         maker = self._uses.maker(op.operands[0])
-        if maker and maker.name == "tensor.pad" and "nofold" not in maker.attributes:
-            part, lows = maker.operands[0], maker.mixed("static_low", maker.segments()[1])
+        for part, offsets in _parts(maker) if maker else ():
             sizes = [size for size in tensor_type(part).shape or () if size is not None]
-            if is_static(part.type) and slice_of(op, op.result) == Slice.box(lows, sizes):
+            if slice_of(op, op.result) == Slice.box(offsets, sizes):
                 self._as_view(b, op, part)
+                return
         if maker and maker.name == "tensor.insert_slice":
             part, window = maker.operands[0], slice_of(op, op.result)
             is_same = part.type == op.result.type and slice_of(maker, part) == window
@@ -211,6 +213,18 @@ _FOLDS = {
     "tensor.pad": _Folder._pad,
     "tensor.splat": _Folder._splat,
 }
+
+
+def _parts(op: Op) -> Iterator[tuple[Value, Sequence[Index]]]:
+    """The operands of constant size that a pad or a concat holds, each with its offsets."""
+    if op.name == "tensor.pad" and "nofold" not in op.attributes and is_static(op.operands[0].type):
+        yield op.operands[0], op.mixed("static_low", op.segments()[1])
+    elif op.name == "tensor.concat" and len(op.operands) <= _MOST_PARTS:
+        axis, start = op.get("dim"), 0
+        for part in takewhile(lambda each: is_static(each.type), op.operands):
+            shape = tensor_type(part).shape or ()
+            yield part, [start * (d == axis) for d in range(len(shape))]
+            start += shape[axis] or 0
 
 
 def _highs(pad: Op) -> tuple[Index, ...]:

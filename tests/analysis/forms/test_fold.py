@@ -58,6 +58,11 @@ FOLDED = {
           ^bb0(%a: i32, %b: i32): linalg.yield %a : i32 } -> T""",
         0,
     ),
+    "a part of a concat": (
+        """%j = tensor.concat dim(0) %h, %t : (H, T) -> tensor<6xi32>
+        %s = tensor.extract_slice %j[2] [4] [1] : tensor<6xi32> to T  %r = arith.addi %s, %u : T""",
+        0,
+    ),
     "the inside of a pad": (INSIDE.format(1), 0),
     "an offset that was just stored": (LATE_OFFSET, 0),
     "a pad in a fill of its value": (PAD_IN_FILL, 16 + 8),
