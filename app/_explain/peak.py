@@ -41,7 +41,7 @@ class _Finder:
         steps = [(id(op.location), at) for at, op in enumerate(ops) if op.name != "memref.dealloc"]
         self._firsts, self._lasts = dict(reversed(steps)), dict(steps)
         self._now = ops.index(self._op)
-        self._before = ops[: self._now + 1]
+        self._held = self._held_after(ops[: self._now + 1])
         self._sharing: defaultdict[tuple[str, int], list[Buffer]] = defaultdict(list)
         self._made: defaultdict[int, list[Buffer]] = defaultdict(list)
         for buffer in done.report.buffers:
@@ -93,22 +93,21 @@ class _Finder:
             reason = "kept_for_reuse"
         else:
             reason = "result" if last_use.op.endswith(".return") else "read_later"
-        at = self._held(tenant.location)
+        at = self._mention(*self._held.get(id(tenant.location), (tenant.location, None)))
         return LiveBuffer(at=at, bytes=size, reason=reason, last_use=last_use)
 
-    def _held(self, made: Location) -> Mention:
-        """The tensor that a buffer was made for, or the latest that was computed over it."""
-        buffers: Sequence[Value] = ()
-        location, value = made, None
-        for op in self._before:
+    def _held_after(self, ops: Sequence[Op]) -> dict[int, tuple[Location, Value]]:
+        """By where a buffer was made, the latest tensor that these ops compute in it."""
+        buffers: dict[int, Value] = {}
+        latest: dict[Value, tuple[Location, Value]] = {}
+        for op in ops:
             results = self._sources.get(id(op.location), op).results
             inits = op.operands[-len(results) :] if op.indexing_maps and results else ()
-            if op.location is made and (op.name in ALLOCATIONS or len(inits) == 1):
-                buffers = op.results or inits
+            if op.name in ALLOCATIONS or len(inits) == 1:
+                buffers[id(op.location)] = (op.results or inits)[0]
             for init, result in zip(inits, results, strict=False):
-                if init in buffers:
-                    location, value = op.location, result
-        return self._mention(location, value)
+                latest[init] = op.location, result
+        return {made: latest[buffer] for made, buffer in buffers.items() if buffer in latest}
 
     def _mention(self, location: Location, value: Value | None = None) -> Mention:
         op = self._sources.get(id(location), self._op)
