@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from insitu.ir.program import MODULES, Block, Op, Program, is_function
+from insitu.ir.program import MODULES, Block, Op, Program, is_function, is_public
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -22,6 +22,13 @@ class CallGraph:
 
     def is_recursive(self, group: list[Op]) -> bool:
         return len(group) > 1 or group[0] in self._callees[group[0]]
+
+    def outer_exits(self) -> list[Op]:
+        """The returns whose callers are all outside the module."""
+        functions = (each for group in self.groups for each in group)
+        entries = (each for each in functions if is_public(each) and not self.sites[each])
+        ends = (block.terminator for each in entries for block in each.regions[0])
+        return [op for op in ends if not op.successors]
 
     def _link(self, table: Op) -> None:
         members = [op for region in table.regions for block in region for op in block.ops]

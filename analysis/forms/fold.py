@@ -12,7 +12,6 @@ from insitu.analysis.forms.editing import VIEWS, Uses, define_as, edited, rename
 from insitu.analysis.forms.unused import may_cost, unused_ops
 from insitu.ir import INDEX, Attribute, Builder, Index, MemRefType, Op, Program, Value
 from insitu.ir.call_graph import CallGraph
-from insitu.ir.program import is_public
 from insitu.ir.types import PlainType, is_static
 from insitu.rules.extract.dialects.arith import ELEMENTWISE_DIALECTS
 from insitu.rules.extract.dialects.tensor import only_reads, padding_value, slice_of, tensor_type
@@ -49,11 +48,7 @@ class _Folder:
 
     @cached_property
     def _exits(self) -> set[Op]:
-        """The returns whose callers are all outside the module."""
-        calls = CallGraph(self._program)
-        functions = (each for group in calls.groups for each in group)
-        entries = (each for each in functions if is_public(each) and not calls.sites[each])
-        return {block.terminator for each in entries for block in each.regions[0]}
+        return set(CallGraph(self._program).outer_exits())
 
     def of(self, op: Op) -> list[Op]:
         """The ops that take its place, or none if it stays."""

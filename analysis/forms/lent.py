@@ -10,7 +10,6 @@ from insitu.analysis.memory.order.relaxation import Relaxation
 from insitu.analysis.memory.relax.elements import Elements
 from insitu.ir import Block, Op, Value
 from insitu.ir.call_graph import CallGraph
-from insitu.ir.program import is_public
 from insitu.rules.model.graph import Node
 
 
@@ -21,11 +20,9 @@ def lent_tensors(calls: CallGraph, dependences: Dependences, elements: Elements)
 def _results(calls: CallGraph, elements: Elements) -> Iterator[Node]:
     """Those that static code can build in its out-parameters."""
     graph = elements.graph
-    functions = (each for group in calls.groups for each in group) if graph.options.static else ()
-    for function in (each for each in functions if is_public(each) and not calls.sites[each]):
-        exits = (b.terminator for b in function.regions[0] if not b.terminator.successors)
-        nodes = (graph.given[x] for op in exits for x in op.operands if x in graph.given)
-        yield from (x.node for node in nodes for x in elements.pieces.get(node, ()) if x.maker)
+    exits = calls.outer_exits() if graph.options.static else ()
+    nodes = (graph.given[x] for op in exits for x in op.operands if x in graph.given)
+    return (x.node for node in nodes for x in elements.pieces.get(node, ()) if x.maker)
 
 
 def _arguments(calls: CallGraph, dependences: Dependences, elements: Elements) -> set[Node]:
