@@ -1,6 +1,6 @@
 """The forms of a program: the tensor programs that moves and liberties may turn it into.
 
-rewritten    the programs that the next five make (editing, progressions)
+rewritten    the programs that the next six make (editing, progressions)
 fold         ops do not run whose results are unused, or at hand already (unused)
 fixed_sizes  a dynamic size that has to equal a constant becomes static
 early_slices a slice is cut before the value that is inserted in it
